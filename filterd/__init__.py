@@ -1,0 +1,1 @@
+"""An inline spam filter for Chinese and mixed mail and SMS."""

@@ -1,0 +1,98 @@
+"""The words that every layer shares: a message, an example, a verdict and an outcome."""
+
+from collections.abc import Sequence
+from hashlib import blake2b
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+Channel = Literal["mail", "sms"]
+Label = Literal["ham", "spam"]
+Action = Literal["pass", "tag", "quarantine"]
+
+CHANNELS: tuple[Channel, ...] = get_args(Channel)
+LABELS: tuple[Label, ...] = get_args(Label)
+ACTIONS: tuple[Action, ...] = get_args(Action)
+
+MAIL_ROUTE = "mail"
+GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
+
+
+class Document(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A message as its reader sees it: decoded, but not yet folded or cleaned.
+
+    An SMS has only `text`. Examples are stored in this form, so a field is never renamed.
+    No field holds a lone surrogate.
+    """
+
+    text: str
+    subject: str = ""
+    sender: str = ""
+    """The From header, not the envelope."""
+    headers: tuple[tuple[str, str], ...] = ()
+    """Other headers that the sender wrote, by lower-case name. Never trace headers, or ours."""
+    links: tuple[str, ...] = ()
+    """Link targets from HTML, which `text` does not show."""
+    attachments: tuple[str, ...] = ()
+
+    def identity(self) -> bytes:
+        """What makes two examples the same one, however each was encoded or delivered."""
+        written = "\0".join((self.sender, self.subject, self.text))
+        return blake2b(written.encode(), digest_size=16).digest()
+
+
+class Example(Struct, frozen=True, gc=False):
+    document: Document
+    label: Label
+    taught: float = 0
+    """When, in Unix time. Zero marks an example as old for the `stable` selection."""
+
+
+class Message(Struct, gc=False):
+    """What a gateway hands to the screen."""
+
+    channel: Channel
+    gateway: str
+    content: bytes | str
+    """A whole raw mail, or text that is already decoded."""
+    sender: str = ""
+    recipients: Sequence[str] = ()
+    route: str = ""
+    """Who can send this message on release. Without a route it gets a verdict and is not kept."""
+    parts: Sequence[bytes] = ()
+    """What to keep for release, where that is not `content`: the PDUs of an SMS."""
+    sender_options: Sequence[str] = ()
+    recipient_options: Sequence[Sequence[str]] = ()
+    """ESMTP parameters, if any: one list for each of `recipients`."""
+    valid_until: float | None = None
+
+
+class Evidence(Struct, frozen=True):
+    term: str
+    weight: float
+    """The term's share of the score; positive leans to spam."""
+
+
+class Verdict(Struct, omit_defaults=True, gc=False):
+    action: Action
+    probability: float
+    score: float
+    """The unclamped natural log-odds of spam."""
+    reason: str
+    terms: Sequence[Evidence] | None = None
+
+
+class Outcome(Struct, gc=False):
+    """What a gateway must now do with a message."""
+
+    verdict: Verdict
+    fate: Literal["deliver", "observe", "held", "reject"]
+    """`observe` is `deliver` with no mark on the message that could change where it lands."""
+    held: Sequence[str] = ()
+    """The recipients whose copy is safely in the quarantine.
+
+    With fate `held` that is all of them. With `deliver` it is those, if any, whose own rule
+    blocks the message, and the gateway delivers to the others alone.
+    """
+    id: str = ""
+    """The id of the kept copy, if there is one."""

@@ -1,0 +1,1 @@
+"""From the bytes of a mail or an SMS to text, and from text to terms. No I/O."""
