@@ -1,0 +1,94 @@
+"""A channel's classifier settings with the preset's own values filled in, and its terms."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from hashlib import blake2b
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from filterd.config import ClassifierSettings
+from filterd.message import Channel, Document
+from filterd.text import terms
+from filterd.text.fold import DATA
+from filterd.text.terms import Rows
+from filterd.text.words import WordList, word_list
+
+METHOD = 1
+"""Raise this with any change to the terms, the fit or the layout of a model."""
+
+_PRESETS = {
+    "default": {"min_df": 2, "top_terms": 100_000, "b": 0.2, "d": 1.2},
+    "textbook": {"min_df": 2, "top_terms": 2_000, "b": 0.5, "d": 1.5},
+}
+_TEXTBOOK_BATCH = 1000
+
+
+class Recipe(Struct, frozen=True, kw_only=True):
+    channel: Channel
+    preset: Literal["default", "textbook"]
+    starter: bool
+    dictionary: str | None = None
+    selection: Literal["df", "ig", "stable"] = "df"
+    min_df: int
+    top_terms: int
+    alpha: float = 2
+    b: float
+    d: float
+    new_days: float
+
+    @classmethod
+    def of(cls, channel: Channel, settings: ClassifierSettings) -> "Recipe":
+        given = {k: v for k, v in msgspec.structs.asdict(settings).items() if v is not None}
+        given["starter"] = settings.starter and settings.preset == "default"
+        return msgspec.convert({**_PRESETS[settings.preset], **given, "channel": channel}, cls)
+
+    @property
+    def textbook(self) -> bool:
+        return self.preset == "textbook"
+
+    @property
+    def phi(self) -> float:
+        return (1 - self.b) / (self.d - self.b)
+
+    @property
+    def words(self) -> WordList:
+        return word_list(self.dictionary)
+
+    @property
+    def size(self) -> int:
+        """How many different terms there can be."""
+        return len(self.words) if self.textbook else terms.BUCKETS
+
+    @property
+    def fingerprint(self) -> str:
+        words = self.words.digest if self.textbook or self.dictionary else ""
+        starter = _file_digest(starter_file(self.channel)) if self.starter else ""
+        settings = msgspec.structs.replace(self, dictionary=words)
+        facts = (METHOD, _file_digest(DATA / "fold.npz"), starter, settings)
+        return blake2b(msgspec.json.encode(facts), digest_size=16).hexdigest()
+
+    def batches(self, documents: Sequence[Document]) -> Iterator[Rows]:
+        """Each message's terms in ascending order. Only the textbook preset has repeats."""
+        if not self.textbook:
+            yield from terms.batches(documents)
+            return
+        for first in range(0, len(documents), _TEXTBOOK_BATCH):
+            found: list[int] = []
+            starts = [0]
+            for document in documents[first : first + _TEXTBOOK_BATCH]:
+                found += sorted(self.words.segment(document.subject + document.text))
+                starts.append(len(found))
+            yield Rows(np.array(found, np.int32), np.array(starts))
+
+
+def starter_file(channel: Channel) -> Path:
+    return DATA / f"starter-{channel}.npz"
+
+
+@cache
+def _file_digest(path: Path) -> str:
+    return blake2b(path.read_bytes(), digest_size=16).hexdigest()

@@ -1,0 +1,72 @@
+"""Folding: one form for all the characters that a reader takes for the same one.
+
+Traditional becomes simplified; full-width, styled, accented and upper-case letters become plain;
+every digit becomes 0; what is drawn as nothing goes. scripts/build_tables.py derives the table
+from OpenCC and Unicode's NFKD. Any string folds, lone surrogates included.
+"""
+
+import re
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+DATA = Path(__file__).parent.parent / "data"
+INVISIBLE, SPACE, MARK, DIGIT, LETTER, IDEOGRAPH = range(6)
+
+with np.load(DATA / "fold.npz") as _table:
+    KINDS: NDArray[np.uint8] = _table["kinds"]
+    _WITH_DIGITS = (_table["shifts"] + np.arange(len(KINDS))).astype(np.uint32)
+FOLDED: NDArray[np.uint32] = np.where(KINDS == DIGIT, np.uint32(ord("0")), _WITH_DIGITS)
+
+
+def code_points(text: str) -> NDArray[np.uint32]:
+    """Indexes into `KINDS` and `FOLDED`, to be taken with `mode="clip"`."""
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+
+
+def as_text(codes: NDArray[np.uint32]) -> str:
+    return codes.tobytes().decode("utf-32-le", "surrogatepass")
+
+
+def fold_text(text: str, *, digits: bool = False) -> str:
+    """The folded text, for matching phrases. With `digits`, each digit keeps its value.
+
+    White space shrinks to one space. Spaces and marks between two ideographs go, since that is
+    how a phrase is hidden, unless they end a clause.
+    """
+    codes = code_points(text)
+    codes = codes[KINDS.take(codes, mode="clip") != INVISIBLE]
+    folded = as_text((_WITH_DIGITS if digits else FOLDED).take(codes, mode="clip"))
+    return _SPACES.sub(" ", _FILLER.sub("", folded))
+
+
+_SPACES = re.compile("  +")
+_FILLER = re.compile(r"(?<=[\u3400-\u9fff])(?:[^\w,。!?;]|_)++(?=[\u3400-\u9fff])")
+
+
+def locate(text: str, term: str) -> list[tuple[int, int]]:
+    """The spans of `text` in which a term of evidence stands, however it is disguised there."""
+    letters, places = _letters(text)
+    wanted, _ = _letters(term)
+    if not wanted:
+        letters, places = _letters(text, MARK)
+        wanted, _ = _letters(term, MARK)
+    if not wanted:
+        return []
+    spans = (
+        (int(places[found.start()]), int(places[found.end() - 1]) + 1)
+        for found in re.finditer(re.escape(wanted), letters)
+    )
+    return [span for span in spans if not any(_inside_word(text, edge) for edge in span)]
+
+
+def _letters(text: str, least: int = DIGIT) -> tuple[str, NDArray[np.intp]]:
+    codes = code_points(text)
+    places = np.flatnonzero(KINDS.take(codes, mode="clip") >= least)
+    return as_text(FOLDED.take(codes[places], mode="clip")), places
+
+
+def _inside_word(text: str, edge: int) -> bool:
+    kinds = KINDS.take(code_points(text[max(edge - 1, 0) : edge + 1]), mode="clip")
+    return kinds.tolist() == [LETTER, LETTER]

@@ -1,0 +1,84 @@
+"""Chinese words: the Chinese-only cleaner, the word list, and forward maximum matching.
+
+A word list has a word on each line, and may be in jieba's format. One that cannot be read, or
+holds no Chinese word, raises `InputError`.
+"""
+
+import re
+from collections.abc import Iterable
+from functools import cached_property, lru_cache
+from hashlib import blake2b
+from pathlib import Path
+
+import ahocorasick
+
+from filterd.errors import InputError
+from filterd.text.fold import DATA
+
+FIRST, LAST = 0x4E00, 0x9FBB
+CHARACTERS = LAST - FIRST + 1
+MAX_WORD_CHARACTERS = 32
+MAX_WORD_LIST_BYTES = 64 * 2**20
+
+_CHINESE = f"{chr(FIRST)}-{chr(LAST)}"
+_OTHER = re.compile(f"[^{_CHINESE}]+")
+_ENTRY = re.compile(rf"^[ \t]*([{_CHINESE}]{{2,{MAX_WORD_CHARACTERS}}})(?![^\s,])", re.MULTILINE)
+
+
+def clean(text: str) -> str:
+    return _OTHER.sub("", text)
+
+
+class WordList:
+    """Numbers every term that segmenting can give: each character, then the words in order."""
+
+    def __init__(self, words: Iterable[str]) -> None:
+        self._words = sorted(set(words))
+
+    def __len__(self) -> int:
+        return CHARACTERS + len(self._words)
+
+    def __getitem__(self, term: int) -> str:
+        return chr(FIRST + term) if term < CHARACTERS else self._words[term - CHARACTERS]
+
+    @cached_property
+    def digest(self) -> str:
+        return blake2b("\n".join(self._words).encode(), digest_size=16).hexdigest()
+
+    def segment(self, text: str) -> list[int]:
+        """The terms of the cleaned text: at each place the longest word, or else one character."""
+        return [term for _, term in self._automaton.iter_long(_key(clean(text)))]
+
+    @cached_property
+    def _automaton(self) -> ahocorasick.Automaton:
+        # iter_long is forward maximum matching only if every single character is a word too.
+        automaton = ahocorasick.Automaton(ahocorasick.STORE_INTS)
+        for term in range(len(self)):
+            automaton.add_word(_key(self[term]), term)
+        automaton.make_automaton()
+        return automaton
+
+
+def _key(text: str) -> str:
+    """A node's children are searched one by one, so bytes make a far faster trie than ideographs."""
+    return text.encode().decode("latin-1")
+
+
+@lru_cache(maxsize=2)
+def word_list(path: str | None) -> WordList:
+    """The list in a file, or the built-in one."""
+    if path is None:
+        return WordList((DATA / "words.txt").read_text("utf-8").split())
+    from filterd.text.charset import decode
+
+    try:
+        with Path(path).open("rb") as file:
+            data = file.read(MAX_WORD_LIST_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"dictionary {path}: {error.strerror}") from error
+    if len(data) > MAX_WORD_LIST_BYTES:
+        raise InputError(f"dictionary {path}: over {MAX_WORD_LIST_BYTES >> 20} MB")
+    words = _ENTRY.findall("\n".join(decode(data).lstrip("\ufeff").splitlines()))
+    if not words:
+        raise InputError(f"dictionary {path}: no line starts with a Chinese word")
+    return WordList(words)
