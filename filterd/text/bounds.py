@@ -1,0 +1,43 @@
+"""What keeps the reading of a hostile mail short, and lets other threads run meanwhile.
+
+A call into C holds the interpreter until it returns, so long input is taken a window at a time.
+Work in Python is counted in steps, and a reader that has none left turns to a cruder method.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import AnyStr
+
+WINDOW = 1 << 16
+MAX_STEPS = 400_000
+"""For one mail. A step is about a microsecond: a tag costs a few and a part a dozen."""
+
+_LONGEST_MATCH = 2048
+
+
+class Budget:
+    __slots__ = ("steps",)
+
+    def __init__(self) -> None:
+        self.steps = MAX_STEPS
+
+    def spend(self, steps: int) -> bool:
+        """Take `steps`, and say whether there were that many."""
+        self.steps -= steps
+        return self.steps >= 0
+
+
+def windows(data: AnyStr) -> Iterator[AnyStr]:
+    return (data[start : start + WINDOW] for start in range(0, len(data), WINDOW))
+
+
+def search(
+    pattern: re.Pattern[AnyStr], data: AnyStr, start: int, end: int
+) -> re.Match[AnyStr] | None:
+    """`pattern.search`, for a pattern that looks at no more than 2 KB at a time."""
+    while end - start > WINDOW + _LONGEST_MATCH:
+        match = pattern.search(data, start, start + WINDOW + _LONGEST_MATCH)
+        start += WINDOW
+        if match and match.start() < start:
+            return match
+    return pattern.search(data, start, end)
