@@ -1,0 +1,93 @@
+"""From a message to its verdict: text, rules, model, risk. No I/O, so any thread may call it."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+from filterd.bayes.model import Model
+from filterd.bayes.risk import decide, probability
+from filterd.config import Settings
+from filterd.learn import is_gtube
+from filterd.message import ACTIONS, Action, Channel, Document, Label, Message, Verdict
+from filterd.rules import Rulebook
+from filterd.store.rules import Rule
+from filterd.text.mail import read_mail
+
+
+class ChannelModel(Struct, frozen=True):
+    """A channel's model, and the state that it is in."""
+
+    model: Model
+    holds: bool
+    """False while the site has taught too little for the model to do more than tag."""
+    examples: Mapping[Label, int]
+    fitted: float
+    """When, in Unix time. Zero if the model has had no fit."""
+    unfitted: int
+    """Changes to the examples since that fit."""
+
+
+class Judge(Struct, frozen=True):
+    settings: Settings
+    channels: Mapping[Channel, ChannelModel]
+    rules: Rulebook
+
+    def read(self, content: bytes | str) -> Document:
+        if isinstance(content, str):
+            return Document(content)
+        return read_mail(content, self.settings.mail.subject_tag)
+
+    def verdict(
+        self, message: Message, document: Document, *, explain: bool = False
+    ) -> tuple[Verdict, Sequence[str]]:
+        """Also return the recipients to hold for, when rules tell recipients apart.
+
+        The verdict is then the mildest that any recipient is due.
+        """
+        model = self.channels[message.channel].model
+        verdict, held = self._ruled(message, document, model.score(document))
+        if explain:
+            verdict.terms = model.explain(document)
+        return verdict, held
+
+    def verdicts(
+        self, channel: Channel, documents: Sequence[Document], *, explain: bool = False
+    ) -> list[Verdict]:
+        """For many messages with no envelope, scored in one pass."""
+        model = self.channels[channel].model
+        message = Message(channel, "batch", "")
+        verdicts = [
+            self._ruled(message, document, score)[0]
+            for document, score in zip(documents, model.scores(documents).tolist(), strict=True)
+        ]
+        if explain:
+            for verdict, document in zip(verdicts, documents, strict=True):
+                verdict.terms = model.explain(document)
+        return verdicts
+
+    def _ruled(
+        self, message: Message, document: Document, score: float
+    ) -> tuple[Verdict, Sequence[str]]:
+        action: Action = decide(score, self.settings.channel(message.channel))
+        reason = "model"
+        held: Sequence[str] = ()
+        if action == "quarantine" and not self.channels[message.channel].holds:
+            action = "tag"
+        if is_gtube(document):
+            action, reason = "quarantine", "gtube"
+        elif self.rules and (rules := self.rules.deciding(message, document)):
+            due = {
+                recipient: _ruling(rules[recipient]) if recipient in rules else (action, reason)
+                for recipient in message.recipients or [""]
+            }
+            action, reason = min(due.values(), key=lambda ruling: ACTIONS.index(ruling[0]))
+            if action != "quarantine":
+                held = [recipient for recipient, (own, _) in due.items() if own == "quarantine"]
+        return Verdict(action, probability(score), score, reason), held
+
+
+def _ruling(rule: Rule) -> tuple[Action, str]:
+    # A phrase is message text, and the reason is logged, so the rule's number stands for it.
+    what = rule.kind if rule.kind == "phrase" else f"{rule.kind} {rule.pattern}"
+    action: Action = "pass" if rule.effect == "allow" else "quarantine"
+    return action, f"rule {rule.id}: {rule.effect} {what}"

@@ -1,0 +1,86 @@
+"""Group commit: the copies that arrive during one write to disk share the next.
+
+A copy that is not on disk is reported as `UnavailableError`.
+"""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from filterd.errors import UnavailableError
+from filterd.log import log_bug
+from filterd.store import Store
+from filterd.store.quarantine import Copy
+
+MAX_WAITING_BYTES = 256 * 2**20
+MAX_WAITING_COPIES = 50_000
+TAGGED_DELAY = 0.25
+"""Nobody waits for a tagged copy, so it waits for company and saves a sync."""
+
+Done = Callable[[UnavailableError | None], None]
+
+
+class Keeper:
+    def __init__(self, store: Store, limit: Callable[[], int]) -> None:
+        self._store, self._limit = store, limit
+        self._loop = asyncio.get_running_loop()
+        self._thread = ThreadPoolExecutor(1, "keeper")
+        self._waiting: list[tuple[Copy, Done]] = []
+        self._bytes = 0
+        self._urgent = False
+        self._timer: asyncio.TimerHandle | None = None
+        self._writing: asyncio.Future[set[str]] | None = None
+
+    def keep(self, copy: Copy, done: Done) -> None:
+        """Call `done` with nothing once the copy is on disk, or else with the failure."""
+        if self._waiting and (
+            self._bytes + copy.size > MAX_WAITING_BYTES or len(self._waiting) >= MAX_WAITING_COPIES
+        ):
+            done(UnavailableError("the store is not keeping up"))
+            return
+        self._waiting.append((copy, done))
+        self._bytes += copy.size
+        if copy.kept == "held" and not self._urgent:
+            self._urgent = True
+            self._loop.call_soon(self._write)
+        self._write_later()
+
+    async def finish(self) -> None:
+        while self._waiting or self._writing:
+            self._write()
+            await asyncio.sleep(0.01)
+
+    def _write_later(self) -> None:
+        if self._timer is None and not self._urgent:
+            self._timer = self._loop.call_later(TAGGED_DELAY, self._hurry)
+
+    def _hurry(self) -> None:
+        self._timer, self._urgent = None, bool(self._waiting)
+        self._write()
+
+    def _write(self) -> None:
+        if self._writing or not self._waiting:
+            return
+        batch, self._waiting, self._bytes, self._urgent = self._waiting, [], 0, False
+        copies = [copy for copy, _ in batch]
+        self._writing = self._loop.run_in_executor(
+            self._thread, self._store.quarantine.keep, copies, self._limit()
+        )
+        self._writing.add_done_callback(partial(self._written, batch))
+
+    def _written(self, batch: Sequence[tuple[Copy, Done]], write: asyncio.Future[set[str]]) -> None:
+        self._writing = None
+        if self._urgent:
+            self._write()
+        failure = write.exception()
+        if failure and not isinstance(failure, UnavailableError):
+            log_bug(failure)
+        for copy, done in batch:
+            if failure:
+                known = isinstance(failure, UnavailableError)
+                done(UnavailableError(str(failure) if known else "the store failed"))
+            elif copy.id in write.result():
+                done(UnavailableError("the quarantine is full"))
+            else:
+                done(None)

@@ -1,0 +1,46 @@
+"""The daemon's log: one JSON line for each event on standard error, never with message text."""
+
+import json
+import os
+import traceback
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+import orjson
+import structlog
+from structlog.typing import EventDict, FilteringBoundLogger
+
+
+class _StandardError:
+    def msg(self, line: bytes) -> None:
+        # One write, so that workers' lines never mix. A full log disk must not stop the mail.
+        with suppress(OSError):
+            os.write(2, line)
+
+    info = warning = error = msg
+
+
+def _render(_logger: Any, level: str, event: EventDict) -> bytes:
+    line = {"time": datetime.now(UTC), "level": level, "event": event.pop("event"), **event}
+    with suppress(orjson.JSONEncodeError):
+        encoded = orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)
+        if encoded.isascii():
+            return encoded
+    # Escaped to ASCII, a peer's words can neither steer a terminal nor break the encoding.
+    line["time"] = line["time"].isoformat()
+    return json.dumps(line, default=str, separators=(",", ":")).encode() + b"\n"
+
+
+log: FilteringBoundLogger = structlog.wrap_logger(
+    _StandardError(),
+    processors=[_render],
+    wrapper_class=structlog.make_filtering_bound_logger("info"),
+).bind()
+
+
+def log_bug(error: BaseException, **context: object) -> None:
+    """Say where a bug struck, but not what it said: an exception's text may quote a message."""
+    frames = traceback.extract_tb(error.__traceback__)[-6:]
+    where = [f"{frame.filename}:{frame.lineno} {frame.name}" for frame in frames]
+    log.error("bug", error=type(error).__name__, where=where, **context)

@@ -1,0 +1,70 @@
+"""What the queries need of a database. SQLite and PostgreSQL each provide it.
+
+Queries are written once, in the SQL that both speak, with `?` for a parameter. A database that
+is locked, full, damaged or unreachable raises `UnavailableError`, and the transaction is undone.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, Protocol
+
+Row = tuple[Any, ...]
+
+WAIT_SECONDS = 5
+"""How long a write waits for another writer before it fails as temporary."""
+
+
+class Transaction(Protocol):
+    def rows(self, sql: str, values: Sequence[object] = ()) -> list[Row]: ...
+
+    def run(self, sql: str, values: Sequence[object] = ()) -> int:
+        """Return the number of rows changed."""
+
+    def run_each(self, sql: str, rows: Iterable[Sequence[object]]) -> None: ...
+
+
+class Schema(Protocol):
+    """What a migration can do."""
+
+    def table(self, name: str, columns: Mapping[str, type], key: Sequence[str]) -> None:
+        """Columns are `int`, `float`, `str` or `bytes`."""
+
+    def run(self, sql: str) -> None: ...
+
+
+class Engine(Protocol):
+    """Any thread may call. The first call connects, and migrates the schema."""
+
+    def read(self) -> AbstractContextManager[Transaction]:
+        """One consistent view, which never waits for a writer."""
+
+    def write(self) -> AbstractContextManager[Transaction]:
+        """On disk once the block ends.
+
+        PostgreSQL runs writers side by side. So change a row with one conditional UPDATE, or
+        first take a counter's row lock with `counters.add`.
+        """
+
+    def lock(self, name: str) -> AbstractContextManager[None]:
+        """Wait until no other process, on any node, is in a block of this name."""
+
+    def announce(self, transaction: Transaction) -> None:
+        """End everyone's `wait` when the transaction commits, where the engine can."""
+
+    def wait(self, seconds: float) -> None: ...
+
+    def tables(self) -> list[str]: ...
+
+    def faults(self) -> list[str]:
+        """The damage that the engine's own check finds."""
+
+    def backup(self, target: Path) -> None: ...
+
+    def close(self) -> None:
+        """Close this thread's connection."""
+
+
+def slots(values: Sequence[object]) -> str:
+    """The parameters for `IN (...)`."""
+    return ",".join("?" * len(values))

@@ -1,0 +1,114 @@
+"""The release queue: held -> queued -> sending -> released, for each recipient.
+
+`sending` is a lease. If its holder dies the lease runs out and another process sends the message,
+since a duplicate is better than a loss. A failed send goes back to `held` with its reason.
+"""
+
+import time
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+from filterd.store.engine import Engine, Transaction, slots
+
+LEASE_SECONDS = 30
+"""A sender that needs longer renews its lease."""
+
+_DUE = "state IN ('queued', 'sending') AND lease < ?"
+
+
+class Release(Struct):
+    """One leased message, with the envelope of its leased recipients alone."""
+
+    id: str
+    route: str
+    sender: str
+    sender_options: list[str]
+    recipients: list[str]
+    recipient_options: list[list[str]]
+    parts: list[bytes]
+    valid_until: float | None
+
+
+class Releases:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def queue(self, id: str, recipient: str | None = None) -> list[str]:
+        """Queue a message for one held recipient, or all. Return those newly queued."""
+        with self._engine.write() as transaction:
+            queued = transaction.rows(
+                "UPDATE recipients SET state = 'queued', lease = 0, error = ''"
+                " WHERE id = ? AND state = 'held' AND address = coalesce(?, address)"
+                " RETURNING address",
+                (id, recipient),
+            )
+            self._engine.announce(transaction)
+        return [address for (address,) in queued]
+
+    def claim(self, routes: Sequence[str], limit: int = 1, id: str | None = None) -> list[Release]:
+        """Lease up to `limit` due messages of these routes, or just the message `id`."""
+        now = time.time()
+        with self._engine.read() as transaction:
+            due = transaction.rows(
+                f"SELECT id FROM messages WHERE id IN (SELECT id FROM recipients WHERE {_DUE}"
+                f"{' AND id = ?' if id else ''}) AND route IN ({slots(routes)})"
+                " ORDER BY id LIMIT ?",
+                (now, *([id] if id else []), *routes, limit),
+            )
+        if not due:
+            return []
+        with self._engine.write() as transaction:
+            return [release for (id,) in due if (release := _lease(transaction, id, now))]
+
+    def renew(self, release: Release) -> None:
+        lease = time.time() + LEASE_SECONDS
+        with self._engine.write() as transaction:
+            transaction.run_each(
+                "UPDATE recipients SET lease = ?"
+                " WHERE id = ? AND address = ? AND state = 'sending'",
+                [(lease, release.id, address) for address in release.recipients],
+            )
+
+    def finish(self, release: Release, errors: Mapping[str, str]) -> None:
+        """Recipients with no error are released; the others are held again."""
+        with self._engine.write() as transaction:
+            transaction.run_each(
+                "UPDATE recipients SET state = ?, error = ?, lease = 0"
+                " WHERE id = ? AND address = ? AND state = 'sending'",
+                [
+                    ("held" if to in errors else "released", errors.get(to, ""), release.id, to)
+                    for to in release.recipients
+                ],
+            )
+
+    def backlog(self) -> int:
+        with self._engine.read() as transaction:
+            [(count,)] = transaction.rows(
+                "SELECT count(*) FROM recipients WHERE state IN ('queued', 'sending')"
+            )
+        return int(count)
+
+
+def _lease(transaction: Transaction, id: str, now: float) -> Release | None:
+    leased = transaction.rows(
+        f"UPDATE recipients SET state = 'sending', lease = ? WHERE id = ? AND {_DUE}"
+        " RETURNING address, options",
+        (now + LEASE_SECONDS, id, now),
+    )
+    if not leased:
+        return None
+    [(route, sender, options, valid_until)] = transaction.rows(
+        "SELECT route, sender, options, valid_until FROM messages WHERE id = ?", (id,)
+    )
+    parts = transaction.rows("SELECT content FROM parts WHERE id = ? ORDER BY number", (id,))
+    return Release(
+        id,
+        route,
+        sender,
+        options.split(),
+        [address for address, _ in leased],
+        [words.split() for _, words in leased],
+        [content for (content,) in parts],
+        valid_until,
+    )

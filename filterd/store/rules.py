@@ -1,0 +1,60 @@
+"""The stored allow and block rules."""
+
+import time
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from filterd.store import counters
+from filterd.store.engine import Engine
+
+Effect = Literal["allow", "block"]
+Kind = Literal["sender", "domain", "prefix", "phrase"]
+
+
+class Rule(Struct, frozen=True):
+    effect: Effect
+    kind: Kind
+    pattern: str
+    recipient: str = ""
+    """Empty for everyone."""
+    id: int = 0
+    added: float = 0
+
+
+class Rules:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def add(self, rule: Rule) -> Rule:
+        """A rule with the same match gives way, so a sender is never both allowed and blocked."""
+        with self._engine.write() as transaction:
+            id = counters.add(transaction, "rules", 1)
+            [row] = transaction.rows(
+                "INSERT INTO rules (effect, kind, pattern, recipient, id, added)"
+                " VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (kind, pattern, recipient)"
+                " DO UPDATE SET effect = excluded.effect"
+                " RETURNING effect, kind, pattern, recipient, id, added",
+                (rule.effect, rule.kind, rule.pattern, rule.recipient, id, time.time()),
+            )
+            self._engine.announce(transaction)
+        return Rule(*row)
+
+    def remove(self, id: int) -> Rule | None:
+        with self._engine.write() as transaction:
+            counters.add(transaction, "rules", 1)
+            rows = transaction.rows(
+                "DELETE FROM rules WHERE id = ?"
+                " RETURNING effect, kind, pattern, recipient, id, added",
+                (id,),
+            )
+            self._engine.announce(transaction)
+        return Rule(*rows[0]) if rows else None
+
+    def all(self) -> Sequence[Rule]:
+        with self._engine.read() as transaction:
+            rows = transaction.rows(
+                "SELECT effect, kind, pattern, recipient, id, added FROM rules ORDER BY id"
+            )
+        return [Rule(*row) for row in rows]

@@ -1,0 +1,31 @@
+"""How many messages got each action, by the hour."""
+
+from collections.abc import Mapping
+
+from filterd.message import Action, Channel
+from filterd.store.engine import Engine
+
+Tally = tuple[int, Channel, Action]
+"""The hour since the Unix epoch, the channel and the action."""
+
+
+class Traffic:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def add(self, tallies: Mapping[Tally, int]) -> None:
+        with self._engine.write() as transaction:
+            # Sorted, so that two nodes take their row locks in the same order.
+            transaction.run_each(
+                "INSERT INTO traffic (hour, channel, action, messages) VALUES (?, ?, ?, ?)"
+                " ON CONFLICT (hour, channel, action)"
+                " DO UPDATE SET messages = traffic.messages + excluded.messages",
+                [(*tally, count) for tally, count in sorted(tallies.items())],
+            )
+
+    def since(self, hour: int) -> dict[Tally, int]:
+        with self._engine.read() as transaction:
+            rows = transaction.rows(
+                "SELECT hour, channel, action, messages FROM traffic WHERE hour >= ?", (hour,)
+            )
+        return {(hour, channel, action): count for hour, channel, action, count in rows}

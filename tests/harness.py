@@ -1,0 +1,177 @@
+"""Running the installed command as a user would, and finding the peers that tests need."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+CORPORA = Path(os.environ.get("FILTERD_CORPORA") or ROOT.parent / "shared" / "corpora")
+COMMAND = str(Path(sys.executable).with_name("filterd"))
+TOKEN = "test-token"
+
+
+def need(present, what):
+    """Skip a test that lacks something. In CI, where every test must run, fail it."""
+    if not present:
+        (pytest.fail if os.environ.get("FILTERD_NO_SKIP") else pytest.skip)(f"needs {what}")
+    return present
+
+
+def program(name, package):
+    path = f"{os.environ['PATH']}:/usr/sbin:/sbin"
+    return need(shutil.which(name, path=path), f"{name}, from the Debian package {package}")
+
+
+def need_root(why):
+    need(os.geteuid() == 0, f"root, {why}")
+
+
+def corpora():
+    need(CORPORA.is_dir(), "the labelled corpora, in the folder that FILTERD_CORPORA names")
+    return CORPORA
+
+
+_ports = set()
+
+
+def free_port():
+    """Below the kernel's own range for clients, so no connection takes it before it is bound."""
+    while True:
+        port = 12000 + int.from_bytes(os.urandom(2)) % 20000
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                continue
+        if port not in _ports:
+            _ports.add(port)
+            return port
+
+
+def until(condition, seconds=30):
+    """Poll until `condition` returns something true, and return that."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"still false after {seconds} s: {condition}"
+        time.sleep(0.03)
+    return result
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def toml(settings):
+    def lines(table):
+        return [
+            f"{key} = {json.dumps(value, ensure_ascii=False)}"
+            for key, value in table.items()
+            if not isinstance(value, dict)
+        ]
+
+    tables = [(name, table) for name, table in settings.items() if isinstance(table, dict)]
+    return "\n".join(
+        lines(settings) + [line for name, table in tables for line in (f"[{name}]", *lines(table))]
+    )
+
+
+class Site:
+    """One installation: a settings file, a state folder, and perhaps a running daemon.
+
+    Keyword arguments are settings, with a dict for each table. A listener's table gets a free
+    port unless it has `listen`, and `[http]` gets the test token.
+    """
+
+    def __init__(self, folder, **settings):
+        self.folder = folder
+        self.state = folder / "state"
+        self.config = folder / "filterd.toml"
+        self.log_file = folder / "log"
+        self.process = None
+        self.settings = {"state": str(self.state)}
+        folder.mkdir(parents=True, exist_ok=True)
+        self.configure(**settings)
+
+    def configure(self, **settings):
+        for name, value in settings.items():
+            if isinstance(value, dict):
+                value = {**self.settings.get(name, {}), **value}
+            if name in ("smtp", "milter", "spamd", "smpp", "cmpp", "http"):
+                value.setdefault("listen", f"127.0.0.1:{free_port()}")
+            if name == "http":
+                value.setdefault("token", TOKEN)
+            self.settings[name] = value
+        self.config.write_text(toml(self.settings))
+
+    def port(self, listener):
+        return int(self.settings[listener]["listen"].rpartition(":")[2])
+
+    def command(self, *words):
+        return [COMMAND, "--config", str(self.config), *map(str, words)]
+
+    def run(self, *words, input=None, ok=True):
+        """Run a command. Assert that it succeeds or, with `ok=False`, that it fails."""
+        done = subprocess.run(
+            self.command(*words), input=input, capture_output=True, text=True, timeout=240
+        )
+        assert (done.returncode == 0) == ok, done.stdout + done.stderr
+        return done
+
+    def lines(self, *words, input=None):
+        """The objects that a command prints, one a line."""
+        output = self.run(*words, input=input).stdout
+        return [json.loads(line) for line in output.split("\n") if line]
+
+    def held(self, *options):
+        return self.lines("quarantine", "list", "--json", *options)
+
+    def start(self, **popen):
+        starts = len(self.events("ready"))
+        with self.log_file.open("ab") as log:
+            self.process = subprocess.Popen(self.command("serve"), stderr=log, **popen)
+        until(lambda: len(self.events("ready")) > starts or self.process.poll() is not None, 60)
+        assert self.process.poll() is None, self.log_file.read_text()
+        return self
+
+    def stop(self):
+        if self.process and self.process.poll() is None:
+            self.process.terminate()
+            try:
+                self.process.wait(60)
+            finally:
+                self.process.kill()
+
+    def events(self, name):
+        """The daemon's log lines of one kind."""
+        text = self.log_file.read_text() if self.log_file.exists() else ""
+        return [json.loads(line) for line in text.split("\n")[:-1] if f'"event":"{name}"' in line]
+
+    def http(self, path, body=None, *, token=TOKEN, method=None):
+        """Return the status and the answer. Bytes are sent as a mail, anything else as JSON."""
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        if isinstance(body, bytes):
+            headers["Content-Type"] = "message/rfc822"
+        elif body is not None:
+            headers["Content-Type"], body = "application/json", json.dumps(body).encode()
+        url = f"http://127.0.0.1:{self.port('http')}{path}"
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        try:
+            response = opener.open(
+                urllib.request.Request(url, body, headers, method=method), None, 60
+            )
+        except urllib.error.HTTPError as refusal:
+            response = refusal
+        with response:
+            answer = response.read().decode()
+            is_json = response.headers.get_content_type() == "application/json"
+            return response.status, json.loads(answer) if is_json else answer
