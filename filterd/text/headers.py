@@ -12,8 +12,9 @@ from itertools import groupby
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
-from filterd.text.bounds import search
+from filterd.text.bounds import Budget, search
 from filterd.text.charset import decode
+from filterd.text.transfer import unbase64
 from filterd.text.visible import one_line
 
 MAX_VALUE_BYTES = 102_400
@@ -33,7 +34,6 @@ _PARAMETER = re.compile(
     re.IGNORECASE | re.VERBOSE | re.DOTALL,
 )
 _QUOTED_PAIR = re.compile(rb'\\(["\\])')
-_NOT_BASE64 = re.compile(rb"[^A-Za-z0-9+/]+")
 
 
 class Field(NamedTuple):
@@ -53,15 +53,16 @@ def header_start(raw: bytes) -> int:
     return match.end() if match else 0
 
 
-def header_end(raw: bytes, start: int = 0) -> int:
+def header_end(raw: bytes, start: int = 0, limit: int | None = None) -> int:
     """Where the first line that is not part of a field begins, be it empty or not.
 
     Postfix and Exim end the header at the same line.
     """
-    if not _FIELD.match(raw, start):
+    limit = len(raw) if limit is None else limit
+    if not _FIELD.match(raw, start, limit):
         return start
-    match = search(_HEADER_END, raw, start, len(raw))
-    return match.end() if match else len(raw)
+    match = search(_HEADER_END, raw, start, limit)
+    return match.end() if match else limit
 
 
 def split_fields(raw: bytes, start: int = 0) -> Iterator[Field]:
@@ -116,18 +117,12 @@ def _words(value: bytes, label: str) -> Iterator[tuple[str, bytes]]:
         if (between := value[position : word.start()]).strip():
             yield label, between
         charset, encoding, text = word.groups()
-        data = unbase64(text) if encoding in b"Bb" else binascii.a2b_qp(text, header=True)
+        data = unbase64(text, Budget()) if encoding in b"Bb" else binascii.a2b_qp(text, header=True)
         # RFC 2231 5: a language may follow the charset.
         yield charset.partition(b"*")[0].decode("latin-1").lower(), data
         position = word.end()
     if value[position:].strip():
         yield label, value[position:]
-
-
-def unbase64(text: bytes) -> bytes:
-    """Decode one run of base64, whatever is wrong with its padding."""
-    text = _NOT_BASE64.sub(b"", text)
-    return binascii.a2b_base64((text[:-1] if len(text) % 4 == 1 else text) + b"==")
 
 
 def parameters(value: bytes) -> dict[bytes, bytes]:

@@ -1,24 +1,195 @@
-"""A raw mail as its reader would see it."""
+"""A raw mail as its reader would see it.
 
-import email
+The result is the same however the mail came: with LF or CRLF, from an mbox, or after delivery.
+Nothing here raises: a mail that does not parse yields whatever text can be had.
+"""
+
+import re
+from collections.abc import Iterator
 
 from filterd.message import Document
-from filterd.text.charset import decode
-from filterd.text.headers import decode_value, first_values, header_end, header_start
-from filterd.text.visible import tidy
+from filterd.text.bounds import WINDOW, Budget
+from filterd.text.charset import decode_in_pieces
+from filterd.text.headers import decode_value, first_values, header_end, header_start, parameters
+from filterd.text.html import MAX_LINKS, read_html
+from filterd.text.mime import CONTENT_FIELDS, Alternative, Part, Structure, media_type
+from filterd.text.transfer import undo_transfer
+from filterd.text.visible import MAX_TEXT, tidy
+
+MAX_HEADER = 1000
+"""Characters kept of the subject, the sender and each other header."""
+COVER_NOTE = 100
+"""A mail that shows fewer characters than this is also read for the text that it has attached."""
+MAX_ENCODED_DEPTH = 3
+"""How deep a mail may lie in other mails' base64 or quoted-printable."""
+OPENING = 3000
+"""The start of the text, which weighs most in scoring. Many parts share it."""
+FEW_PARTS = 3
+
+# Not To, Cc or Sender, which servers rewrite, nor Date or Message-ID, which they may add.
+HEADERS = (
+    b"auto-submitted",
+    b"content-type",
+    b"importance",
+    b"in-reply-to",
+    b"list-id",
+    b"list-unsubscribe",
+    b"organization",
+    b"precedence",
+    b"reply-to",
+    b"user-agent",
+    b"x-mailer",
+    b"x-priority",
+)
+
+_FIELDS = CONTENT_FIELDS | {b"from", b"subject", *HEADERS}
+_CARRIAGE_RETURNS = re.compile(rb"\r(?<!\r\r)\r*+\n")
 
 
 def read_mail(raw: bytes, subject_tag: str = "") -> Document:
-    raw = raw.replace(b"\r\n", b"\n")
-    start = header_start(raw)
-    values = first_values(raw, start, header_end(raw, start), frozenset((b"from", b"subject")))
-    subject = decode_value(values.get(b"subject", b""))
+    raw = _with_lf(raw)
+    values, body = _header(raw)
+    charset = parameters(values.get(b"content-type", b"")).get(b"charset", b"").decode("latin-1")
+    subject = decode_value(values.get(b"subject", b""), charset)
     if subject_tag:
-        subject = f"{subject} ".removeprefix(f"{subject_tag} ").strip()
-    texts = [
-        decode(body, part.get_content_charset(""))
-        for part in email.message_from_bytes(raw[start:]).walk()
-        if part.get_content_maintype() == "text"
-        and isinstance(body := part.get_payload(decode=True), bytes)
-    ]
-    return Document(tidy(["\n".join(texts)]), subject, decode_value(values.get(b"from", b"")))
+        subject = f"{subject} ".removeprefix(f"{decode_value(subject_tag.encode())} ")
+    content = _Content(raw, values, body, Budget(), 0)
+    return Document(
+        content.text,
+        subject[:MAX_HEADER].rstrip(),
+        _address(values.get(b"from", b""), charset),
+        tuple(_headers(values, charset)),
+        tuple(dict.fromkeys(content.links))[:MAX_LINKS],
+        tuple(content.attachments),
+    )
+
+
+def _with_lf(raw: bytes) -> bytes:
+    """The mail with LF line ends and no trailing empty lines."""
+    if b"\r" in raw:
+        pieces, start = [], 0
+        while start < len(raw):
+            end = raw.find(b"\n", start + WINDOW) + 1 or len(raw)
+            piece = raw[start:end].replace(b"\r\n", b"\n")
+            if b"\r" in piece:
+                # Postfix too makes a space of a CR that ends no line.
+                piece = _CARRIAGE_RETURNS.sub(b"\n", piece).replace(b"\r", b" ")
+            pieces.append(piece)
+            start = end
+        raw = b"".join(pieces)
+    return raw.rstrip()
+
+
+def _header(raw: bytes) -> tuple[dict[bytes, bytes], int]:
+    start = header_start(raw)
+    end = header_end(raw, start)
+    return first_values(raw, start, end, _FIELDS), end
+
+
+def _headers(values: dict[bytes, bytes], charset: str) -> Iterator[tuple[str, str]]:
+    for name in HEADERS:
+        if name not in values:
+            continue
+        if name == b"content-type":
+            # Its parameters say how the mail was encoded, not what it is.
+            value = media_type(values).decode()
+        elif name == b"reply-to":
+            value = _address(values[name], charset)
+        else:
+            value = decode_value(values[name], charset)
+        yield name.decode(), value[:MAX_HEADER]
+
+
+def _address(value: bytes, charset: str) -> str:
+    """One spelling for `Name <address>`, since Postfix respaces and requotes what it rewrites."""
+    text = decode_value(value, charset)[-MAX_HEADER:].replace('"', "").replace("\\", "")
+    text = text.replace("<", " <").replace(",", ", ").replace("(", " (")
+    return (
+        " ".join(text.split())
+        .replace("< ", "<")
+        .replace(" >", ">")
+        .replace(" ,", ",")[-MAX_HEADER:]
+        .lstrip()
+    )
+
+
+class _Content:
+    """What the body of a mail shows."""
+
+    def __init__(
+        self, raw: bytes, values: dict[bytes, bytes], body: int, budget: Budget, depth: int
+    ) -> None:
+        structure = Structure(raw, values, body, budget)
+        self.attachments = structure.attachments
+        self.links: list[str] = []
+        self._budget = budget
+        self._depth = depth
+        self._parts = structure.parts
+        self._replaced = bytearray(len(self._parts))
+        self._chosen: set[Alternative] = set()
+        self._asides: list[str] = []
+        texts = self._texts(attached=False)
+        if sum(map(len, texts)) < COVER_NOTE:
+            texts += self._texts(attached=True)
+        self.text = "\n".join([*_arrange(texts), *self._asides])[:MAX_TEXT].rstrip()
+
+    def _texts(self, *, attached: bool) -> list[str]:
+        # RFC 2046 5.1.4: the last alternative is the one to show, so the others need no decoding.
+        texts = []
+        for index in reversed(range(len(self._parts))):
+            part = self._parts[index]
+            if part.attached == attached and not self._replaced[index]:
+                texts += reversed(self._read(part))
+        return list(dict.fromkeys(filter(None, reversed(texts))))
+
+    def _read(self, part: Part) -> list[str]:
+        if part.kind == "subject":
+            return [decode_value(part.body.tobytes())]
+        contents = undo_transfer(part.body.tobytes(), part.encoding, self._budget)
+        if part.kind == "html":
+            return [self._read_html(part, content) for content in contents]
+        if part.kind == "mail" and self._depth < MAX_ENCODED_DEPTH:
+            return self._read_enclosed(contents[0] or contents[-1])
+        return [tidy(decode_in_pieces(content, part.charset)) for content in contents]
+
+    def _read_html(self, part: Part, content: bytes) -> str:
+        page = read_html(decode_in_pieces(content, part.charset), self._budget)
+        self.links[:0] = page.links
+        del self.links[MAX_LINKS:]
+        if page.aside:
+            self._asides.insert(0, page.aside)
+        alternative = part.alternative if page.shown and not part.attached else None
+        while alternative and alternative not in self._chosen:
+            self._chosen.add(alternative)
+            earlier = alternative.earlier
+            self._replaced[earlier.start : earlier.stop] = b"\1" * len(earlier)
+            alternative = alternative.outer
+        return page.shown
+
+    def _read_enclosed(self, raw: bytes) -> list[str]:
+        raw = _with_lf(raw)
+        values, body = _header(raw)
+        content = _Content(raw, values, body, self._budget, self._depth + 1)
+        self.links += content.links
+        return [decode_value(values.get(b"subject", b"")), content.text]
+
+
+def _arrange(texts: list[str]) -> list[str]:
+    """The texts in order; or, if they are many and long, the start of each and then the rest."""
+    if len(texts) <= FEW_PARTS or sum(map(len, texts)) <= OPENING:
+        return texts
+    # Twenty can share the opening. Decoys tend to be alike, so these are the ones that stand out.
+    by_length = sorted(range(len(texts)), key=lambda index: len(texts[index]))
+    in_order = range(len(texts))
+    chosen = {*in_order[:5], *in_order[-5:], *by_length[:5], *by_length[-5:]}
+    if len(texts) <= 20:
+        chosen = set(in_order)
+    shares: dict[int, int] = {}
+    room = OPENING
+    for index in by_length:
+        if index in chosen:
+            shares[index] = min(len(texts[index]), room // (len(chosen) - len(shares)) - 1)
+            room -= shares[index] + 1
+    starts = [texts[index][: shares[index]] for index in sorted(shares)]
+    rests = [text[shares.get(index, 0) :] for index, text in enumerate(texts)]
+    return list(filter(None, map(str.strip, starts + rests)))

@@ -1,0 +1,85 @@
+"""Undoing a part's Content-Transfer-Encoding (RFC 2045 6), a window at a time.
+
+Nothing here raises. What is labelled base64 and is not comes back as it is.
+"""
+
+import binascii
+import re
+from collections.abc import Iterator
+from string import ascii_letters, digits
+
+from filterd.text.bounds import WINDOW, Budget, windows
+
+_ALPHABET = f"{ascii_letters}{digits}+/".encode()
+_NOT_BASE64 = bytes(set(range(256)).difference(_ALPHABET + b"="))
+_CONTROLS = bytes(set(range(32)).difference(b"\t\n\f\r\x1b"))
+_BASE64_LINES = re.compile(
+    rb"\s*+(?:[A-Za-z0-9+/]{40,}+\n)*+"
+    rb"(?:(?:[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=|(?<=\w{4})(?=\n[\n_-]))\n?)?"
+)
+_PADDED_SOFT_BREAK = re.compile(rb"=[ \t]++\n")
+
+
+def undo_transfer(body: bytes, encoding: bytes, budget: Budget) -> list[bytes]:
+    """The content of `body`: one run of bytes, or two when plain text follows base64."""
+    if encoding.startswith(b"quoted-printable"):
+        return [b"".join(_unquote(body))]
+    if not encoding.startswith(b"base64"):
+        return [body]
+    data = unbase64(body, budget)
+    if not _has_strays(body):
+        return [data]
+    # RFC 2045 6.8 has clients skip stray characters, so they may be a disguise. They may also be
+    # a list's footer, or text that was never encoded, and then they decode to noise.
+    encoded = _BASE64_LINES.match(body, 0, 16 * WINDOW)
+    end = encoded.end() if encoded else 0
+    head, rest = unbase64(body[:end], budget), body[end:]
+    return [data] if _is_text(data[len(head) :], rest) else [head, rest]
+
+
+def unbase64(text: bytes, budget: Budget) -> bytes:
+    """Decode base64, whatever is wrong with its padding. Some senders pad every line."""
+    data = []
+    rest = b""
+    for window in windows(text):
+        window = rest + window.translate(None, _NOT_BASE64)
+        if b"=" in window:
+            runs = window.split(b"=") if budget.spend(window.count(b"=")) else []
+            data += map(_unbase64_run, filter(None, runs[:-1]))
+            window = runs[-1] if runs else window.replace(b"=", b"")
+        whole = len(window) - len(window) % 4
+        data.append(binascii.a2b_base64(window[:whole]))
+        rest = window[whole:]
+    return b"".join([*data, _unbase64_run(rest)])
+
+
+def _unbase64_run(run: bytes) -> bytes:
+    return binascii.a2b_base64((run[:-1] if len(run) % 4 == 1 else run) + b"==")
+
+
+def _has_strays(body: bytes) -> bool:
+    return any(window.translate(None, _ALPHABET + b"=\n") for window in windows(body))
+
+
+def _is_text(data: bytes, source: bytes) -> bool:
+    """One byte in ten of noise is a control. Chinese that was never encoded leaves few bytes."""
+    sample = data[:WINDOW]
+    controls = len(sample) - len(sample.translate(None, _CONTROLS))
+    return controls * 50 <= len(sample) and (len(sample) >= 64 or _is_spaced_base64(source))
+
+
+def _is_spaced_base64(source: bytes) -> bool:
+    letters = source[:WINDOW].translate(None, b" \t\n")
+    return len(letters) % 4 == 0 and not letters.translate(None, _ALPHABET + b"=")
+
+
+def _unquote(body: bytes) -> Iterator[bytes]:
+    start = 0
+    while start < len(body):
+        end = start + WINDOW
+        # Never cut inside an escape.
+        if end < len(body) and (escape := body.rfind(b"=", end - 80, end)) > 0:
+            end = escape
+        # RFC 2045 6.7 (3): white space may have been added after a soft line break.
+        yield binascii.a2b_qp(_PADDED_SOFT_BREAK.sub(b"=\n", body[start:end]))
+        start = end
