@@ -1,0 +1,197 @@
+"""What the SMS proxies keep beside the quarantine: id aliases, owed receipts and late parts.
+
+A held SMS that asked for a receipt has a ticket among its recipient's options, one for each such
+part. Once the message is deleted or expires, the tickets move to a table that outlives it. They
+hold no message text.
+"""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from filterd.errors import UnavailableError
+from filterd.store import counters
+from filterd.store.engine import Engine, Transaction
+from filterd.store.quarantine import SEARCHED_CHARACTERS
+from filterd.store.releases import LEASE_SECONDS
+
+TICKET = "receipt:"
+RECEIPT_DAYS = 7
+"""How long an alias or an unsent receipt is kept. SMSCs give up on a message within three."""
+
+_OWED = f"state IN ('deleted', 'expired') AND substr(options, 1, {len(TICKET)}) = '{TICKET}'"
+
+Ending = Literal["deleted", "expired"]
+
+
+class Alias(Struct, frozen=True, gc=False):
+    """The upstream knows a message by one id and the client by another."""
+
+    route: str
+    upstream_id: str
+    client_id: str
+    """Empty once the upstream has given its id to another message."""
+    made: float
+
+
+class Owed(Struct, frozen=True):
+    """The final receipts for one recipient of a message that will never be sent."""
+
+    id: str
+    recipient: str
+    sender: str
+    tickets: str
+    state: Ending
+    received: float
+    ended: float
+
+
+class News(Struct, frozen=True):
+    serial: int
+    aliases: list[Alias]
+    releases: set[str]
+    """The routes that have a release to send."""
+    sending: list[tuple[str, str]]
+    """The route and recipient of each release that some node is sending."""
+    receipts: set[str]
+    """Those of the routes asked about that have a receipt to send."""
+    unswept: bool
+
+
+def owe_receipts(transaction: Transaction) -> None:
+    """Take over the tickets of ended messages. Call it before their rows are removed."""
+    ended = transaction.rows(
+        "SELECT messages.id, address, route, sender, ended.options, state, received FROM messages"
+        f" JOIN (SELECT id, address, options, state FROM recipients WHERE {_OWED}) AS ended"
+        " ON ended.id = messages.id WHERE channel = 'sms'"
+    )
+    now = time.time()
+    for row in ended:
+        # Of two nodes that sweep at once, only one changes the row.
+        if transaction.run(
+            "UPDATE recipients SET options = '' WHERE id = ? AND address = ? AND options <> ''",
+            row[:2],
+        ):
+            transaction.run(
+                "INSERT INTO sms_receipts (id, recipient, route, sender, tickets, state, received,"
+                " ended, lease) VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0) ON CONFLICT DO NOTHING",
+                (*row, now),
+            )
+
+
+class Sms:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def news(self, serial: int, most_aliases: int, routes: Sequence[str]) -> News:
+        """In one view: the newest aliases after `serial`, and the work that is waiting."""
+        now = time.time()
+        with self._engine.read() as transaction:
+            aliases = transaction.rows(
+                "SELECT serial, route, upstream_id, client_id, made FROM sms_aliases"
+                " WHERE serial > ? ORDER BY serial DESC LIMIT ?",
+                (serial, most_aliases),
+            )
+            releasing = transaction.rows(
+                "SELECT DISTINCT route, CASE WHEN lease < ? THEN NULL ELSE address END"
+                " FROM (SELECT id, address, lease FROM recipients"
+                " WHERE state IN ('queued', 'sending')) AS due"
+                " JOIN messages ON messages.id = due.id WHERE channel = 'sms'",
+                (now,),
+            )
+            due = "SELECT 1 FROM sms_receipts WHERE route = ? AND lease < ? LIMIT 1"
+            return News(
+                aliases[0][0] if aliases else serial,
+                [Alias(*row[1:]) for row in reversed(aliases)],
+                {route for route, address in releasing if address is None},
+                [(route, address) for route, address in releasing if address is not None],
+                {route for route in routes if transaction.rows(due, (route, now))},
+                bool(transaction.rows(f"SELECT 1 FROM recipients WHERE {_OWED} LIMIT 1")),
+            )
+
+    def add_aliases(self, aliases: Sequence[Alias]) -> None:
+        with self._engine.write() as transaction:
+            # The counter's lock makes serials commit in order, so no reader skips one.
+            first = counters.add(transaction, "sms.aliases", len(aliases)) - len(aliases) + 1
+            transaction.run_each(
+                "INSERT INTO sms_aliases (serial, route, upstream_id, client_id, made)"
+                " VALUES (?, ?, ?, ?, ?)",
+                [
+                    (serial, alias.route, alias.upstream_id, alias.client_id, alias.made)
+                    for serial, alias in enumerate(aliases, first)
+                ],
+            )
+
+    def sweep(self) -> None:
+        with self._engine.write() as transaction:
+            owe_receipts(transaction)
+
+    def prune(self) -> None:
+        oldest = time.time() - RECEIPT_DAYS * 86400
+        with self._engine.write() as transaction:
+            transaction.run("DELETE FROM sms_aliases WHERE made < ?", (oldest,))
+            transaction.run("DELETE FROM sms_receipts WHERE ended < ?", (oldest,))
+
+    def claim_receipts(self, route: str, limit: int) -> list[Owed]:
+        """Lease them. Those not settled in time are claimed again."""
+        now = time.time()
+        with self._engine.write() as transaction:
+            rows = transaction.rows(
+                "UPDATE sms_receipts SET lease = ? WHERE lease < ? AND (id, recipient) IN"
+                " (SELECT id, recipient FROM sms_receipts WHERE route = ? AND lease < ?"
+                " ORDER BY lease LIMIT ?)"
+                " RETURNING id, recipient, sender, tickets, state, received, ended",
+                (now + LEASE_SECONDS, now, route, now, limit),
+            )
+        return [Owed(*row) for row in rows]
+
+    def settle_receipts(self, sent: Sequence[Owed]) -> None:
+        with self._engine.write() as transaction:
+            transaction.run_each(
+                "DELETE FROM sms_receipts WHERE id = ? AND recipient = ?",
+                [(owed.id, owed.recipient) for owed in sent],
+            )
+
+    def join(
+        self,
+        id: str,
+        parts: Sequence[bytes],
+        text: str,
+        tickets: Mapping[str, Sequence[str]],
+        limit: int,
+    ) -> Literal["joined", "released", "gone"]:
+        """Add late parts to a message if it is still held for all its recipients.
+
+        `text` is now its whole text, and `tickets` has the new ones for each recipient.
+        """
+        size = sum(map(len, parts))
+        with self._engine.write() as transaction:
+            # Changing nothing, this locks the rows against a release or a deletion meanwhile.
+            rows = transaction.rows(
+                "UPDATE recipients SET lease = lease WHERE id = ? RETURNING state", (id,)
+            )
+            states = {state for (state,) in rows}
+            if states != {"held"}:
+                released = states and states <= {"queued", "sending", "released"}
+                return "released" if released else "gone"
+            if not parts:
+                return "joined"
+            [(last,)] = transaction.rows("SELECT max(number) FROM parts WHERE id = ?", (id,))
+            transaction.run_each(
+                "INSERT INTO parts (id, number, content) VALUES (?, ?, ?)",
+                [(id, number, part) for number, part in enumerate(parts, last + 1)],
+            )
+            transaction.run(
+                "UPDATE messages SET size = size + ?, text = ? WHERE id = ?",
+                (size, text[:SEARCHED_CHARACTERS], id),
+            )
+            transaction.run_each(
+                "UPDATE recipients SET options = trim(options || ' ' || ?)"
+                " WHERE id = ? AND address = ?",
+                [(" ".join(words), id, address) for address, words in tickets.items()],
+            )
+            if counters.add(transaction, "held.bytes", size) > limit:
+                raise UnavailableError("the quarantine is full")
+        return "joined"
