@@ -1,0 +1,158 @@
+"""`filterd model`: what each channel has learned, and the examples that it learned it from."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Literal
+
+import click
+import msgspec
+
+from filterd.bayes.report import Report, report
+from filterd.cli import Invocation
+from filterd.cli.terminal import inert, print_json, progress
+from filterd.config import Settings
+from filterd.errors import InputError
+from filterd.follow import Follower
+from filterd.message import CHANNELS, LABELS, Channel, Example, Label
+from filterd.sources import export
+from filterd.store import Store
+
+_channel_option = click.option("--channel", type=click.Choice(CHANNELS), help="By default, both.")
+
+
+class _Shown(msgspec.Struct):
+    channel: Channel
+    preset: str
+    starter: bool
+    examples: Mapping[Label, int]
+    holds: bool
+    fitted: float
+    unfitted: int
+    preview: bool
+    terms: Report
+
+
+@click.group("model", invoke_without_command=True)
+@_channel_option
+@click.option("--top", default=20, type=click.IntRange(0, 10_000), help="Terms to list per class.")
+@click.option(
+    "--selection",
+    type=click.Choice(["df", "ig", "stable"]),
+    help="Preview this selection. Nothing is changed.",
+)
+@click.option("--top-terms", type=click.IntRange(1), metavar="K", help="Preview this top_terms.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object for each channel.")
+@click.pass_context
+def command(
+    context: click.Context,
+    channel: Channel | None,
+    top: int,
+    selection: Literal["df", "ig", "stable"] | None,
+    top_terms: int | None,
+    as_json: bool,
+) -> None:
+    """Show each channel's state, what its selection keeps, and its strongest terms."""
+    if context.invoked_subcommand:
+        return
+    invocation: Invocation = context.obj
+    live = invocation.settings.classifier
+    wanted = msgspec.structs.replace(
+        live, selection=selection or live.selection, top_terms=top_terms or live.top_terms
+    )
+    judge = Follower(invocation.settings, invocation.store, read_only=True).judge
+    for name in [channel] if channel else CHANNELS:
+        state, examples, now = judge.channels[name], _examples(invocation, name), time.time()
+        model = state.model
+        with progress(f"Reading the {name} model") as advance:
+            if wanted != live:
+                from filterd.bayes.fit import fit
+
+                model = fit(name, wanted, examples, now=now, progress=advance)
+            terms = report(name, wanted, examples, model, now=now, limit=top)
+        shown = _Shown(
+            name,
+            live.preset,
+            model.recipe.starter,
+            state.examples,
+            state.holds,
+            state.fitted,
+            state.unfitted,
+            wanted != live,
+            terms,
+        )
+        if as_json:
+            print_json([shown])
+        else:
+            click.echo("\n".join(_described(invocation.settings, shown)))
+
+
+def _examples(invocation: Invocation, channel: Channel) -> list[Example]:
+    if not Store.exists(invocation.settings):
+        return []
+    return invocation.store.examples.history(channel).examples
+
+
+def describe_state(settings: Settings, examples: Mapping[Label, int], *, holds: bool) -> str:
+    counts = f"{examples['ham']:,} ham and {examples['spam']:,} spam"
+    if holds:
+        return f"{counts}; it tags and holds"
+    lacking = {label: settings.classifier.min_examples - examples[label] for label in LABELS}
+    wanted = " and ".join(f"{count:,} more {name}" for name, count in lacking.items() if count > 0)
+    return f"{counts}; it only tags until it has {wanted or 'been fitted'}"
+
+
+def _described(settings: Settings, shown: _Shown) -> Iterator[str]:
+    terms = shown.terms
+    yield f"{shown.channel}: {describe_state(settings, shown.examples, holds=shown.holds)}"
+    yield f"  preset     {shown.preset}, starter {'on' if shown.starter else 'off'}"
+    when = (
+        time.strftime("%Y-%m-%d %H:%M", time.localtime(shown.fitted)) if shown.fitted else "never"
+    )
+    yield f"  fitted     {when}" + (f", {shown.unfitted:,} changes since" if shown.unfitted else "")
+    if terms.seen:
+        yield (
+            f"  selection  {terms.selection}{' (a preview)' if shown.preview else ''} keeps"
+            f" {terms.kept:,} of {terms.seen:,} terms; {terms.gated:,} of those miss phi"
+        )
+    for label, strongest in (("spam", terms.spam), ("ham", terms.ham)):
+        if strongest:
+            yield f"  strongest {label} terms"
+        yield from (f"{each.weight:>+11.2f}  {inert(each.term)}" for each in strongest)
+
+
+@command.command("export")
+@click.argument("file", default="-", type=Path)
+@_channel_option
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(export.FORMATS),
+    help="By default as the name of FILE ends, and jsonl on standard output.",
+)
+@click.option("--force", is_flag=True, help="Replace FILE if it exists.")
+@click.pass_context
+def export_command(
+    context: click.Context, file: Path, channel: Channel | None, form: str | None, force: bool
+) -> None:
+    """Write out the stored examples, in a form that train reads back."""
+    to_output = str(file) == "-"
+    form = form or ("jsonl" if to_output else file.suffix.lower().removeprefix("."))
+    if form not in export.FORMATS:
+        raise InputError(f"{file}: end the name in .jsonl, .csv or .tsv, or give --format")
+    channel = channel or (context.parent and context.parent.params["channel"])
+    found = {name: _examples(context.obj, name) for name in ([channel] if channel else CHANNELS)}
+    lines = export.encoded(((name, each) for name in found for each in found[name]), form)
+    if to_output:
+        sys.stdout.buffer.writelines(lines)
+        return
+    try:
+        # Examples are people's messages, so the file is as private as the store.
+        flags = os.O_WRONLY | os.O_CREAT | (os.O_TRUNC if force else os.O_EXCL)
+        with os.fdopen(os.open(file, flags, 0o600), "wb") as written:
+            written.writelines(lines)
+    except FileExistsError as error:
+        raise InputError(f"{file}: exists; give --force to replace it") from error
+    click.echo(f"Wrote {sum(map(len, found.values())):,} examples to {inert(str(file))}")

@@ -1,0 +1,68 @@
+"""`filterd train`: teach examples, and return once the model is fitted."""
+
+import click
+
+from filterd import learn
+from filterd.cli import Invocation
+from filterd.cli.inputs import input_options, read
+from filterd.cli.model import describe_state
+from filterd.cli.terminal import progress
+from filterd.errors import InputError
+from filterd.message import CHANNELS, Channel, Example
+from filterd.sources.inputs import Inputs
+
+
+@click.command("train")
+@input_options
+@click.option("--old", is_flag=True, help='Count these examples as old, for selection = "stable".')
+@click.pass_obj
+def command(invocation: Invocation, inputs: Inputs, old: bool) -> None:
+    """Teach labelled messages, and fit the model.
+
+    A TABLE is CSV, TSV, JSON Lines or xlsx, with a label and a text column. A PATH is a .eml
+    file, an mbox, a Maildir, a folder, or text with a message on each line. Any file may be
+    gzipped, and - is standard input. If one row is bad, nothing is taught.
+
+    With no input, rebuild the model from the stored examples.
+    """
+    if not inputs.paths:
+        _rebuild(invocation, inputs.channel)
+        return
+    found = read(inputs, invocation.settings, old=old)
+    for channel in list(found):
+        # The fit reads the examples back from the store, so let go of this copy first.
+        _teach(invocation, channel, found.pop(channel))
+        refit(invocation, channel)
+
+
+def _teach(invocation: Invocation, channel: Channel, examples: list[Example]) -> None:
+    with progress(f"Teaching {channel}") as advance:
+        taught = learn.teach(invocation.store, channel, examples, advance)
+    spam = sum(example.label == "spam" for example in examples)
+    outcomes = {
+        "moved from the other label": taught.moved,
+        "already known": taught.known,
+        "skipped (no text, or GTUBE)": taught.skipped,
+    }
+    rest = "".join(f", {count:,} {what}" for what, count in outcomes.items() if count)
+    ham = len(examples) - spam
+    click.echo(f"{channel}: read {ham:,} ham and {spam:,} spam: {taught.added:,} new{rest}")
+
+
+def _rebuild(invocation: Invocation, only: Channel | None) -> None:
+    counters = invocation.store.counters()
+    channels = [each for each in CHANNELS if only in (None, each) and counters[f"{each}.position"]]
+    if not channels:
+        raise InputError("there are no stored examples; name a TABLE, --ham PATH or --spam PATH")
+    for channel in channels:
+        refit(invocation, channel, rebuild=True)
+
+
+def refit(invocation: Invocation, channel: Channel, *, rebuild: bool = False) -> None:
+    with progress(f"Fitting {channel}") as advance:
+        learn.refit(invocation.settings, invocation.store, channel, advance, rebuild=rebuild)
+    counters = invocation.store.counters()
+    ham, spam = counters[f"{channel}.ham"], counters[f"{channel}.spam"]
+    holds = min(ham, spam) >= invocation.settings.classifier.min_examples
+    state = describe_state(invocation.settings, {"ham": ham, "spam": spam}, holds=holds)
+    click.echo(f"{channel}: fitted on {state}")

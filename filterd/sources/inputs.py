@@ -1,0 +1,97 @@
+"""Everything that one command names, read and checked whole before any of it is used."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+from msgspec import Struct
+
+from filterd.config import MailSettings
+from filterd.errors import InputError
+from filterd.message import CHANNELS, Channel, Document, Example, Label
+from filterd.sources import mailstore
+from filterd.sources.files import STANDARD_INPUT, Source, opened, split_lines
+from filterd.sources.names import label_of
+from filterd.sources.tables import Found, TableReader
+from filterd.text.mail import read_mail
+
+
+class Inputs(Struct, frozen=True):
+    tables: Sequence[str] = ()
+    ham: Sequence[str] = ()
+    spam: Sequence[str] = ()
+    channel: Channel | None = None
+    """Without it, mail goes to the mail channel and the rest to sms."""
+
+    @property
+    def paths(self) -> list[str]:
+        return [*self.tables, *self.ham, *self.spam]
+
+
+def gather(
+    inputs: Inputs,
+    mail: MailSettings,
+    *,
+    old: bool = False,
+    note: Callable[[str], None] = lambda _: None,
+    progress: Callable[[float], None] = lambda _: None,
+) -> dict[Channel, list[Example]]:
+    """The examples of each channel that has any, in order. `note` hears of what is left out."""
+    if inputs.paths.count(STANDARD_INPUT) > 1:
+        raise InputError("standard input (-) can be read only once")
+    reader = TableReader(inputs.channel, 0 if old else None, time.time(), mail.subject_tag, note)
+    labels: list[Label | None] = [None] * len(inputs.tables)
+    labels += ["ham"] * len(inputs.ham)
+    labels += ["spam"] * len(inputs.spam)
+    examples: dict[Channel, list[Example]] = {channel: [] for channel in CHANNELS}
+    for done, (path, label) in enumerate(zip(inputs.paths, labels, strict=True), 1):
+        found = _labelled(path, label, reader, mail) if label else _table(path, reader)
+        for channel, example in found:
+            examples[channel].append(example)
+        progress(done / len(labels))
+    return {channel: found for channel, found in examples.items() if found}
+
+
+def _table(path: str, reader: TableReader) -> Iterator[tuple[Channel, Example]]:
+    for file in mailstore.files(path):
+        with opened(file) as source:
+            yield from reader.read(source)
+
+
+def _labelled(path: str, label: Label, reader: TableReader, mail: MailSettings) -> Found:
+    taught = reader.now if reader.taught is None else reader.taught
+    mails: list[Document] = []
+    others = []
+    for file in mailstore.files(path):
+        with opened(file) as source:
+            if mailstore.is_mail(source) or mailstore.in_maildir(file):
+                raws = mailstore.split(source, mail.max_bytes)
+                mails += (read_mail(raw, mail.subject_tag) for _, raw in raws)
+            elif file == path:
+                return _lines(source, label, taught, reader.channel)
+            else:
+                others.append(file)
+    found = [(reader.channel or "mail", Example(each, label, taught)) for each in mails]
+    for file in others:
+        if mails:
+            # A mail program keeps its indexes in the same folder, and they are not messages.
+            reader.note(f"{file}: left out, as it is not mail like the rest of its folder")
+        else:
+            with opened(file) as source:
+                found += _lines(source, label, taught, reader.channel)
+    if not found:
+        reader.note(f"{path}: holds no messages")
+    return found
+
+
+def _lines(source: Source, label: Label, taught: float, channel: Channel | None) -> Found:
+    texts = [text for line in split_lines(source.text()) if (text := line.strip())]
+    sample = texts[:100]
+    if sum(map(_looks_labelled, sample)) > max(1, len(sample) * 0.7):
+        raise source.error(f"is a table with labels of its own; give it without --{label}")
+    return [(channel or "sms", Example(Document(text), label, taught)) for text in texts]
+
+
+def _looks_labelled(line: str) -> bool:
+    ends = (line.split(delimiter) for delimiter in "\t,;" if delimiter in line)
+    labelled = any(label_of(cells[at].strip('"')) for cells in ends for at in (0, -1))
+    return labelled or (line.startswith('{"') and '"label"' in line)

@@ -1,0 +1,74 @@
+"""What people call the two labels, and the columns of a table."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+from filterd.message import Label
+
+_LONGEST = 60
+
+
+def _table(**groups: str) -> dict[str, str]:
+    return {name: meaning for meaning, names in groups.items() for name in names.split()}
+
+
+_WORDS = _table(
+    spam="spam junk 垃圾 垃圾短信 垃圾邮件 垃圾信息 垃圾消息 垃圾评论 垃圾簡訊 垃圾郵件 垃圾訊息",
+    ham="ham normal legit legitimate notspam nonspam notjunk 正常 正常短信 正常邮件 正常信息 "
+    "正常消息 正常评论 正常簡訊 正常郵件 正常訊息 非垃圾 非垃圾短信 非垃圾邮件 "
+    "非垃圾簡訊 非垃圾郵件",
+)
+_ANSWERS = _table(spam="1 true yes y 是", ham="0 false no n 否")
+_ZERO_OR_ONE = re.compile(r"\s*([01])[.,]0+\s*")
+
+_COLUMNS = _table(
+    label="label labels spam isspam spamham hamspam spamorham hamorspam v1 标签 標籤 標簽 "
+    "标注 標註 是否垃圾 是否垃圾短信 是否垃圾邮件 是否为垃圾短信 是否为垃圾邮件",
+    kind="class category type target y 类别 類別 分类 分類 类型 類型 标记 標記",
+    text="text message messages msg body content sms comment messagetext messagebody smstext "
+    "emailtext v2 内容 內容 文本 正文 短信 簡訊 消息 訊息 评论 短信内容 簡訊內容 消息内容 信息内容 "
+    "邮件内容 郵件內容 邮件正文 评论内容 文本内容",
+    subject="subject 主题 主題 主旨 邮件主题 郵件主旨",
+    sender="from sender 发件人 寄件人 寄件者",
+    html="html",
+    channel="channel",
+    taught="taught",
+    headers="headers",
+    links="links",
+    attachments="attachments",
+)
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_/?:*'\ufeff\u200b-]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def label_of(cell: str) -> Label | None:
+    return _label_of(cell) if len(cell) <= _LONGEST else None
+
+
+@lru_cache(maxsize=256)
+def _label_of(cell: str) -> Label | None:
+    number = _ZERO_OR_ONE.fullmatch(cell)
+    answer = number[1] if number else unicodedata.normalize("NFKC", cell).strip(" \t\ufeff").lower()
+    meaning = _WORDS.get(_plain(cell)) or _ANSWERS.get(answer)
+    return "spam" if meaning == "spam" else "ham" if meaning else None
+
+
+def is_word(label: str) -> bool:
+    """Whether a label names its class, and so does not depend on the question that it answers."""
+    return _plain(label) in _WORDS
+
+
+def column_of(heading: str) -> str | None:
+    """`kind` may be the label, if no column has a surer name. A remark in brackets is ignored."""
+    return _COLUMNS.get(_plain(heading[:_LONGEST]).partition("(")[0])
+
+
+def inverts(heading: str) -> bool:
+    """Whether 1 may mean ham under this heading, as in "is_ham" or "label (0=spam)"."""
+    plain = _plain(heading[:_LONGEST])
+    if re.search(r"1[=为是]?(spam|垃圾)|(spam|垃圾)=1", plain):
+        return False
+    return bool(re.search(r"^(is|是否为?)?(ham|legit|normal|notspam|正常)$|\(.*[01]", plain))

@@ -1,0 +1,98 @@
+"""A table's numbered rows of cells, out of delimited text (RFC 4180) or an xlsx workbook.
+
+Broken quoting and damaged workbooks raise `InputError`.
+"""
+
+import csv
+import io
+import warnings
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+
+from filterd.errors import InputError
+from filterd.sources.files import MAX_FILE_BYTES, MAX_LINE_BYTES, Source, split_lines
+from filterd.sources.names import label_of
+
+Row = tuple[int, list[str]]
+
+SAMPLE_ROWS = 200
+_SAMPLE_CHARACTERS = 1 << 20
+_DELIMITERS = "\t,;|，；"
+
+
+class RowError(InputError):
+    def __init__(self, line: int, cause: str) -> None:
+        super().__init__(cause)
+        self.line = line
+
+
+def delimiter_of(text: str) -> str:
+    """The one that sets a label apart in the most rows."""
+    sample = text[:_SAMPLE_CHARACTERS]
+
+    def labelled(delimiter: str) -> int:
+        rows = islice(bare(sample, delimiter), SAMPLE_ROWS * 10)
+        return sum(
+            len(cells) > 1 and any(label_of(cell.strip(' "')) for cell in cells)
+            for _, cells in rows
+        )
+
+    return max(_DELIMITERS, key=lambda each: (labelled(each), each in sample.partition("\n")[0]))
+
+
+def bare(text: str, delimiter: str) -> Iterator[Row]:
+    """A row for each line, in which a quotation mark is a character like any other."""
+    return enumerate((line.split(delimiter) for line in split_lines(text)), 1)
+
+
+def quoted(text: str, delimiter: str) -> Iterator[Row]:
+    """Rows as a spreadsheet writes them, each numbered by its first line."""
+    csv.field_size_limit(MAX_LINE_BYTES)
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
+    line = 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        cause = "a quoted cell does not end where it should; double each quotation mark inside it"
+        if "limit" in str(error):
+            cause = f"a cell is longer than {MAX_LINE_BYTES >> 20} MB, or its quote is never closed"
+        raise RowError(line, cause) from error
+
+
+def sheets(source: Source) -> list[tuple[str, list[Row]]]:
+    """The visible sheets by name, with the values that the cells last showed."""
+    import openpyxl
+
+    data = io.BytesIO(source.whole())
+    try:
+        if sum(member.file_size for member in zipfile.ZipFile(data).infolist()) > MAX_FILE_BYTES:
+            raise source.error(f"unpacks to more than {MAX_FILE_BYTES >> 20} MB; split it")
+        # openpyxl warns of styles and extensions, which say nothing about the cells.
+        with warnings.catch_warnings(action="ignore"):
+            book = openpyxl.load_workbook(data, read_only=True, data_only=True)
+            visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+            for sheet in visible:
+                # Some writers state a wrong size, which would cut the sheet short.
+                sheet.reset_dimensions()  # type: ignore[attr-defined]
+            return [(each.title, _cells(each.iter_rows(values_only=True))) for each in visible]
+    except (zipfile.BadZipFile, zlib.error, LookupError, OSError, SyntaxError, ValueError) as error:
+        raise source.error("is damaged, or not an .xlsx workbook; save it as .csv") from error
+
+
+def _cells(rows: Iterable[Iterable[object]]) -> list[Row]:
+    from openpyxl.utils.escape import unescape
+
+    def shown(value: object) -> str:
+        text = "" if value is None else str(value)
+        if "_x" in text:
+            # ECMA-376 writes an emoji or a control character as _xHHHH_, in UTF-16 units.
+            with suppress(UnicodeError):
+                return unescape(text).encode("utf-16", "surrogatepass").decode("utf-16")
+        return text
+
+    return [(line, list(map(shown, row))) for line, row in enumerate(rows, 1)]
