@@ -14,35 +14,36 @@ from chardetng_py import EncodingDetector
 
 from filterd.text.bounds import WINDOW, search, windows
 
-SAMPLE_BYTES = 96
-"""How much of a short text the detector sees. It costs far more a byte than decoding does."""
-MAX_SAMPLE_BYTES = 1024
+MAX_SAMPLE = 1024
+"""The most bytes that the detector sees. It costs far more a byte than decoding does."""
+SHORT_TEXT = 256
+"""With no label, a text of up to this many bytes is expected to be Chinese."""
 
 # chardetng takes its hint as a country's domain. Singapore's expects GBK and allows Big5.
-_EITHER_CHINESE = b"sg"
+_GBK, _EITHER_CHINESE, _WESTERN = b"cn", b"sg", b"fr"
 _HINTS = {
-    "utf-8": _EITHER_CHINESE,
-    "gbk": b"cn",
-    "gb18030": b"cn",
-    "big5": b"hk",
-    "shift_jis": b"jp",
-    "euc-jp": b"jp",
-    "euc-kr": b"kr",
-    "windows-1252": b"fr",
-    "iso-8859-15": b"fr",
-    "windows-1250": b"cz",
-    "iso-8859-2": b"pl",
-    "windows-1251": b"ru",
-    "koi8-r": b"ru",
-    "windows-1253": b"gr",
-    "iso-8859-7": b"gr",
+    **dict.fromkeys(("gbk", "gb18030", "cp936", "ms936", "windows-936", "euc-cn"), _GBK),
+    **dict.fromkeys(("big5", "cp950"), b"tw"),
+    **dict.fromkeys(("shift_jis", "euc-jp", "iso-2022-jp", "cp932"), b"jp"),
+    **dict.fromkeys(("euc-kr", "cp949"), b"kr"),
+    **dict.fromkeys(("windows-1252", "iso-8859-15"), _WESTERN),
+    **dict.fromkeys(("windows-1250", "iso-8859-2"), b"pl"),
+    **dict.fromkeys(("windows-1251", "koi8-r", "koi8-u"), b"ru"),
+    **dict.fromkeys(("windows-1253", "iso-8859-7"), b"gr"),
+    **dict.fromkeys(("windows-1255", "iso-8859-8", "iso-8859-8-i"), b"il"),
+    **dict.fromkeys(("windows-1256", "iso-8859-6"), b"eg"),
+    **dict.fromkeys(("windows-1257", "iso-8859-13"), b"lt"),
     "windows-1254": b"tr",
-    "windows-1257": b"lt",
     "windows-1258": b"vn",
     "windows-874": b"th",
+    "utf-8": _EITHER_CHINESE,
 }
+# A strong hint leaves the detector little to decide.
+_SAMPLES = {_GBK: 32, None: MAX_SAMPLE}
+_SAMPLE = 96
 # ASCII is the same in every candidate, so only words with other bytes tell them apart.
-_TELLING = re.compile(rb"[\x1b\x80-\xff][\x1b!-\xff]{0,%d}" % MAX_SAMPLE_BYTES)
+_TELLING = re.compile(rb"[\x1b\x80-\xff][\x1b!-\xff]{0,%d}" % MAX_SAMPLE)
+_TWO_BYTE_UTF8 = bytes(range(0xE0))
 
 
 def decode(data: bytes, label: str = "") -> str:
@@ -60,10 +61,17 @@ def decode_in_pieces(data: bytes, label: str = "") -> Iterable[str]:
 
 
 def _detect(data: bytes, label: str) -> str:
+    hint = _hint(label[:64])
+    sample = _sample(data, _SAMPLES.get(hint, _SAMPLE))
     detector = EncodingDetector()
     # The sample may stop inside a character, which `last` would hold against the right encoding.
-    detector.feed(_sample(data), last=False)
-    name = detector.guess(tld=_hint(label[:64]), allow_utf8=True)
+    detector.feed(sample, last=False)
+    name: str = detector.guess(
+        # A Chinese hint would make a Chinese character of the apostrophe and t in an English don’t.
+        tld=hint or (_EITHER_CHINESE if len(data) <= SHORT_TEXT else _WESTERN),
+        # 通知 in GBK is also valid UTF-8, but not with the three bytes that Chinese takes.
+        allow_utf8=hint != _GBK or bool(sample.translate(None, _TWO_BYTE_UTF8)),
+    )
     # The one name that chardetng-py gives in Python's spelling and not the standard's.
     return "windows-874" if name == "cp874" else name
 
@@ -71,19 +79,20 @@ def _detect(data: bytes, label: str) -> str:
 @lru_cache(maxsize=64)
 def _hint(label: str) -> bytes | None:
     encoding = webencodings.lookup(label) if label.isascii() else None
-    return _HINTS.get(encoding.name) if encoding else _EITHER_CHINESE
+    return _HINTS.get(encoding.name if encoding else label.lower())
 
 
-def _sample(data: bytes) -> bytes:
+def _sample(data: bytes, size: int) -> bytes:
     """The longest of the first telling words. A stray byte makes a short one, and would mislead."""
-    size = min(SAMPLE_BYTES + len(data) // 256, MAX_SAMPLE_BYTES)
-    words = []
+    words: list[bytes] = []
     position = found = 0
     while found < 2 * size and (match := search(_TELLING, data, position, len(data))):
-        word = data[max(position, match.start() - 2) : match.end() + 1]
+        start, end = match.span()
+        word = data[max(position, start - 2) : end + 1]
         if len(word) >= size:
             return word[:size]
-        words.append(word if match.end() < len(data) else word + b" ")
-        position = match.end() + 1
+        words.append(word if end < len(data) else word + b" ")
+        position = end + 1
         found += len(word)
-    return b"".join(sorted(words, key=len, reverse=True))[:size]
+    words.sort(key=len, reverse=True)
+    return b"".join(words)[:size]

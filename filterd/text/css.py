@@ -73,11 +73,13 @@ class Sheet:
     def __init__(self) -> None:
         self.rules: dict[str, dict[str, tuple[bool, int, int, str]]] = {}
         self.doubts: set[str] = set()
+        self.selectors: set[str] = set()
+        """Those of the rules and the doubts together."""
         self._order = 0
 
     def add(self, css: str, conditional: bool, budget: Budget) -> None:
         if not budget.spend(2 * css.count("{") + css.count("}") + css.count(",") + len(css) // 16):
-            self.doubts.add("*")
+            self._doubt("*")
             return
         opened: list[str] = []
         for text, brace in _BRACE.findall(_plain(css)):
@@ -93,15 +95,21 @@ class Sheet:
         simple = None if conditional else _SIMPLE.fullmatch(selector)
         if not simple:
             last = _LAST_NAME.search(selector[-200:])
-            self.doubts.add((last and (last[2] or last[1])) or "*")
+            self._doubt((last and (last[2] or last[1])) or "*")
             return
         tag, name = (simple[1] or "").strip("*"), simple[2] or ""
         specificity = bool(tag) + {".": 10, "#": 100, "": 0}[name[:1]]
         self._order += 1
-        rule = self.rules.setdefault(tag + name or "*", {})
+        selector = tag + name or "*"
+        self.selectors.add(selector)
+        rule = self.rules.setdefault(selector, {})
         for key, (important, value) in found.items():
             ranked = (important, specificity, self._order, value)
             rule[key] = max(ranked, rule.get(key, ranked))
+
+    def _doubt(self, selector: str) -> None:
+        self.doubts.add(selector)
+        self.selectors.add(selector)
 
     def cascade(self, tag: str, names: list[str], inline: Declarations) -> dict[str, str]:
         """The winning values for an element whose classes and id are `names`."""

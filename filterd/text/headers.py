@@ -8,13 +8,12 @@ import binascii
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import groupby
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
-from filterd.text.bounds import Budget, search
+from filterd.text.bounds import search
 from filterd.text.charset import decode
-from filterd.text.transfer import unbase64
+from filterd.text.transfer import unbase64_run
 from filterd.text.visible import one_line
 
 MAX_VALUE_BYTES = 102_400
@@ -26,13 +25,16 @@ _COLON = rb"[ \t]{0,998}+:"
 _FIELD = re.compile(rb"(%s)%s" % (_NAME, _COLON))
 _FIELD_END = re.compile(rb"\n(?![ \t])")
 _HEADER_END = re.compile(rb"\n(?![ \t]|%s%s)" % (_NAME, _COLON))
+_PART_HEADER_END = re.compile(rb"\n(?![ \t]|(?!--)%s%s)" % (_NAME, _COLON))
 _MBOX_LINE = re.compile(rb"(?:\xef\xbb\xbf)?(?:>?From (?![ \t]*+:).*\n)?")
-_WORD = re.compile(rb"=\?([^?\s]{0,64})\?([BbQq])\?([^?]*+)\?=")
+# RFC 2231 5: a language may follow the charset.
+_WORD = re.compile(rb"=\?([^?*\s]{0,64}+)[^?\s]{0,64}+\?([BbQq])\?([^?]*+)\?=")
 _PARAMETER = re.compile(
     rb"""[;\s](boundary|charset|(?:file)?name)(?:\*(\d{1,3}))?(\*)?\s*+=\s*+
     (?:"((?:[^"\\]++|\\.)*+)"?|([^;\n]*))""",
     re.IGNORECASE | re.VERBOSE | re.DOTALL,
 )
+_TOKEN = re.compile(rb"""(?:[\s"']|\([^()]*+\))*+([\w.+-]++)(?:\s*+/\s*+([\w.+-]++))?""")
 _QUOTED_PAIR = re.compile(rb'\\(["\\])')
 
 
@@ -47,22 +49,30 @@ class Field(NamedTuple):
     end: int
 
 
+class ContentField(NamedTuple):
+    token: str
+    """In lower case, such as `text/html`, `attachment` or `base64`."""
+    charset: str
+    boundary: bytes
+    name: bytes
+
+
 def header_start(raw: bytes) -> int:
     """Where the first field would be: after the "From " line or byte order mark of a saved mail."""
     match = _MBOX_LINE.match(raw)
     return match.end() if match else 0
 
 
-def header_end(raw: bytes, start: int = 0, limit: int | None = None) -> int:
+def header_end(raw: bytes, start: int = 0, *, until_dashes: bool = False) -> int:
     """Where the first line that is not part of a field begins, be it empty or not.
 
-    Postfix and Exim end the header at the same line.
+    Postfix and Exim end the header at the same line. `until_dashes` is for a MIME part, which a
+    delimiter ends even if a colon in its boundary makes it look like a field.
     """
-    limit = len(raw) if limit is None else limit
-    if not _FIELD.match(raw, start, limit):
+    if not _FIELD.match(raw, start) or (until_dashes and raw.startswith(b"--", start)):
         return start
-    match = search(_HEADER_END, raw, start, limit)
-    return match.end() if match else limit
+    match = search(_PART_HEADER_END if until_dashes else _HEADER_END, raw, start, len(raw))
+    return match.end() if match else len(raw)
 
 
 def split_fields(raw: bytes, start: int = 0) -> Iterator[Field]:
@@ -102,31 +112,49 @@ def _field_end(raw: bytes, start: int, end: int) -> int:
 
 def decode_value(value: bytes, label: str = "") -> str:
     """A raw value as one line of text. `label` is the charset to expect of bare 8-bit bytes."""
-    value = value[:MAX_VALUE_BYTES]
-    if b"=?" not in value:
-        return one_line(decode(value, label))
-    # Senders cut a character in two between words, so bytes are joined before they are decoded.
-    runs = groupby(_words(value, label), key=lambda word: word[0])
-    return one_line("".join(decode(b"".join([w[1] for w in run]), name) for name, run in runs))
-
-
-def _words(value: bytes, label: str) -> Iterator[tuple[str, bytes]]:
-    position = 0
-    for word in _WORD.finditer(value):
+    bare, *words = _WORD.split(value[:MAX_VALUE_BYTES])
+    if not words:
+        return one_line(decode(bare, label))
+    texts = [decode(bare, label)]
+    run: list[bytes] = []
+    for index in range(0, len(words), 4):
+        charset, encoding, text, bare = words[index : index + 4]
+        run.append(unbase64_run(text) if encoding in b"Bb" else binascii.a2b_qp(text, header=True))
         # RFC 2047 6.2: white space between two encoded words is not shown.
-        if (between := value[position : word.start()]).strip():
-            yield label, between
-        charset, encoding, text = word.groups()
-        data = unbase64(text, Budget()) if encoding in b"Bb" else binascii.a2b_qp(text, header=True)
-        # RFC 2231 5: a language may follow the charset.
-        yield charset.partition(b"*")[0].decode("latin-1").lower(), data
-        position = word.end()
-    if value[position:].strip():
-        yield label, value[position:]
+        adjacent = index + 4 < len(words) and not bare.strip()
+        # Senders cut a character in two between words, so bytes are joined before decoding.
+        if not adjacent or words[index + 4].lower() != charset.lower():
+            # ISO-2022-JP allows no two escapes in a row, and each word ends with this one.
+            data = b"".join(run).replace(b"\x1b(B\x1b", b"\x1b")
+            texts += (
+                decode(data, charset.decode("latin-1")),
+                "" if adjacent else decode(bare, label),
+            )
+            run.clear()
+    return one_line("".join(texts))
 
 
-def parameters(value: bytes) -> dict[bytes, bytes]:
-    """The boundary, charset, name and filename in a raw Content-Type or Content-Disposition."""
+def content_field(value: bytes) -> ContentField:
+    """Parse a raw Content-Type, Content-Disposition or Content-Transfer-Encoding."""
+    # Most are one of a few short ones, such as `text/plain; charset=utf-8`.
+    return (_short_content_field if len(value) < 64 else _content_field)(value)
+
+
+def _content_field(value: bytes) -> ContentField:
+    token = _TOKEN.match(value)
+    found = _parameters(value)
+    return ContentField(
+        b"/".join(filter(None, token.groups())).decode().lower() if token else "",
+        found.get(b"charset", b"").decode("latin-1"),
+        found.get(b"boundary", b"").rstrip(),
+        found.get(b"filename") or found.get(b"name", b""),
+    )
+
+
+_short_content_field = lru_cache(maxsize=256)(_content_field)
+
+
+def _parameters(value: bytes) -> dict[bytes, bytes]:
     sections: dict[bytes, dict[int, bytes]] = {}
     for name, number, extended, quoted, bare in _PARAMETER.findall(value):
         text = _QUOTED_PAIR.sub(rb"\1", quoted) if b"\\" in quoted else quoted or bare.strip()

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from lxml import etree
 
-from filterd.text.bounds import WINDOW, Budget
+from filterd.text.bounds import Budget
 from filterd.text.css import Look, Sheet, inline_declarations, restyle
 from filterd.text.visible import Visible, one_line, tidy
 
@@ -28,10 +28,12 @@ STYLE_STEPS = 10
 _FEED = 8192
 _BREAK = "\0"
 """Stands for a line break that shows, as those in the source do not."""
+_CELL = "\x1f"
+"""White space that tells a cell's edge from the spaces in the source."""
 _BLOCKS = """address article aside blockquote br caption center dd details dir div dl dt fieldset
     figcaption figure footer form h1 h2 h3 h4 h5 h6 header hr legend li listing main marquee menu
     nav ol option p plaintext pre section summary table textarea tr ul xmp"""
-_GAPS = dict.fromkeys(_BLOCKS.split(), _BREAK) | {"td": " ", "th": " "}
+_GAPS = dict.fromkeys(_BLOCKS.split(), _BREAK) | {"td": _CELL, "th": _CELL}
 _NEVER_SHOWN = frozenset(("script", "style", "title", "iframe", "noembed", "noframes"))
 # libxml2 does not know that these are empty, and would hand their style to all that follows.
 _EMPTY = frozenset(("embed", "wbr", "source", "track", "keygen", "bgsound", "image"))
@@ -39,6 +41,8 @@ _TABLE = frozenset(("table", "thead", "tbody", "tfoot", "tr"))
 _TABLE_PARTS = (_TABLE | {"td", "th", "caption"}) - {"table"}
 # A browser ends these at start tags where libxml2 leaves them open.
 _SELF_ENDING = frozenset(("p", "li", "dd", "dt", "a", "button", "nobr", "option", "head", "select"))
+# And libxml2 ends these at start tags where a browser leaves them open.
+_ENDED_EARLY = frozenset(("a", "b", "big", "font", "i", "s", "small", "strike", "tt", "u"))
 _DEFAULTS: dict[str, dict[str, str]] = {
     "pre": {"white-space": "pre"},
     "xmp": {"white-space": "pre"},
@@ -52,7 +56,8 @@ _DEFAULTS: dict[str, dict[str, str]] = {
 _STYLING = frozenset(
     ("style", "class", "id", "hidden", "color", "text", "bgcolor", "background", "size", "href")
 )
-_STYLED_TAGS = frozenset((*_DEFAULTS, "table"))
+_STYLED_TAGS = frozenset((*_DEFAULTS, "body", "table"))
+_LINKS = {"a": "href", "area": "href", "form": "action"}
 _BARE_HEX = re.compile(r"[0-9a-f]{6}")
 _STYLE_TAG = re.compile("<style", re.IGNORECASE)
 _MARKUP = re.compile(r"[<&](?:(?<=<)[^>]*+>?|#?\w++;)(?:\s*+(?:<[^>]*+>|&#?\w++;))*+")
@@ -96,7 +101,6 @@ class _Reader:
         self._hidden: list[str] = []
         self._sink = (self._shown, False)
         self._links: dict[str, None] = {}
-        self._in_body = False
         self._for_some_media = False
         self._misnested = False
 
@@ -135,9 +139,7 @@ class _Reader:
     def _finish(self, parser: etree.HTMLParser) -> None:
         parser.close()
         # A browser mends crossed tags in its own way, and may end a hidden element sooner.
-        self._misnested |= any(
-            error.type == etree.ErrorTypes.ERR_TAG_NAME_MISMATCH for error in parser.feed_error_log
-        )
+        self._misnested |= bool(parser.feed_error_log)
 
     def _drain(self, *visibles: Visible) -> None:
         self._flush()
@@ -163,22 +165,32 @@ class _Reader:
             self._flush()
             self._sink = sink
 
-    def start(self, tag: str, attributes: Mapping[str, str]) -> None:
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
         look = self._look
+        parent = self._open[-1][0]
         if self._sink[0] is not self._shown:
-            self._check_nesting(tag)
+            self._check_nesting(parent, tag)
         self._open.append((tag, look))
         if tag in _NEVER_SHOWN:
             self._flush()
             self._for_some_media = attributes.get("media", "all") not in ("all", "screen", "")
             return
-        if tag == "body":
-            self._in_body = True
-        if attributes or tag in _STYLED_TAGS or self.sheet.rules or self.sheet.doubts:
-            if (look := self._styled(tag, attributes)) is not self._look:
-                self._switch(look)
-            if tag in ("a", "area", "form"):
-                self._link(attributes.get("href") or attributes.get("action"))
+        if parent in _TABLE and tag not in _TABLE_PARTS:
+            # A browser moves it out of the table, and so off the table's background.
+            self._switch(look._replace(background=None))
+        target = None
+        if tag in _LINKS and (target := attributes.get(_LINKS[tag])):
+            # Links that differ only in their target look alike.
+            attributes[_LINKS[tag]] = ""
+        selectors = self.sheet.selectors
+        if (
+            tag in _STYLED_TAGS
+            or (attributes and not _STYLING.isdisjoint(attributes))
+            or (selectors and (tag in selectors or "*" in selectors))
+        ):
+            self._restyle(tag, attributes)
+        if target:
+            self._link(target)
         if tag in _GAPS:
             self.data(_GAPS[tag])
 
@@ -187,25 +199,32 @@ class _Reader:
             return
         tag, look = self._open.pop()
         if tag in _GAPS:
+            if self._sink[0] is not self._shown:
+                self._check_nesting(tag, "")
             self.data(_GAPS[tag])
         elif tag in _NEVER_SHOWN:
             if tag == "style" and self._adds_rules:
                 self._add_rules("".join(self._pending))
             self._pending.clear()
         if look is not self._look:
+            was_shown = self._sink[0] is self._shown
             self._switch(look)
+            self._misnested |= tag in _ENDED_EARLY and was_shown and look.hidden()
 
     def close(self) -> None:
         while len(self._open) > 1:
             self.end("")
 
-    def _check_nesting(self, tag: str) -> None:
-        """Note markup in a hidden element that a browser would move out of it."""
-        parent = self._open[-1][0]
-        if (parent in _TABLE) != (tag in _TABLE_PARTS) or (
-            tag != "br" and (tag in _GAPS or tag in _SELF_ENDING) and self._hider() in _SELF_ENDING
-        ):
-            self._misnested = True
+    def _check_nesting(self, parent: str, tag: str) -> None:
+        """Note content of a hidden element that a browser would move out of it."""
+        if parent in _TABLE and self._pending:
+            since_last_tag = "".join(self._pending[-8:]).rpartition(_BREAK)[2].rpartition(_CELL)[2]
+            self._misnested |= bool(since_last_tag.strip())
+        if tag and not self._misnested:
+            ends_others = tag != "br" and (tag in _GAPS or tag in _SELF_ENDING)
+            self._misnested = (parent in _TABLE) != (tag in _TABLE_PARTS) or (
+                ends_others and self._hider() in _SELF_ENDING
+            )
 
     def _hider(self) -> str:
         """The open element that began to hide text, if it is near."""
@@ -215,39 +234,26 @@ class _Reader:
         return "p"
 
     def _add_rules(self, css: str) -> None:
-        in_template = self._sink[0] is not self._shown
-        self.sheet.add(css, self._for_some_media or in_template, self._budget)
-        self.rules_came_late |= self._in_body and bool(self.sheet.rules or self.sheet.doubts)
-        self._looks.clear()
+        maybe_inert = self._sink[0] is not self._shown
+        self.sheet.add(css, self._for_some_media or maybe_inert, self._budget)
+        # The body is always restyled, so there are no looks only while the head is being read.
+        self.rules_came_late |= bool(self._looks and self.sheet.selectors)
 
-    def _styled(self, tag: str, attributes: Mapping[str, str]) -> Look:
-        sheet = self.sheet
-        plain = tag not in _STYLED_TAGS and not sheet.rules and not sheet.doubts
-        if tag in _EMPTY or (plain and _STYLING.isdisjoint(attributes)):
-            return self._look
-        get = attributes.get
-        key = (
-            self._look,
-            tag,
-            *(
-                (get("style"), get("class"), get("id"))
-                if "href" in attributes and len(attributes) < 2
-                else attributes.items()
-            ),
-        )
+    def _restyle(self, tag: str, attributes: Mapping[str, str]) -> None:
+        key = (self._look, tag, *attributes.items())
         if not (look := self._looks.get(key)):
-            style, classes = get("style", ""), get("class", "")
-            if not self._budget.spend(STYLE_STEPS + (len(style) + 4 * len(classes)) // 8):
-                return Look()
-            look = self._looks[key] = self._work_out(tag, attributes)
-        return look
+            size = len(attributes.get("style", "")) + 4 * len(attributes.get("class", ""))
+            affordable = self._budget.spend(STYLE_STEPS + size // 8)
+            look = self._looks[key] = self._work_out(tag, attributes) if affordable else Look()
+        if look is not self._look and tag not in _EMPTY:
+            self._switch(look)
 
     def _work_out(self, tag: str, attributes: Mapping[str, str]) -> Look:
         look, sheet, get = self._look, self.sheet, attributes.get
         values = _presentation(tag, attributes)
         inline = inline_declarations(style) if (style := get("style")) else {}
         doubtful = False
-        if sheet.rules or sheet.doubts:
+        if sheet.selectors:
             names = [f".{name}" for name in get("class", "").lower().split()]
             names += [f"#{name.lower()}"] if (name := get("id")) else []
             values |= sheet.cascade(tag, names, inline)
@@ -260,10 +266,10 @@ class _Reader:
         look = restyle(look, values) if values else look
         return self._look if look == self._look else look
 
-    def _link(self, target: str | None) -> None:
-        seen = self._sink[0] is not self._hidden
-        if target and seen and len(self._links) < MAX_LINKS and not target.startswith("#"):
-            if link := one_line(target[: 2 * MAX_LINK])[:MAX_LINK]:
+    def _link(self, target: str) -> None:
+        if self._sink[0] is not self._hidden and len(self._links) < MAX_LINKS:
+            link = one_line(target[: 2 * MAX_LINK])[:MAX_LINK]
+            if link and not link.startswith("#"):
                 self._links[link] = None
 
 

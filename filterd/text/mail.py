@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from filterd.message import Document
 from filterd.text.bounds import WINDOW, Budget
 from filterd.text.charset import decode_in_pieces
-from filterd.text.headers import decode_value, first_values, header_end, header_start, parameters
+from filterd.text.headers import content_field, decode_value, first_values, header_end, header_start
 from filterd.text.html import MAX_LINKS, read_html
-from filterd.text.mime import CONTENT_FIELDS, Alternative, Part, Structure, media_type
+from filterd.text.mime import CONTENT_FIELDS, Alternative, Part, Structure
 from filterd.text.transfer import undo_transfer
 from filterd.text.visible import MAX_TEXT, tidy
 
@@ -49,7 +49,7 @@ _CARRIAGE_RETURNS = re.compile(rb"\r(?<!\r\r)\r*+\n")
 def read_mail(raw: bytes, subject_tag: str = "") -> Document:
     raw = _with_lf(raw)
     values, body = _header(raw)
-    charset = parameters(values.get(b"content-type", b"")).get(b"charset", b"").decode("latin-1")
+    charset = content_field(values.get(b"content-type", b"")).charset
     subject = decode_value(values.get(b"subject", b""), charset)
     if subject_tag:
         subject = f"{subject} ".removeprefix(f"{decode_value(subject_tag.encode())} ")
@@ -92,7 +92,7 @@ def _headers(values: dict[bytes, bytes], charset: str) -> Iterator[tuple[str, st
             continue
         if name == b"content-type":
             # Its parameters say how the mail was encoded, not what it is.
-            value = media_type(values).decode()
+            value = content_field(values[name]).token
         elif name == b"reply-to":
             value = _address(values[name], charset)
         else:
@@ -135,7 +135,7 @@ class _Content:
 
     def _texts(self, *, attached: bool) -> list[str]:
         # RFC 2046 5.1.4: the last alternative is the one to show, so the others need no decoding.
-        texts = []
+        texts: list[str] = []
         for index in reversed(range(len(self._parts))):
             part = self._parts[index]
             if part.attached == attached and not self._replaced[index]:
@@ -144,8 +144,8 @@ class _Content:
 
     def _read(self, part: Part) -> list[str]:
         if part.kind == "subject":
-            return [decode_value(part.body.tobytes())]
-        contents = undo_transfer(part.body.tobytes(), part.encoding, self._budget)
+            return [decode_value(bytes(part.body))]
+        contents = undo_transfer(bytes(part.body), part.encoding, self._budget)
         if part.kind == "html":
             return [self._read_html(part, content) for content in contents]
         if part.kind == "mail" and self._depth < MAX_ENCODED_DEPTH:

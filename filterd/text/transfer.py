@@ -11,8 +11,9 @@ from string import ascii_letters, digits
 from filterd.text.bounds import WINDOW, Budget, windows
 
 _ALPHABET = f"{ascii_letters}{digits}+/".encode()
-_NOT_BASE64 = bytes(set(range(256)).difference(_ALPHABET + b"="))
-_CONTROLS = bytes(set(range(32)).difference(b"\t\n\f\r\x1b"))
+_NOT_ALPHABET = bytes(range(256)).translate(None, _ALPHABET)
+_NOT_BASE64 = _NOT_ALPHABET.replace(b"=", b"")
+_CONTROLS = bytes(range(32)).translate(None, b"\t\n\f\r\x1b")
 _BASE64_LINES = re.compile(
     rb"\s*+(?:[A-Za-z0-9+/]{40,}+\n)*+"
     rb"(?:(?:[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=|(?<=\w{4})(?=\n[\n_-]))\n?)?"
@@ -20,40 +21,42 @@ _BASE64_LINES = re.compile(
 _PADDED_SOFT_BREAK = re.compile(rb"=[ \t]++\n")
 
 
-def undo_transfer(body: bytes, encoding: bytes, budget: Budget) -> list[bytes]:
+def undo_transfer(body: bytes, encoding: str, budget: Budget) -> list[bytes]:
     """The content of `body`: one run of bytes, or two when plain text follows base64."""
-    if encoding.startswith(b"quoted-printable"):
+    if encoding == "quoted-printable":
         return [b"".join(_unquote(body))]
-    if not encoding.startswith(b"base64"):
+    if encoding != "base64":
         return [body]
-    data = unbase64(body, budget)
+    data = _unbase64(body, budget)
     if not _has_strays(body):
         return [data]
     # RFC 2045 6.8 has clients skip stray characters, so they may be a disguise. They may also be
     # a list's footer, or text that was never encoded, and then they decode to noise.
     encoded = _BASE64_LINES.match(body, 0, 16 * WINDOW)
     end = encoded.end() if encoded else 0
-    head, rest = unbase64(body[:end], budget), body[end:]
+    head, rest = _unbase64(body[:end], budget), body[end:]
     return [data] if _is_text(data[len(head) :], rest) else [head, rest]
 
 
-def unbase64(text: bytes, budget: Budget) -> bytes:
+def _unbase64(text: bytes, budget: Budget) -> bytes:
     """Decode base64, whatever is wrong with its padding. Some senders pad every line."""
-    data = []
+    data: list[bytes] = []
     rest = b""
     for window in windows(text):
         window = rest + window.translate(None, _NOT_BASE64)
         if b"=" in window:
             runs = window.split(b"=") if budget.spend(window.count(b"=")) else []
-            data += map(_unbase64_run, filter(None, runs[:-1]))
+            data += map(unbase64_run, filter(None, runs[:-1]))
             window = runs[-1] if runs else window.replace(b"=", b"")
         whole = len(window) - len(window) % 4
         data.append(binascii.a2b_base64(window[:whole]))
         rest = window[whole:]
-    return b"".join([*data, _unbase64_run(rest)])
+    return b"".join([*data, unbase64_run(rest)])
 
 
-def _unbase64_run(run: bytes) -> bytes:
+def unbase64_run(run: bytes) -> bytes:
+    """Decode a short run that is padded at its end, if at all."""
+    run = run.translate(None, _NOT_ALPHABET)
     return binascii.a2b_base64((run[:-1] if len(run) % 4 == 1 else run) + b"==")
 
 
