@@ -99,6 +99,10 @@ class QuarantineSettings(Table, frozen=True, kw_only=True):
     tagged_days: Annotated[float, Meta(ge=0, le=1e6)] = 7
     max_megabytes: Positive = 10_000
 
+    @property
+    def max_bytes(self) -> int:
+        return int(self.max_megabytes * 2**20)
+
 
 class DigestSettings(Table, frozen=True, kw_only=True):
     local_domains: Annotated[tuple[str, ...], Meta(min_length=1)]

@@ -43,7 +43,7 @@ class _Track:
     def current(self) -> ChannelModel:
         if self._live is None:
             # The store has not answered yet, so go by this node's copy.
-            if not self._adopt(modelfile.read(self._file)):
+            if not self._adopt(self._read()):
                 self._adopt_initial()
             self._publish(Counter(self._stamp.examples), self._stamp.position)
         assert self._live
@@ -69,6 +69,10 @@ class _Track:
         )
         self._seen = seen
 
+    def _read(self) -> tuple[Stamp, memoryview] | None:
+        # A lone daemon has nobody to share with, and its own copy is safe from a damaged file.
+        return modelfile.read(self._file, mapped=self._read_only or self._settings.workers > 1)
+
     def _load(self, store: Store, edition: int) -> None:
         if self._read_only:
             self._load_edition(store, edition)
@@ -78,7 +82,7 @@ class _Track:
             self._load_edition(store, edition)
 
     def _load_edition(self, store: Store, edition: int) -> None:
-        copy = modelfile.read(self._file)
+        copy = self._read()
         if copy and copy[0].edition == edition and self._adopt(copy):
             return
         if stored := store.models.fetch(self._channel, self._fingerprint):
@@ -97,7 +101,7 @@ class _Track:
             # On a full disk the model still serves, from memory.
             with suppress(UnavailableError):
                 state.write(self._file, packed)
-                unpacked = modelfile.read(self._file)
+                unpacked = self._read()
         return self._adopt(unpacked)
 
     def _adopt(self, unpacked: tuple[Stamp, memoryview] | None) -> bool:
@@ -175,7 +179,7 @@ class Follower:
             rules = self._store.rules.all()
             self._rules, self._rules_seen = Rulebook(rules), counters["rules"]
             if not self._read_only:
-                with suppress(UnavailableError):
+                with suppress(UnavailableError), state.lock(self._rules_file.with_suffix(".lock")):
                     state.write(self._rules_file, msgspec.json.encode(rules))
 
     def _swap(self, settings: Settings, tracks: dict[Channel, _Track]) -> None:

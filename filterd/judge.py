@@ -32,6 +32,17 @@ class Judge(Struct, frozen=True):
     channels: Mapping[Channel, ChannelModel]
     rules: Rulebook
 
+    def state(self, channel: Channel) -> str:
+        """What the channel does with spam, in a sentence."""
+        live, settings = self.channels[channel], self.settings.channel(channel)
+        taught = f"{live.examples['ham']} ham and {live.examples['spam']} spam taught"
+        if settings.observe:
+            return f"observes only; {taught}"
+        if live.holds:
+            return f"tags and {settings.on_spam}s; {taught}"
+        needed = self.settings.classifier.min_examples
+        return f"only tags until it has learned {needed} of each; {taught}"
+
     def read(self, content: bytes | str) -> Document:
         if isinstance(content, str):
             return Document(content)
@@ -73,6 +84,8 @@ class Judge(Struct, frozen=True):
         held: Sequence[str] = ()
         if action == "quarantine" and not self.channels[message.channel].holds:
             action = "tag"
+        elif action == "pass" and document.overgrown:
+            action, reason = "tag", "overgrown"
         if is_gtube(document):
             action, reason = "quarantine", "gtube"
         elif self.rules and (rules := self.rules.deciding(message, document)):

@@ -18,6 +18,8 @@ MAX_WAITING_COPIES = 50_000
 TAGGED_DELAY = 0.25
 """Nobody waits for a tagged copy, so it waits for company and saves a sync."""
 
+FAILING_SECONDS = 10
+
 Done = Callable[[UnavailableError | None], None]
 
 
@@ -29,6 +31,7 @@ class Keeper:
         self._waiting: list[tuple[Copy, Done]] = []
         self._bytes = 0
         self._urgent = False
+        self._failing_until = 0.0
         self._timer: asyncio.TimerHandle | None = None
         self._writing: asyncio.Future[set[str]] | None = None
 
@@ -45,6 +48,10 @@ class Keeper:
             self._urgent = True
             self._loop.call_soon(self._write)
         self._write_later()
+
+    def failing(self) -> bool:
+        """Whether the last hold failed, and lately."""
+        return self._loop.time() < self._failing_until
 
     async def finish(self) -> None:
         while self._waiting or self._writing:
@@ -73,14 +80,15 @@ class Keeper:
         self._writing = None
         if self._urgent:
             self._write()
-        failure = write.exception()
-        if failure and not isinstance(failure, UnavailableError):
-            log_bug(failure)
+        try:
+            refused, cause = write.result(), "the quarantine is full"
+        except Exception as error:
+            refused, cause = {copy.id for copy, _ in batch}, str(error)
+            if not isinstance(error, UnavailableError):
+                cause = "the store failed"
+                log_bug(error)
         for copy, done in batch:
-            if failure:
-                known = isinstance(failure, UnavailableError)
-                done(UnavailableError(str(failure) if known else "the store failed"))
-            elif copy.id in write.result():
-                done(UnavailableError("the quarantine is full"))
-            else:
-                done(None)
+            failed = copy.id in refused
+            if copy.kept == "held":
+                self._failing_until = self._loop.time() + FAILING_SECONDS if failed else 0
+            done(UnavailableError(cause) if failed else None)

@@ -45,7 +45,7 @@ def teach(
     store: Store, channel: Channel, examples: Sequence[Example], progress: Progress | None = None
 ) -> Taught:
     """Of two examples with one identity, the later counts."""
-    usable = [example for example in examples if _learnable(example.document)]
+    usable = [example for example in examples if learnable(example.document)]
     wanted = {example.document.identity(): example for example in usable}
     taught = Taught(skipped=len(examples) - len(usable))
     changed = len(wanted)
@@ -66,7 +66,7 @@ def forget(
     return sum(map(len, _change(store, channel, wanted, progress)))
 
 
-def _learnable(document: Document) -> bool:
+def learnable(document: Document) -> bool:
     written = document.text.strip() or document.subject.strip() or document.links
     return bool(written) and not is_gtube(document)
 

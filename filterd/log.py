@@ -1,6 +1,7 @@
 """The daemon's log: one JSON line for each event on standard error, never with message text."""
 
 import json
+import logging
 import os
 import traceback
 from contextlib import suppress
@@ -44,3 +45,20 @@ def log_bug(error: BaseException, **context: object) -> None:
     frames = traceback.extract_tb(error.__traceback__)[-6:]
     where = [f"{frame.filename}:{frame.lineno} {frame.name}" for frame in frames]
     log.error("bug", error=type(error).__name__, where=where, **context)
+
+
+class _LibraryErrors(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        error = record.exc_info[1] if record.exc_info else None
+        # A broken connection or a malformed request is the peer's doing.
+        if isinstance(error, OSError) or type(error).__module__ == "aiohttp.http_exceptions":
+            log.warning("bad_connection", library=record.name, error=type(error).__name__)
+        elif error:
+            log_bug(error, library=record.name)
+        else:
+            log.error("library", where=f"{record.pathname}:{record.lineno}")
+
+
+def report_library_errors() -> None:
+    """Libraries log through `logging`, and quote their input, so only the place is passed on."""
+    logging.basicConfig(handlers=[_LibraryErrors(logging.ERROR)], level=logging.ERROR, force=True)

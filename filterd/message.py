@@ -34,6 +34,8 @@ class Document(Struct, frozen=True, omit_defaults=True, gc=False):
     links: tuple[str, ...] = ()
     """Link targets from HTML, which `text` does not show."""
     attachments: tuple[str, ...] = ()
+    overgrown: bool = False
+    """The mail is past a reading limit that no real mail nears, so not all of it was read."""
 
     def identity(self) -> bytes:
         """What makes two examples the same one, however each was encoded or delivered."""
@@ -73,13 +75,14 @@ class Evidence(Struct, frozen=True):
     """The term's share of the score; positive leans to spam."""
 
 
-class Verdict(Struct, omit_defaults=True, gc=False):
+class Verdict(Struct, gc=False):
     action: Action
     probability: float
     score: float
     """The unclamped natural log-odds of spam."""
     reason: str
-    terms: Sequence[Evidence] | None = None
+    terms: Sequence[Evidence] = ()
+    """Worked out only on request."""
 
 
 class Outcome(Struct, gc=False):

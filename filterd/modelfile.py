@@ -43,9 +43,11 @@ def unpack(data: bytes | mmap.mmap) -> tuple[Stamp, memoryview] | None:
     return msgspec.json.decode(view[start:-8], type=Stamp), view[:start]
 
 
-def read(file: Path) -> tuple[Stamp, memoryview] | None:
+def read(file: Path, *, mapped: bool) -> tuple[Stamp, memoryview] | None:
     try:
         with file.open("rb") as opened:
-            return unpack(mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ))
+            if mapped:
+                return unpack(mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ))
+            return unpack(opened.read())
     except (OSError, ValueError):  # mmap raises ValueError for an empty file
         return None

@@ -33,9 +33,7 @@ class Screen:
         self._follower = follower
         self._loop = asyncio.get_running_loop()
         self._readers = ThreadPoolExecutor(2, "reader")
-        self._keeper = Keeper(
-            store, lambda: int(follower.judge.settings.quarantine.max_megabytes * 2**20)
-        )
+        self.keeper = Keeper(store, lambda: follower.judge.settings.quarantine.max_bytes)
         self.tallies: Counter[Tally] = Counter()
 
     def __call__(self, message: Message, *, explain: bool = False) -> asyncio.Future[Outcome]:
@@ -48,32 +46,35 @@ class Screen:
             return self._loop.create_task(self._screen_large(message, explain, started))
         return self._act(message, self._judge(message, explain), started)
 
+    def weigh(self, message: Message) -> tuple[Verdict, Sequence[str]]:
+        """The verdict, and whom a rule holds for, with nothing done, logged or counted."""
+        return self._judge(message, False)[1:]
+
     def hold(self, message: Message, verdict: Verdict) -> asyncio.Future[Outcome]:
         """Act on a verdict that is already given, as for a late part of a held SMS."""
         document = self._follower.judge.read(message.content)
         return self._act(message, (document, verdict, ()), time.perf_counter())
 
-    async def batch(self, gateway: str, texts: Sequence[str], *, explain: bool) -> list[Verdict]:
-        """Verdicts alone for many texts of the sms channel, with one log line for them all."""
+    async def batch(
+        self, gateway: str, channel: Channel, texts: Sequence[str], *, explain: bool
+    ) -> list[Verdict]:
+        """Verdicts alone for many texts, with one log line for them all."""
         verdicts: list[Verdict] = []
         size = _BATCH // 16 if explain else _BATCH
         for start in range(0, len(texts), size):
             some = texts[start : start + size]
             try:
                 documents = [Document(text) for text in some]
-                verdicts += self._follower.judge.verdicts("sms", documents, explain=explain)
+                verdicts += self._follower.judge.verdicts(channel, documents, explain=explain)
             except Exception:
                 # One at a time, the bug costs only the message that it strikes.
-                verdicts += [self._judge(Message("sms", gateway, t), explain)[1] for t in some]
+                verdicts += [self._judge(Message(channel, gateway, t), explain)[1] for t in some]
             await asyncio.sleep(0)
         actions = Counter(verdict.action for verdict in verdicts)
         for action, count in actions.items():
-            self._count(gateway, "sms", action, count)
+            self._count(gateway, channel, action, count)
         log.info("batch", gateway=gateway, messages=len(texts), actions=dict(actions))
         return verdicts
-
-    async def finish(self) -> None:
-        await self._keeper.finish()
 
     async def _screen_large(self, message: Message, explain: bool, started: float) -> Outcome:
         judged = await self._loop.run_in_executor(self._readers, self._judge, message, explain)
@@ -115,13 +116,13 @@ class Screen:
         if outcome.held:
             copy = _copy("held", message, document, verdict, outcome.held)
             outcome.id = copy.id
-            self._keeper.keep(copy, conclude)
+            self.keeper.keep(copy, conclude)
             return future
         flagged = verdict.action != "pass" and outcome.fate != "reject"
         if flagged and message.route and settings.quarantine.tagged_days:
             copy = _copy("tagged", message, document, verdict, message.recipients or [""])
             outcome.id = copy.id
-            self._keeper.keep(copy, _tagged_copy_done)
+            self.keeper.keep(copy, _tagged_copy_done)
         conclude(None)
         return future
 

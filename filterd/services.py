@@ -1,20 +1,42 @@
 """What a running process offers its gateways and pages."""
 
-from dataclasses import dataclass
+import hmac
+from pathlib import Path
 
+from filterd import state
 from filterd.config import Settings
 from filterd.follow import Follower
 from filterd.screen import Screen
 from filterd.store import Store
 
 
-@dataclass(frozen=True)
 class Services:
-    store: Store
-    follower: Follower
-    screen: Screen
+    """Made on the running loop."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.store = Store(settings)
+        self.follower = Follower(settings, self.store)
+        self.screen = Screen(self.follower, self.store)
+        self.token = _token(settings)
 
     @property
     def settings(self) -> Settings:
         """A reload replaces these, so read them when needed and do not keep them."""
         return self.follower.judge.settings
+
+    def configure(self, settings: Settings) -> None:
+        """Blocks. If it raises, the old settings stand."""
+        token = _token(settings)
+        self.follower.configure(settings)
+        self.token = token
+
+    def is_token(self, candidate: str) -> bool:
+        return bool(self.token) and hmac.compare_digest(
+            candidate.encode(errors="replace"), self.token.encode()
+        )
+
+
+def _token(settings: Settings) -> str:
+    if not settings.http:
+        return ""
+    return settings.http.token or state.token(Path(settings.state))

@@ -7,12 +7,11 @@ file that the service cannot open. A failing disk raises `UnavailableError`.
 import fcntl
 import os
 import secrets
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
-from filterd.errors import UnavailableError
+from filterd.errors import InputError, UnavailableError
 
 
 @contextmanager
@@ -23,13 +22,15 @@ def _disk(path: Path) -> Iterator[None]:
         raise UnavailableError(f"{path}: {error.strerror}") from error
 
 
-def _hand_over(descriptor: int, folder: Path) -> None:
+def _new(path: Path) -> int:
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     if os.geteuid() == 0:
-        owner = folder.stat()
+        owner = path.parent.stat()
         os.fchown(descriptor, owner.st_uid, owner.st_gid)
+    return descriptor
 
 
-def prepare(folder: Path) -> None:
+def _prepare(folder: Path) -> None:
     with _disk(folder):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if folder.stat().st_mode & 0o077:
@@ -38,41 +39,51 @@ def prepare(folder: Path) -> None:
 
 def create(path: Path) -> None:
     """Make an empty file, unless there is one."""
-    prepare(path.parent)
-    with _disk(path):
-        try:
-            descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-        except FileExistsError:
-            return
-        _hand_over(descriptor, path.parent)
-        os.close(descriptor)
+    _prepare(path.parent)
+    with _disk(path), suppress(FileExistsError):
+        os.close(_new(path))
 
 
 def write(path: Path, data: bytes) -> None:
-    """Replace a file whole: a reader, or a crash, finds the old one or the new."""
-    prepare(path.parent)
+    """Replace a file whole: a reader, or a crash, finds the old one or the new.
+
+    The caller holds the file's lock, so the draft has one name and a crash leaves no litter.
+    """
+    draft = path.with_name(f"{path.name}.draft")
     with _disk(path):
-        descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f"{path.name}.draft-")
+        draft.unlink(missing_ok=True)
         try:
-            with os.fdopen(descriptor, "wb") as file:
-                _hand_over(descriptor, path.parent)
+            with os.fdopen(_new(draft), "wb") as file:
                 file.write(data)
                 file.flush()
-                os.fsync(descriptor)
-            Path(draft).replace(path)
+                os.fsync(file.fileno())
+            draft.replace(path)
         finally:
-            Path(draft).unlink(missing_ok=True)
+            draft.unlink(missing_ok=True)
 
 
 @contextmanager
-def lock(path: Path) -> Iterator[None]:
+def lock(path: Path, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
     """Wait for, and hold, a lock that the kernel frees if its process dies."""
     create(path)
     with _disk(path):
         file = path.open("rb")
     with file:
-        fcntl.flock(file, fcntl.LOCK_EX)
+        fcntl.flock(file, mode)
         yield
+
+
+def as_daemon(folder: Path) -> AbstractContextManager[None]:
+    return lock(folder / "daemon.lock", fcntl.LOCK_SH)
+
+
+@contextmanager
+def without_daemon(folder: Path) -> Iterator[None]:
+    try:
+        with lock(folder / "daemon.lock", fcntl.LOCK_EX | fcntl.LOCK_NB):
+            yield
+    except BlockingIOError:
+        raise InputError(f"a daemon is using {folder}; stop it first") from None
 
 
 def token(folder: Path) -> str:

@@ -1,15 +1,35 @@
 import pytest
 from hypothesis import settings
 
+from filterd import config, doctor
+from filterd.store import Store
 from tests.harness import Site
+from tests.peers.postgres import Postgres
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def engine(request):
+    """Runs a test once on each engine. It is the settings that choose one: `site(**engine)`."""
+    if request.param == "sqlite":
+        return {}
+    return {"store": request.getfixturevalue("postgres").database()}
+
+
 @pytest.fixture
 def site(tmp_path):
-    """Makes installations. Each must end with no bug logged and with a consistent store."""
+    """Makes installations. Each must end with no bug logged and with a consistent store.
+
+    A test that leaves its settings or its store broken on purpose sets `broken` on the site.
+    """
     made = []
 
     def make(**settings):
@@ -21,3 +41,14 @@ def site(tmp_path):
         one.stop()
     for one in made:
         assert one.events("bug") == []
+        if not one.broken and ((one.state / "filterd.db").exists() or "store" in one.settings):
+            assert _faults(config.load(one.config)) == []
+
+
+def _faults(loaded):
+    store = Store(loaded)
+    try:
+        findings = doctor.examine_store(loaded, store)
+        return [finding for finding in findings if finding.mend and finding.subject != "quarantine"]
+    finally:
+        store.engine.close()

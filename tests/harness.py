@@ -98,6 +98,7 @@ class Site:
         self.config = folder / "filterd.toml"
         self.log_file = folder / "log"
         self.process = None
+        self.broken = False
         self.settings = {"state": str(self.state)}
         folder.mkdir(parents=True, exist_ok=True)
         self.configure(**settings)

@@ -4,25 +4,38 @@ Every call blocks, so the daemon makes them in threads. A failing store raises `
 """
 
 from collections import Counter
+from importlib.util import find_spec
 from pathlib import Path
 
 from filterd.config import Settings
-from filterd.store import counters
+from filterd.errors import InputError
+from filterd.store import consistency, counters
+from filterd.store.audit import Audit
+from filterd.store.campaigns import Campaigns
 from filterd.store.engine import Engine
 from filterd.store.examples import Examples
 from filterd.store.models import Models
 from filterd.store.quarantine import Quarantine
+from filterd.store.queue import Queue
 from filterd.store.releases import Releases
 from filterd.store.rules import Rules
+from filterd.store.sms import Sms
 from filterd.store.traffic import Traffic
 
 FILE = "filterd.db"
 
 
 def _engine(settings: Settings) -> Engine:
-    from filterd.store.sqlite import Sqlite
+    # Imported by need: a process uses one engine, and psycopg is an extra.
+    if not settings.store:
+        from filterd.store.sqlite import Sqlite
 
-    return Sqlite(Path(settings.state, FILE))
+        return Sqlite(Path(settings.state, FILE))
+    if not find_spec("psycopg"):
+        raise InputError("store names PostgreSQL, so install filterd with its postgres extra")
+    from filterd.store.postgres import Postgres
+
+    return Postgres(settings.store)
 
 
 class Store:
@@ -30,11 +43,15 @@ class Store:
 
     def __init__(self, settings: Settings) -> None:
         self.engine = engine = _engine(settings)
+        self.audit = Audit(engine)
+        self.campaigns = Campaigns(engine)
         self.examples = Examples(engine)
         self.models = Models(engine)
         self.quarantine = Quarantine(engine)
+        self.queue = Queue(engine)
         self.releases = Releases(engine)
         self.rules = Rules(engine)
+        self.sms = Sms(engine)
         self.traffic = Traffic(engine)
 
     @staticmethod
@@ -44,3 +61,18 @@ class Store:
     def counters(self) -> Counter[str]:
         with self.engine.read() as transaction:
             return counters.read(transaction)
+
+    def probe(self) -> None:
+        """Raise unless a commit reaches the disk."""
+        with self.engine.write() as transaction:
+            counters.add(transaction, "probes", 1)
+
+    def is_full(self, limit: int) -> bool:
+        """Whether the quarantine is so near `limit` bytes that messages will be refused."""
+        return self.counters()["held.bytes"] > 0.99 * limit
+
+    def faults(self) -> list[str]:
+        return self.engine.faults() or [
+            *consistency.faults(self.engine),
+            *(f"the size of the {kept} messages is miscounted" for kept in self.queue.miscounted()),
+        ]

@@ -4,9 +4,8 @@ Queries are written once, in the SQL that both speak, with `?` for a parameter. 
 is locked, full, damaged or unreachable raises `UnavailableError`, and the transaction is undone.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from pathlib import Path
 from typing import Any, Protocol
 
 Row = tuple[Any, ...]
@@ -17,6 +16,9 @@ WAIT_SECONDS = 5
 
 class Transaction(Protocol):
     def rows(self, sql: str, values: Sequence[object] = ()) -> list[Row]: ...
+
+    def stream(self, sql: str) -> Iterator[Row]:
+        """For more rows than fit in memory."""
 
     def run(self, sql: str, values: Sequence[object] = ()) -> int:
         """Return the number of rows changed."""
@@ -30,7 +32,7 @@ class Schema(Protocol):
     def table(self, name: str, columns: Mapping[str, type], key: Sequence[str]) -> None:
         """Columns are `int`, `float`, `str` or `bytes`."""
 
-    def run(self, sql: str) -> None: ...
+    def run(self, sql: str) -> object: ...
 
 
 class Engine(Protocol):
@@ -54,12 +56,8 @@ class Engine(Protocol):
 
     def wait(self, seconds: float) -> None: ...
 
-    def tables(self) -> list[str]: ...
-
     def faults(self) -> list[str]:
         """The damage that the engine's own check finds."""
-
-    def backup(self, target: Path) -> None: ...
 
     def close(self) -> None:
         """Close this thread's connection."""

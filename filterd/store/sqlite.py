@@ -22,6 +22,9 @@ class _Transaction:
     def rows(self, sql: str, values: Sequence[object] = ()) -> list[Row]:
         return self._connection.execute(sql, values).fetchall()
 
+    def stream(self, sql: str) -> Iterator[Row]:
+        return self._connection.execute(sql)
+
     def run(self, sql: str, values: Sequence[object] = ()) -> int:
         return self._connection.execute(sql, values).rowcount
 
@@ -103,18 +106,25 @@ class Sqlite:
     def wait(self, seconds: float) -> None:
         time.sleep(seconds)
 
-    def tables(self) -> list[str]:
+    def tables(self) -> dict[str, list[str]]:
+        """Each of filterd's tables, with its columns."""
         with self.read():
-            names = Database(self._connection(), execute_plugins=False).table_names()
-        return [name for name in names if "sqlite_" not in name]
+            tables = Database(self._connection(), execute_plugins=False).tables
+            return {t.name: list(t.columns_dict) for t in tables if "sqlite_" not in t.name}
 
     def faults(self) -> list[str]:
         with self.read() as transaction:
             return [line for (line,) in transaction.rows("PRAGMA quick_check") if line != "ok"]
 
-    def backup(self, target: Path) -> None:
+    def copy_to(self, target: Path) -> None:
         with self._failing_clearly(), closing(sqlite3.connect(target)) as copy:
             self._connection().backup(copy)
+
+    def seal(self) -> None:
+        """Close, with everything in the one file, so that the file can be moved."""
+        with self._failing_clearly():
+            self._connection().execute("PRAGMA journal_mode = DELETE")
+        self.close()
 
     def close(self) -> None:
         if connection := vars(self._thread).pop("connection", None):

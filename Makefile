@@ -1,0 +1,39 @@
+PYTHON ?= python3
+VENV ?= .venv
+PREFIX ?= /opt/filterd
+
+.PHONY: demo test lint install
+
+demo: $(VENV)/has-nothing
+	$(VENV)/bin/filterd demo $(OPTIONS)
+
+test: $(VENV)/has-test
+	$(VENV)/bin/pytest -n auto $(OPTIONS)
+
+lint: $(VENV)/has-test $(VENV)/has-lint
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+# As root: the program, its user, its settings and its units. docs/service.md tells the rest.
+install:
+	umask 022 && $(PYTHON) -m venv $(PREFIX) && $(PREFIX)/bin/pip install --quiet '.[postgres]'
+	ln -sf $(PREFIX)/bin/filterd /usr/local/bin/filterd
+	install -D -m 644 systemd/sysusers.conf /etc/sysusers.d/filterd.conf
+	systemd-sysusers filterd.conf
+	install -d -m 700 -o filterd -g filterd /var/lib/filterd
+	install -d -m 755 /etc/filterd
+	test -e /etc/filterd/filterd.toml || install -m 640 -g filterd etc/filterd.toml /etc/filterd/
+	install -m 644 systemd/filterd* /etc/systemd/system/
+	systemctl daemon-reload
+	systemctl enable filterd.socket filterd.service
+	systemctl restart filterd.service
+
+$(VENV)/bin/pip:
+	$(PYTHON) -m venv $(VENV)
+
+# has-EXTRA marks the package as installed with that extra.
+$(VENV)/has-%: pyproject.toml | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --quiet --editable '.$(subst [nothing],,[$*])'
+	touch $@

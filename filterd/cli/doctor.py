@@ -1,0 +1,21 @@
+"""`filterd doctor`."""
+
+import click
+
+from filterd import doctor
+from filterd.cli import Invocation
+from filterd.cli.terminal import inert
+
+
+@click.command("doctor")
+@click.pass_obj
+def command(invocation: Invocation) -> int:
+    """Check the set-up and the store, and say how to mend what is wrong."""
+    faults = 0
+    for finding in doctor.examine(invocation.settings, invocation.store):
+        mark = click.style("FAULT", fg="red") if finding.mend else click.style("ok   ", fg="green")
+        click.echo(f"{mark} {finding.subject}: {inert(finding.found)}")
+        if finding.mend:
+            faults += 1
+            click.echo(f"      To mend it: {finding.mend}")
+    return min(faults, 1)

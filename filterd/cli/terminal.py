@@ -1,0 +1,44 @@
+"""Writing to a terminal or a pipe. Whatever a message says, it stays text."""
+
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+import msgspec
+
+# C0 and C1 controls steer a terminal; the others reorder or break the lines around them.
+_BEYOND_C0 = "\x7f-\x9f\u2028-\u202e\u2066-\u2069"
+_STEERING = re.compile(f"[\0-\x08\x0b-\x1f{_BEYOND_C0}\ud800-\udfff]")
+_STEERING_IN_JSON = re.compile(f"[{_BEYOND_C0}]")
+
+
+def inert(text: str) -> str:
+    """Show control characters as escapes. Line feeds and tabs stay."""
+    return _STEERING.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def print_json(objects: Iterable[object]) -> None:
+    """One object a line, in UTF-8."""
+    lines = msgspec.json.Encoder().encode_lines(objects)
+    if not lines.isascii():
+        escaped = _STEERING_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", lines.decode())
+        lines = escaped.encode()
+    sys.stdout.flush()
+    sys.stdout.buffer.write(lines)
+    sys.stdout.buffer.flush()
+
+
+@contextmanager
+def progress(description: str) -> Iterator[Callable[[float], None]]:
+    """Give a callback that takes the fraction done. Only a terminal is shown a bar."""
+    if not sys.stderr.isatty():
+        yield lambda fraction: None
+        return
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(escape(inert(description)), total=None)
+        yield lambda fraction: bar.update(task, total=1, completed=fraction)

@@ -1,0 +1,1 @@
+"""The running daemon: its sockets, its processes and its chores."""

@@ -1,0 +1,133 @@
+"""The daemon's first process: start, reload, stop, and the work that a node does once.
+
+With one worker it serves every listener. With more it keeps the SMS listeners, since the parts of
+a long SMS must meet in one process, and the workers share the rest.
+"""
+
+import asyncio
+import resource
+import signal
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import uvloop
+from msgspec.structs import replace
+
+from filterd import review, state
+from filterd.chores import Chore, repeat
+from filterd.config import LISTENERS, Settings
+from filterd.daemon import systemd
+from filterd.daemon.process import serving
+from filterd.daemon.refits import Refits
+from filterd.daemon.sockets import listen
+from filterd.daemon.workers import Workers
+from filterd.errors import FilterdError
+from filterd.log import log
+from filterd.services import Services
+
+_SMS_LISTENERS = ("smpp", "cmpp")
+_FIXED = ("state", "store", "workers")
+_FIXED_IN_LISTENER = ("listen", "tls_cert", "tls_key")
+
+
+def serve(settings: Settings, load: Callable[[], Settings]) -> None:
+    """Run until SIGTERM or SIGINT. SIGHUP calls `load` for new settings."""
+    # The usual soft limit of 1,024 descriptors is below max_connections.
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    with state.as_daemon(Path(settings.state)):
+        uvloop.run(_serve(settings, load))
+
+
+async def _serve(settings: Settings, load: Callable[[], Settings]) -> None:
+    signals: asyncio.Queue[int] = asyncio.Queue()
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
+    async with running(settings) as (services, workers):
+        _log_channels(services)
+        log.info("ready", listen={name: t.listen for name, t in settings.listeners().items()})
+        systemd.notify("READY=1")
+        while await signals.get() == signal.SIGHUP:
+            with Chore("reload"):
+                await _reload(services, load)
+                workers.reload()
+        systemd.notify("STOPPING=1")
+    log.info("stopped")
+
+
+@asynccontextmanager
+async def running(settings: Settings) -> AsyncIterator[tuple[Services, Workers]]:
+    sockets = listen(settings)
+    shared = {
+        name: sockets.pop(name)
+        for name in list(sockets)
+        if settings.workers > 1 and name not in _SMS_LISTENERS
+    }
+    async with serving(settings, sockets) as services:
+        workers = Workers(services, shared)
+        chores: list[asyncio.Task[None]] = []
+        try:
+            await workers.start()
+            chores = _start_chores(services)
+            yield services, workers
+        finally:
+            workers.dismiss()
+            # A release that is cut short here is sent again when its lease runs out.
+            for chore in chores:
+                chore.cancel()
+            await asyncio.gather(*chores, return_exceptions=True)
+    await workers.gone()
+
+
+def _start_chores(services: Services) -> list[asyncio.Task[None]]:
+    async def watchdog() -> None:
+        systemd.notify("WATCHDOG=1")
+
+    async def release() -> None:
+        await review.send_releases(services.settings, services.store)
+
+    async def expire() -> None:
+        await asyncio.to_thread(review.expire, services.settings, services.store)
+
+    chores = (
+        repeat("watchdog", 1, watchdog),
+        repeat("release", 1, release),
+        repeat("expire", 60, expire),
+        repeat("refit", 0.5, Refits(services).run_due),
+    )
+    return [asyncio.create_task(chore) for chore in chores]
+
+
+async def _reload(services: Services, load: Callable[[], Settings]) -> None:
+    try:
+        settings, fixed = _reloadable(services.settings, load())
+        await asyncio.to_thread(services.configure, settings)
+    except FilterdError as error:
+        log.error("reload_refused", error=str(error))
+        return
+    _log_channels(services)
+    log.info("reloaded", needs_restart=fixed)
+
+
+def _reloadable(old: Settings, new: Settings) -> tuple[Settings, list[str]]:
+    """Put back, and name, the changed settings that only a restart can apply."""
+    fixed = [key for key in _FIXED if getattr(old, key) != getattr(new, key)]
+    restored = {key: getattr(old, key) for key in fixed}
+    for name in LISTENERS:
+        was, now = getattr(old, name), getattr(new, name)
+        if was and now:
+            keys = [k for k in _FIXED_IN_LISTENER if getattr(was, k, 0) != getattr(now, k, 0)]
+            fixed += [f"{name}.{key}" for key in keys]
+            restored[name] = replace(now, **{key: getattr(was, key) for key in keys})
+        elif was or now:
+            fixed.append(name)
+            restored[name] = was
+    return replace(new, **restored), fixed
+
+
+def _log_channels(services: Services) -> None:
+    judge = services.follower.judge
+    for channel in judge.channels:
+        log.info("channel", channel=channel, state=judge.state(channel))

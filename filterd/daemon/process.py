@@ -1,0 +1,81 @@
+"""What every serving process does: run its listeners, follow the store, count its traffic."""
+
+import asyncio
+import gc
+import importlib
+import socket
+import threading
+from collections import Counter
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+
+from filterd.chores import Chore, repeat
+from filterd.config import Settings
+from filterd.errors import UnavailableError
+from filterd.gateways.listener import Gateway, Listener
+from filterd.log import log, report_library_errors
+from filterd.services import Services
+
+FINISH_SECONDS = 25
+"""How long messages in flight get after SIGTERM. One that needs longer is not acknowledged."""
+
+FOLLOW_SECONDS = 0.25
+TALLY_SECONDS = 5
+
+
+def _gateway(name: str, services: Services) -> Gateway:
+    # Imported by need, so that a process pays only for the protocols that it speaks.
+    if name == "http":
+        from filterd import web
+        from filterd.gateways.http import Http
+
+        return Http(services, web.mount)
+    gateway: Gateway = importlib.import_module(f"filterd.gateways.{name}").gateway(services)
+    return gateway
+
+
+@asynccontextmanager
+async def serving(
+    settings: Settings, sockets: Mapping[str, socket.socket]
+) -> AsyncIterator[Services]:
+    """Leaving the block finishes the messages in flight."""
+    report_library_errors()
+    services = Services(settings)
+    listeners = {name: Listener(name, _gateway(name, services), services) for name in sockets}
+    for name, listener in listeners.items():
+        await listener.start(sockets[name])
+    # What start-up made lives for good, and the collector need never walk it again.
+    gc.freeze()
+    stopping = threading.Event()
+    threading.Thread(target=_follow, args=(services, stopping), daemon=True).start()
+    tallying = asyncio.create_task(repeat("tally", TALLY_SECONDS, lambda: _tally(services)))
+    try:
+        yield services
+    finally:
+        try:
+            async with asyncio.timeout(FINISH_SECONDS):
+                await asyncio.gather(*(listener.finish() for listener in listeners.values()))
+        except TimeoutError:
+            log.warning("unfinished", seconds=FINISH_SECONDS)
+        await services.screen.keeper.finish()
+        stopping.set()
+        tallying.cancel()
+        with suppress(UnavailableError):
+            await _tally(services)
+
+
+def _follow(services: Services, stopping: threading.Event) -> None:
+    chore = Chore("follow")
+    while not stopping.is_set():
+        with chore:
+            services.store.engine.wait(FOLLOW_SECONDS)
+            services.follower.refresh()
+        if chore.failing:
+            stopping.wait(FOLLOW_SECONDS)
+
+
+async def _tally(services: Services) -> None:
+    screen = services.screen
+    if tallies := Counter(screen.tallies):
+        await asyncio.to_thread(services.store.traffic.add, tallies)
+        screen.tallies -= tallies

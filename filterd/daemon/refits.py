@@ -1,0 +1,75 @@
+"""When to refit. Feedback corrects the live model at once, so a refit can wait for a lull.
+
+A refit that fails leaves the last model in use, and the next try recounts from the examples.
+"""
+
+import asyncio
+import time
+from dataclasses import dataclass
+
+from filterd.daemon import child
+from filterd.errors import UnavailableError
+from filterd.log import log
+from filterd.message import CHANNELS, Channel
+from filterd.services import Services
+
+LULL_SECONDS = 3
+LONGEST_WAIT_SECONDS = 60
+REST = 3
+"""After a refit the trainer rests this many times as long, and so takes a quarter of a core."""
+
+RETRY_SECONDS = 10
+_DAY = 86_400
+
+
+@dataclass
+class _Backlog:
+    size: int = 0
+    began: float = 0
+    grew: float = 0
+    rest_until: float = 0
+    failed: bool = False
+
+
+class Refits:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._backlogs = {channel: _Backlog() for channel in CHANNELS}
+
+    async def run_due(self) -> None:
+        for channel, backlog in self._backlogs.items():
+            if self._is_due(channel, backlog):
+                await self._refit(channel, backlog)
+
+    def _is_due(self, channel: Channel, backlog: _Backlog) -> bool:
+        live, now = self._services.follower.judge.channels[channel], time.monotonic()
+        if live.unfitted != backlog.size:
+            backlog.began = backlog.began if backlog.size else now
+            backlog.size, backlog.grew = live.unfitted, now
+        if now < backlog.rest_until:
+            return False
+        if backlog.size:
+            return now > min(backlog.grew + LULL_SECONDS, backlog.began + LONGEST_WAIT_SECONDS)
+        # What the `stable` selection counts as new moves with the calendar.
+        stable = self._services.settings.classifier.selection == "stable"
+        return stable and 0 < live.fitted < time.time() - _DAY
+
+    async def _refit(self, channel: Channel, backlog: _Backlog) -> None:
+        services, started = self._services, time.monotonic()
+        edition = (await asyncio.to_thread(services.store.counters))[f"{channel}.edition"]
+        words = [channel, str(edition), *(["rebuild"] if backlog.failed else [])]
+        trainer = await child.spawn("filterd.daemon.trainer", services.settings, words)
+        assert trainer.stdout
+        try:
+            cause = (await trainer.stdout.read()).decode().strip()
+            status = await trainer.wait()
+        finally:
+            child.dismiss(trainer)
+        seconds = time.monotonic() - started
+        backlog.size, backlog.failed = 0, status != 0
+        backlog.rest_until = time.monotonic() + max(REST * seconds, RETRY_SECONDS * backlog.failed)
+        if backlog.failed:
+            raise UnavailableError(f"the {channel} refit failed: {cause or f'status {status}'}")
+        await asyncio.to_thread(services.follower.refresh)
+        live = services.follower.judge.channels[channel]
+        log.info("refit", channel=channel, seconds=round(seconds, 1), holds=live.holds)

@@ -1,0 +1,39 @@
+"""A worker: one of several processes that share the mail and HTTP sockets.
+
+Run by the daemon with NAME=DESCRIPTOR arguments. From its event loop it writes a line to standard
+output each second, so that the daemon knows it is ready and notices if it hangs.
+"""
+
+import asyncio
+import os
+import socket
+import sys
+from contextlib import suppress
+
+import uvloop
+
+from filterd.chores import Chore, repeat
+from filterd.daemon import child
+from filterd.daemon.process import serving
+
+
+async def _beat() -> None:
+    with suppress(BrokenPipeError):
+        os.write(sys.stdout.fileno(), b"\n")
+
+
+async def _work() -> None:
+    passed = (word.split("=") for word in sys.argv[1:])
+    sockets = {name: socket.socket(fileno=int(descriptor)) for name, descriptor in passed}
+    if not (settings := child.receive()):
+        return
+    async with serving(settings, sockets) as services:
+        beating = asyncio.create_task(repeat("heartbeat", 1, _beat))
+        while settings := await asyncio.to_thread(child.receive):
+            with Chore("reload"):
+                await asyncio.to_thread(services.configure, settings)
+    beating.cancel()
+
+
+if __name__ == "__main__":
+    uvloop.run(_work())

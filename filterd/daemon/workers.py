@@ -1,0 +1,79 @@
+"""Keeping the workers alive: one that dies or hangs is replaced."""
+
+import asyncio
+import socket
+from collections.abc import Mapping
+from contextlib import suppress
+
+from filterd import metrics
+from filterd.daemon import child
+from filterd.errors import UnavailableError
+from filterd.log import log
+from filterd.services import Services
+
+SILENT_SECONDS = 30
+
+
+class Workers:
+    def __init__(self, services: Services, sockets: Mapping[str, socket.socket]) -> None:
+        self._services, self._sockets = services, sockets
+        self._alive: set[asyncio.subprocess.Process] = set()
+        self._keepers: list[asyncio.Task[None]] = []
+        self._stopping = False
+
+    async def start(self) -> None:
+        """Return once every worker serves."""
+        count = self._services.settings.workers if self._sockets else 0
+        ready = [asyncio.get_running_loop().create_future() for _ in range(count)]
+        self._keepers = [asyncio.create_task(self._keep(one)) for one in ready]
+        if not all(await asyncio.gather(*ready)):
+            raise UnavailableError("a worker could not start; its error is above")
+
+    def reload(self) -> None:
+        for worker in self._alive:
+            child.send(worker, self._services.settings)
+
+    def dismiss(self) -> None:
+        self._stopping = True
+        for worker in self._alive:
+            child.dismiss(worker)
+
+    async def gone(self) -> None:
+        await asyncio.gather(*self._keepers)
+
+    async def _keep(self, ready: asyncio.Future[bool]) -> None:
+        while not self._stopping:
+            try:
+                status = str(await self._run(ready))
+            except OSError as error:
+                status = str(error)
+            if not ready.done():
+                ready.set_result(False)
+            if not self._stopping:
+                log.error("worker_died", status=status)
+                metrics.count_error("worker")
+                await asyncio.sleep(0.5)
+
+    async def _run(self, ready: asyncio.Future[bool]) -> int:
+        descriptors = {name: listening.fileno() for name, listening in self._sockets.items()}
+        words = [f"{name}={descriptor}" for name, descriptor in descriptors.items()]
+        settings = self._services.settings
+        worker = await child.spawn(
+            "filterd.daemon.worker", settings, words, [*descriptors.values()]
+        )
+        assert worker.stdout
+        self._alive.add(worker)
+        if self._stopping:
+            child.dismiss(worker)
+        elif settings is not self._services.settings:
+            child.send(worker, self._services.settings)
+        try:
+            while await asyncio.wait_for(worker.stdout.readline(), SILENT_SECONDS):
+                if not ready.done():
+                    ready.set_result(True)
+        except TimeoutError:
+            with suppress(ProcessLookupError):
+                worker.kill()
+        self._alive.remove(worker)
+        child.dismiss(worker)
+        return await worker.wait()

@@ -1,0 +1,171 @@
+"""The engine for several nodes: PostgreSQL, with its own locks and notifications.
+
+Each thread has a connection. One that has broken is replaced at the next transaction, so a node
+recovers by itself when the server comes back.
+"""
+
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import lru_cache
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg.types.numeric import IntLoader
+
+from filterd.errors import InputError, UnavailableError
+from filterd.store import migrations
+from filterd.store.engine import WAIT_SECONDS, Row, Transaction
+
+Connection = psycopg.Connection[Row]
+
+# Unless the URL says otherwise: notice within seconds that the server has gone without a word.
+_CONNECTING: dict[str, str | int | None] = {
+    "application_name": "filterd",
+    "connect_timeout": WAIT_SECONDS,
+    "keepalives_idle": 10,
+    "keepalives_interval": 2,
+    "tcp_user_timeout": 15_000,
+}
+_SESSION = f"""
+    SET lock_timeout = '{WAIT_SECONDS}s';
+    SET idle_in_transaction_session_timeout = '60s';
+    SELECT set_config('synchronous_commit', 'on', false)
+        WHERE current_setting('synchronous_commit') = 'off'
+"""
+# Text sorts by its bytes, as in SQLite.
+_TYPES = {int: "bigint", float: "double precision", str: 'text COLLATE "C"', bytes: "bytea"}
+
+
+@lru_cache(maxsize=512)
+def _dialect(sql: str) -> bytes:
+    return sql.replace("%", "%%").replace("?", "%s").replace("instr(", "strpos(").encode()
+
+
+class _Transaction:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def rows(self, sql: str, values: Sequence[object] = ()) -> list[Row]:
+        return self._connection.execute(_dialect(sql), values).fetchall()
+
+    def stream(self, sql: str) -> Iterator[Row]:
+        with self._connection.cursor("stream") as cursor:
+            yield from cursor.execute(_dialect(sql), ())
+
+    def run(self, sql: str, values: Sequence[object] = ()) -> int:
+        return self._connection.execute(_dialect(sql), values).rowcount
+
+    def run_each(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+        self._connection.cursor().executemany(_dialect(sql), rows)
+
+    def table(self, name: str, columns: Mapping[str, type], key: Sequence[str]) -> None:
+        typed = ", ".join(f'"{column}" {_TYPES[kind]}' for column, kind in columns.items())
+        self.run(f"CREATE TABLE {name} ({typed}, PRIMARY KEY ({', '.join(key)}))")
+
+
+@contextmanager
+def _failing_clearly() -> Iterator[None]:
+    try:
+        yield
+    except psycopg.Error as error:
+        # The lines after the first may quote a row, and so a message.
+        raise UnavailableError(f"PostgreSQL: {str(error).partition(chr(10))[0]}") from error
+
+
+class Postgres:
+    def __init__(self, url: str) -> None:
+        try:
+            given = conninfo_to_dict(url)
+        except psycopg.Error:
+            # The library's own words would quote the password.
+            raise InputError("store is not a valid postgresql:// URL") from None
+        self._conninfo = make_conninfo("", **(_CONNECTING | given | {"client_encoding": "utf8"}))
+        self._thread = threading.local()
+        self._migrated = False
+
+    def _connect(self) -> Connection:
+        connection = psycopg.connect(self._conninfo, autocommit=True)
+        # PostgreSQL widens a sum of integers to numeric.
+        connection.adapters.register_loader("numeric", IntLoader)
+        connection.execute(_SESSION)
+        return connection
+
+    def _begin(self, begin: bytes) -> Connection:
+        connection: Connection | None = getattr(self._thread, "connection", None)
+        if connection:
+            # It may have died while idle. Nothing has been sent yet, so a new one is safe.
+            with suppress(psycopg.Error):
+                connection.execute(begin)
+                return connection
+            connection.close()
+        if not self._migrated:
+            self._migrate()
+        self._thread.connection = connection = self._connect()
+        connection.execute(begin)
+        return connection
+
+    def _migrate(self) -> None:
+        with self._locked("migrate") as connection, connection.transaction():
+            schema = _Transaction(connection)
+            if schema.rows("SELECT to_regclass('migrations')") == [(None,)]:
+                schema.table("migrations", {"name": str}, key=["name"])
+            applied = {name for (name,) in schema.rows("SELECT name FROM migrations")}
+            migrations.refuse_newer(applied)
+            for name, step in migrations.steps().items():
+                if name not in applied:
+                    step(schema)
+                    schema.run("INSERT INTO migrations (name) VALUES (?)", (name,))
+        self._migrated = True
+
+    @contextmanager
+    def _transaction(self, begin: bytes) -> Iterator[Transaction]:
+        with _failing_clearly():
+            connection = self._begin(begin)
+            try:
+                yield _Transaction(connection)
+            except BaseException:
+                with suppress(psycopg.Error):
+                    connection.rollback()
+                raise
+            connection.commit()
+
+    def read(self) -> AbstractContextManager[Transaction]:
+        return self._transaction(b"BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+
+    def write(self) -> AbstractContextManager[Transaction]:
+        return self._transaction(b"BEGIN ISOLATION LEVEL READ COMMITTED")
+
+    @contextmanager
+    def _locked(self, name: str) -> Iterator[Connection]:
+        # On a connection of its own: the server frees the lock when that closes or dies.
+        with _failing_clearly(), self._connect() as connection:
+            connection.execute("SET lock_timeout = 0")
+            connection.execute("SELECT pg_advisory_lock(hashtext(%s))", (f"filterd {name}",))
+            yield connection
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[None]:
+        with self._locked(name):
+            yield
+
+    def announce(self, transaction: Transaction) -> None:
+        transaction.run("NOTIFY filterd")
+
+    def wait(self, seconds: float) -> None:
+        with _failing_clearly():
+            listener: Connection | None = getattr(self._thread, "listener", None)
+            if not listener or listener.closed:
+                listener = self._connect()
+                listener.execute("LISTEN filterd")
+                self._thread.listener = listener
+            for _ in listener.notifies(timeout=seconds, stop_after=1):
+                pass
+
+    def faults(self) -> list[str]:
+        """Checking its files is the server's job."""
+        return []
+
+    def close(self) -> None:
+        while vars(self._thread):
+            vars(self._thread).popitem()[1].close()
