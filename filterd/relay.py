@@ -225,7 +225,8 @@ class Delivery:
         self._in_step = False
         """Whether the connection has had `_accepted`, and nothing else."""
         self._refused = False
-        self._failure: Reply | None = None
+        self.failure: Reply | None = None
+        """Set once the next hop has failed, as opposed to refusing. Every later step gets it."""
 
     async def mail(self, sender: str, options: Sequence[str]) -> Reply:
         return await self._ask(f"MAIL FROM:<{sender}>", options)
@@ -277,8 +278,8 @@ class Delivery:
 
     async def _ask(self, command: str, options: Sequence[str]) -> Reply:
         # Once is enough: a next hop that is silent would cost `relay_seconds` for each recipient.
-        if self._failure:
-            return self._failure
+        if self.failure:
+            return self.failure
         may_be_stale = self._connection is not None
         try:
             connection = await self._connection_in_step()
@@ -311,8 +312,8 @@ class Delivery:
         if self._connection:
             self._connection.abort()
         self.close()
-        self._failure = Reply(451, f"4.4.0 mail.relay {self._settings.relay} failed: {cause}")
-        return self._failure
+        self.failure = Reply(451, f"4.4.0 mail.relay {self._settings.relay} failed: {cause}")
+        return self.failure
 
 
 async def send(

@@ -1,0 +1,81 @@
+"""The parts of SMTP that aiosmtpd reads too strictly or too slowly (RFC 5321). No I/O."""
+
+import re
+from io import BytesIO
+
+from filterd.relay import Reply, envelope_text
+
+END_OF_DATA = b"\r\n.\r\n"
+"""Only this ends a mail. A dot beside a bare LF is text, and is made safe when it is relayed."""
+
+FORWARDED = ("NAME", "ADDR", "PORT", "PROTO", "HELO", "IDENT", "SOURCE")
+
+_PATH = re.compile(
+    rb"""(FROM|TO):\s*+(?:<((?:[^">]++|"(?:[^"\\]++|\\.)*+")*+)>|([^\s<>]++))(\s.*)?""",
+    re.IGNORECASE,
+)
+_STUFFING = re.compile(rb"\n\.(?=[^\r\n]|\r[^\n])")
+_UNPRINTABLE = re.compile("[^ -~]")
+
+
+def path(keyword: bytes, argument: str | None) -> tuple[str, list[str]] | None:
+    """The address and parameters of MAIL or RCPT, as written: the next hop is their judge."""
+    match = _PATH.fullmatch((argument or "").encode(errors="surrogateescape"))
+    if not match or match[1].upper() != keyword:
+        return None
+    address = match[2] or match[3] or b""
+    return envelope_text(address), [envelope_text(word) for word in (match[4] or b"").split()]
+
+
+def declared_size(options: list[str]) -> int:
+    """RFC 1870 6."""
+    for option in options:
+        name, _, value = option.partition("=")
+        if name.upper() == "SIZE" and value.isascii() and value.isdigit():
+            return int(value)
+    return 0
+
+
+def forwarded(argument: str | None) -> dict[str, str] | None:
+    """The attributes of an XFORWARD command, by name."""
+    attributes = {}
+    for word in (argument or "").encode(errors="surrogateescape").split():
+        name, equals, value = envelope_text(word).partition("=")
+        if not equals or name.upper() not in FORWARDED:
+            return None
+        attributes[name.upper()] = value
+    return attributes or None
+
+
+def reply_lines(reply: Reply) -> str:
+    *first, last = (_UNPRINTABLE.sub("?", line[:500]) for line in reply.text.split("\n"))
+    return "".join(f"{reply.code}-{line}\r\n" for line in first) + f"{reply.code} {last}"
+
+
+class Data:
+    """Collects a mail from pieces cut anywhere, the first beginning with the CRLF after DATA."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes = max_bytes
+        self._mail: BytesIO | None = BytesIO()
+        self._undecided = b""
+        self._skip = len(b"\r\n")
+
+    def add(self, piece: bytes) -> None:
+        piece = self._undecided + piece
+        # Whether a line's first dot is stuffing (4.5.2) depends on the two bytes after it.
+        cut = piece.rfind(b"\n", -3)
+        piece, self._undecided = (piece, b"") if cut < 0 else (piece[:cut], piece[cut:])
+        self._keep(_STUFFING.sub(b"\n", piece))
+
+    def end(self) -> bytes | None:
+        """The mail, or `None` if it was too large."""
+        self._keep(self._undecided)
+        return self._mail.getvalue() if self._mail else None
+
+    def _keep(self, text: bytes) -> None:
+        text, self._skip = text[self._skip :], max(self._skip - len(text), 0)
+        if self._mail and self._mail.tell() + len(text) <= self._max_bytes:
+            self._mail.write(text)
+        else:
+            self._mail = None
