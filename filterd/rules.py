@@ -38,13 +38,13 @@ def make_rule(effect: Effect, kind: Kind, pattern: str, recipient: str = "") -> 
     if max(len(pattern), len(recipient)) > MAX_PATTERN or not (pattern + recipient).isprintable():
         raise InputError(f"a rule takes at most {MAX_PATTERN} printable characters on one line")
     if not (_phrase(pattern) if kind == "phrase" else pattern):
-        raise InputError(f"the {kind} is empty")
+        raise InputError("the pattern is empty")
     if kind == "domain" and not _DOMAIN.fullmatch(pattern):
-        raise InputError(f"{pattern!r} is not a domain; for one address use a sender rule")
+        raise InputError("that is not a domain; for one address use a sender rule")
     if kind == "prefix" and not pattern.isdigit():
-        raise InputError(f"{pattern!r} is not a number prefix")
+        raise InputError("that is not a number prefix")
     if kind == "sender" and pattern.startswith(("@", "*")):
-        raise InputError(f"{pattern!r} is not a sender; for a whole domain use a domain rule")
+        raise InputError("that is not a sender; for a whole domain use a domain rule")
     return Rule(effect, kind, pattern, _address(recipient))
 
 

@@ -1,25 +1,38 @@
-"""Putting messages into the quarantine. A full quarantine refuses; it never evicts."""
+"""Putting messages into the quarantine, and taking them out. When full it refuses, never evicts."""
 
 import secrets
+import time
+from collections import Counter
 from collections.abc import Sequence
-from typing import Literal
 
 from msgspec import Struct
 
-from filterd.message import Document, Message, Verdict
+from filterd.message import MAIL_ROUTE, Document, Message, Verdict
 from filterd.store import counters
-from filterd.store.engine import Engine
-
-Kept = Literal["held", "tagged"]
+from filterd.store.engine import Engine, Transaction, slots
+from filterd.store.shelves import UNGROUPED, batches, count_bytes, moving
+from filterd.store.shelves import Kept as Kept
+from filterd.text.fold import fold_text
 
 SEARCHED_CHARACTERS = 2000
+PREVIEW_CHARACTERS = 160
 TAGGED_SHARE = 0.25
 """Tagged copies have room of their own, this share of the limit, so they never block a hold."""
 
 
 def new_id(now: float) -> str:
     """Ids sort by time, and need no word with the store or with another node."""
-    return f"{int(now * 1000):011x}{secrets.randbits(36):09x}"
+    return f"{first_id(now)}{secrets.randbits(36):09x}"
+
+
+def first_id(moment: float) -> str:
+    """Sorts before the ids of this moment, and after all earlier ones."""
+    return f"{max(0, int(moment * 1000)):011x}"
+
+
+def letters(text: str) -> str:
+    """The form in which text is searched."""
+    return fold_text(text[:SEARCHED_CHARACTERS], digits=True).replace(" ", "")
 
 
 class Copy(Struct, gc=False):
@@ -54,39 +67,122 @@ class Quarantine:
         messages: list[tuple[object, ...]] = []
         parts: list[tuple[object, ...]] = []
         recipients: list[tuple[object, ...]] = []
+        searched = {
+            copy.id: letters(f"{copy.document.subject} {copy.document.text}") for copy in copies
+        }
         with self._engine.write() as transaction:
             used = counters.read(transaction)
             room = {
                 "held": limit - used["held.bytes"],
                 "tagged": limit * TAGGED_SHARE - used["tagged.bytes"],
             }
-            growth = {"held": 0, "tagged": 0}
+            growth: Counter[str] = Counter()
             for copy in copies:
                 size = copy.size
                 if growth[copy.kept] + size > room[copy.kept]:
                     refused.add(copy.id)
+                    del searched[copy.id]
                     continue
                 growth[copy.kept] += size
                 messages.append(_message_row(copy, size))
                 parts += [(copy.id, number, part) for number, part in enumerate(copy.parts)]
                 recipients += _recipient_rows(copy)
             transaction.run_each(
-                "INSERT INTO messages (id, channel, gateway, kept, received, valid_until, route,"
-                " sender, options, score, reason, size, subject, text)"
-                " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                "INSERT INTO messages (id, channel, gateway, kept, shelf, campaign, received,"
+                " valid_until, route, sender, options, score, reason, size, subject, text, settled)"
+                " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
                 messages,
             )
             transaction.run_each("INSERT INTO parts (id, number, content) VALUES (?, ?, ?)", parts)
             transaction.run_each(
-                "INSERT INTO recipients (id, address, options, state, lease, error)"
-                " VALUES (?, ?, ?, ?, 0, '')",
+                "INSERT INTO recipients (id, address, options, state, lease, error, announced)"
+                " VALUES (?, ?, ?, ?, 0, '', 0)",
                 recipients,
             )
-            # Last, because every node's holds wait for this row until the commit.
-            for kept, size in growth.items():
-                if size:
-                    counters.add(transaction, f"{kept}.bytes", size)
+            transaction.run_each(
+                "INSERT INTO searched (id, letters) VALUES (?, ?)", searched.items()
+            )
+            count_bytes(transaction, growth)
         return refused
+
+    def discard(
+        self, ids: Sequence[str], recipient: str | None, event: str, kept: Kept
+    ) -> list[str]:
+        """Delete held copies or dismiss tagged ones. Return the ids of those that were waiting."""
+        with moving(self._engine, ids) as transaction:
+            changed = transaction.rows(
+                f"UPDATE recipients SET state = ?, error = '', event = ? WHERE id IN ({slots(ids)})"
+                " AND state = ? AND lower(address) = lower(coalesce(?, address)) RETURNING id",
+                ("deleted" if kept == "held" else "dismissed", event, *ids, kept, recipient),
+            )
+        return list({id for (id,) in changed})
+
+    def restore(self, event: str) -> int:
+        """Bring back what an event discarded, where the content is still here. Return how many."""
+        discarded = "event = ? AND state IN ('deleted', 'dismissed')"
+        restored: set[str] = set()
+        for ids in batches(self._ids(f"recipients WHERE {discarded}", event)):
+            with moving(self._engine, ids) as transaction:
+                rows = transaction.rows(
+                    "UPDATE recipients SET event = NULL,"
+                    " state = CASE state WHEN 'deleted' THEN 'held' ELSE 'tagged' END"
+                    f" WHERE id IN (SELECT id FROM parts WHERE id IN ({slots(ids)}))"
+                    f" AND {discarded} RETURNING id",
+                    (*ids, event),
+                )
+            restored.update(id for (id,) in rows)
+        return len(restored)
+
+    def expire(self, held_before: float, tagged_before: float) -> None:
+        """A released mail is left to be sent. A released SMS may wait for a bind in vain."""
+        now = time.time()
+        overdue = self._ids(
+            "messages WHERE (shelf = 'held' AND (id < ? OR valid_until < ?))"
+            " OR (shelf = 'tagged' AND id < ?)"
+            " OR (shelf = 'releasing' AND route <> ? AND (id < ? OR valid_until < ?))",
+            *(first_id(held_before), now, first_id(tagged_before)),
+            *(MAIL_ROUTE, first_id(held_before), now),
+        )
+        for ids in batches(overdue):
+            with moving(self._engine, ids) as transaction:
+                transaction.run(
+                    "UPDATE recipients SET error = '', lease = 0, event = NULL,"
+                    " state = CASE state WHEN 'tagged' THEN 'dismissed' ELSE 'expired' END"
+                    f" WHERE id IN ({slots(ids)}) AND (state IN ('held', 'tagged')"
+                    " OR (state IN ('queued', 'sending') AND lease < ?"
+                    " AND (SELECT route FROM messages WHERE messages.id = recipients.id) <> ?))",
+                    (*ids, now, MAIL_ROUTE),
+                )
+
+    def purge(self, content_before: float, states_before: float) -> None:
+        """Drop the content, and later all trace, of messages that were settled by these times."""
+        settled = "messages WHERE shelf = ? AND settled > 0 AND settled < ?"
+        for some in batches(self._ids(settled, "settled", content_before)):
+            with moving(self._engine, some) as transaction:
+                # Asked again, since a decision may have been undone meanwhile.
+                ids = transaction.rows(
+                    "UPDATE messages SET shelf = 'emptied', subject = '', text = ''"
+                    f" WHERE id IN ({slots(some)}) AND shelf || '' = 'settled' RETURNING id",
+                    some,
+                )
+                for table in ("parts", "searched"):
+                    transaction.run_each(f"DELETE FROM {table} WHERE id = ?", ids)
+        for some in batches(self._ids(settled, "emptied", states_before)):
+            with moving(self._engine, some) as transaction:
+                for table in ("recipients", "messages"):
+                    transaction.run(f"DELETE FROM {table} WHERE id IN ({slots(some)})", some)
+
+    def _ids(self, source: str, *values: object) -> list[str]:
+        with self._engine.read() as transaction:
+            return sorted({id for (id,) in transaction.rows(f"SELECT id FROM {source}", values)})
+
+
+def lengthen(transaction: Transaction, id: str, text: str, size: int) -> None:
+    """A held SMS has gained `size` bytes of late parts, and `text` is now the whole of it."""
+    transaction.run(
+        "UPDATE messages SET size = size + ?, text = ? WHERE id = ?", (size, _plain(text), id)
+    )
+    transaction.run("UPDATE searched SET letters = ? WHERE id = ?", (letters(text), id))
 
 
 def _message_row(copy: Copy, size: int) -> tuple[object, ...]:
@@ -96,6 +192,8 @@ def _message_row(copy: Copy, size: int) -> tuple[object, ...]:
         message.channel,
         message.gateway,
         copy.kept,
+        copy.kept,
+        UNGROUPED + copy.id,
         copy.received,
         message.valid_until,
         message.route,
@@ -104,8 +202,9 @@ def _message_row(copy: Copy, size: int) -> tuple[object, ...]:
         copy.verdict.score,
         copy.verdict.reason,
         size,
-        _plain(document.subject),
-        _plain(document.text[:SEARCHED_CHARACTERS]),
+        _plain(document.subject[:SEARCHED_CHARACTERS]),
+        # A mail is read again from its bytes. An SMS is kept as PDUs, so its text stands here.
+        _plain(document.text[:PREVIEW_CHARACTERS] if message.channel == "mail" else document.text),
     )
 
 

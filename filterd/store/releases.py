@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 
 from filterd.store.engine import Engine, Transaction, slots
+from filterd.store.shelves import moving
 
 LEASE_SECONDS = 30
 """A sender that needs longer renews its lease."""
@@ -36,15 +37,24 @@ class Releases:
 
     def queue(self, id: str, recipient: str | None = None) -> list[str]:
         """Queue a message for one held recipient, or all. Return those newly queued."""
-        with self._engine.write() as transaction:
-            queued = transaction.rows(
-                "UPDATE recipients SET state = 'queued', lease = 0, error = ''"
-                " WHERE id = ? AND state = 'held' AND address = coalesce(?, address)"
-                " RETURNING address",
-                (id, recipient),
-            )
+        return self.queue_many([id], recipient).get(id, [])
+
+    def queue_many(
+        self, ids: Sequence[str], recipient: str | None, event: str | None = None
+    ) -> dict[str, list[str]]:
+        queued: dict[str, list[str]] = {}
+        if not ids:
+            return queued
+        with moving(self._engine, ids) as transaction:
+            for id, address in transaction.rows(
+                "UPDATE recipients SET state = 'queued', lease = 0, error = '', event = ?"
+                f" WHERE id IN ({slots(ids)}) AND state = 'held'"
+                " AND lower(address) = lower(coalesce(?, address)) RETURNING id, address",
+                (event, *ids, recipient),
+            ):
+                queued.setdefault(id, []).append(address)
             self._engine.announce(transaction)
-        return [address for (address,) in queued]
+        return queued
 
     def claim(self, routes: Sequence[str], limit: int = 1, id: str | None = None) -> list[Release]:
         """Lease up to `limit` due messages of these routes, or just the message `id`."""
@@ -72,7 +82,7 @@ class Releases:
 
     def finish(self, release: Release, errors: Mapping[str, str]) -> None:
         """Recipients with no error are released; the others are held again."""
-        with self._engine.write() as transaction:
+        with moving(self._engine, [release.id]) as transaction:
             transaction.run_each(
                 "UPDATE recipients SET state = ?, error = ?, lease = 0"
                 " WHERE id = ? AND address = ? AND state = 'sending'",

@@ -29,3 +29,7 @@ class Traffic:
                 "SELECT hour, channel, action, messages FROM traffic WHERE hour >= ?", (hour,)
             )
         return {(hour, channel, action): count for hour, channel, action, count in rows}
+
+    def trim(self, before: float) -> None:
+        with self._engine.write() as transaction:
+            transaction.run("DELETE FROM traffic WHERE hour < ?", (int(before // 3600),))

@@ -11,6 +11,9 @@ def migrate(schema: Schema) -> None:
             "channel": str,
             "gateway": str,
             "kept": str,
+            "shelf": str,
+            "settled": float,
+            "campaign": str,
             "received": float,
             "valid_until": float,
             "route": str,
@@ -24,12 +27,30 @@ def migrate(schema: Schema) -> None:
         },
         key=["id"],
     )
+    # A list page is answered from this index alone. A new message's campaign is made from its id,
+    # so a hold appends to it, and touches no page that its neighbours in the commit do not.
+    schema.run(
+        "CREATE INDEX messages_listed"
+        " ON messages (shelf, campaign, id, score, channel, valid_until, sender)"
+    )
+    schema.run("CREATE INDEX messages_settled ON messages (shelf, settled) WHERE settled > 0")
     schema.table("parts", {"id": str, "number": int, "content": bytes}, key=["id", "number"])
+    schema.table("searched", {"id": str, "letters": str}, key=["id"])
     schema.table(
         "recipients",
-        {"id": str, "address": str, "options": str, "state": str, "lease": float, "error": str},
+        {
+            "id": str,
+            "address": str,
+            "options": str,
+            "state": str,
+            "lease": float,
+            "error": str,
+            "event": str,
+            "announced": int,
+        },
         key=["id", "address"],
     )
     schema.run(
         "CREATE INDEX recipients_releasing ON recipients (id) WHERE state IN ('queued', 'sending')"
     )
+    schema.run("CREATE INDEX recipients_event ON recipients (event) WHERE event IS NOT NULL")

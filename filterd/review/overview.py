@@ -1,0 +1,112 @@
+"""The state of things: traffic and corrections by the day, the channels, and the history."""
+
+from collections import Counter
+from collections.abc import Mapping
+from datetime import date, datetime, time, timedelta
+from typing import Literal
+
+from msgspec import Struct
+
+from filterd.judge import Judge
+from filterd.message import ACTIONS, CHANNELS, LABELS, Action, Channel, Label
+from filterd.store import Store
+from filterd.store.audit import Deed, Event
+from filterd.store.shelves import Shelf
+
+DAYS = 14
+EXCERPT = 80
+
+
+class Day(Struct):
+    date: date
+    traffic: dict[Action, int]
+    corrections: dict[Label, int]
+
+
+class ChannelState(Struct):
+    state: Literal["holding", "rejecting", "tagging", "observing"]
+    """The most that the model may do to a message."""
+    examples: Mapping[Label, int]
+    min_examples: int
+    fitted: float
+    unfitted: int
+
+
+class Overview(Struct):
+    waiting: dict[Shelf, int]
+    held_bytes: int
+    max_bytes: int
+    channels: dict[Channel, ChannelState]
+    days: list[Day]
+
+
+class Record(Struct):
+    """An event, as a reviewer is shown it."""
+
+    id: str
+    time: float
+    actor: str
+    deed: Deed
+    detail: str
+    messages: int
+    taught: int
+    label: Label | None
+    excerpt: str
+    """Of an example that it taught, for as long as that is an example."""
+    undone: bool
+
+
+def overview(judge: Judge, store: Store) -> Overview:
+    dates = [date.today() - timedelta(ago) for ago in reversed(range(DAYS))]
+    start = datetime.combine(dates[0], time.min).timestamp()
+    counts: Counter[tuple[date, str]] = Counter()
+    for (hour, _, action), count in store.traffic.since(int(start // 3600)).items():
+        counts[date.fromtimestamp(hour * 3600), action] += count
+    counts.update((date.fromtimestamp(at), label) for at, label in store.audit.corrections(start))
+    days = [
+        Day(
+            day,
+            {action: counts[day, action] for action in ACTIONS},
+            {label: counts[day, label] for label in LABELS},
+        )
+        for day in dates
+    ]
+    return Overview(
+        store.queue.totals(),
+        store.counters()["held.bytes"],
+        int(judge.settings.quarantine.max_megabytes * 2**20),
+        channel_states(judge),
+        days,
+    )
+
+
+def channel_states(judge: Judge) -> dict[Channel, ChannelState]:
+    states = {}
+    for channel in CHANNELS:
+        live, settings = judge.channels[channel], judge.settings.channel(channel)
+        needed = judge.settings.classifier.min_examples
+        states[channel] = one = ChannelState(
+            "holding", live.examples, needed, live.fitted, live.unfitted
+        )
+        if settings.observe:
+            one.state = "observing"
+        elif not live.holds:
+            one.state = "tagging"
+        elif settings.on_spam == "reject":
+            one.state = "rejecting"
+    return states
+
+
+def history(store: Store, limit: int, before: str = "") -> list[Record]:
+    return [record(store, event) for event in store.audit.latest(limit, before)]
+
+
+def record(store: Store, event: Event) -> Record:
+    label, excerpt = None, ""
+    if event.lessons:
+        lesson = event.lessons[0]
+        label = lesson.label
+        if example := store.audit.example(lesson.channel, lesson.identity):
+            excerpt = (example.document.subject or example.document.text)[:EXCERPT]
+    what = event.id, event.time, event.actor, event.deed, event.detail, event.messages
+    return Record(*what, len(event.lessons), label, excerpt, event.undone)

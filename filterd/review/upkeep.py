@@ -1,0 +1,31 @@
+"""What time does to the quarantine. It teaches nothing, and any number of nodes may run it."""
+
+import time
+
+from filterd.config import Settings
+from filterd.review import campaigns
+from filterd.store import Store
+
+DAY = 86400
+UNDO_SECONDS = 600
+"""How long a settled message's content stays, so that a slip of the finger loses nothing."""
+
+STATE_DAYS = 3
+"""How long its recipients' states stay, for an SMS client that is owed a final receipt."""
+
+CAMPAIGN_DAYS = 7
+HISTORY_DAYS = 400
+GROUPING_SECONDS = 3
+
+
+def expire(settings: Settings, store: Store) -> None:
+    now, keep = time.time(), settings.quarantine
+    store.quarantine.expire(now - keep.keep_days * DAY, now - keep.tagged_days * DAY)
+    # Owed SMS receipts are taken over before the rows that hold their tickets go.
+    store.sms.sweep()
+    store.quarantine.purge(now - UNDO_SECONDS, now - STATE_DAYS * DAY)
+    store.audit.trim(now - HISTORY_DAYS * DAY)
+    store.traffic.trim(now - HISTORY_DAYS * DAY)
+    store.campaigns.trim(now - CAMPAIGN_DAYS * DAY)
+    for shelf in ("held", "tagged"):
+        campaigns.gather(store, shelf, GROUPING_SECONDS)

@@ -1,0 +1,99 @@
+"""What a reviewer is shown: a page of the queue, or one message with its evidence.
+
+Every call blocks. A message that is not waiting raises `InputError`.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from filterd.bayes.risk import probability, threshold
+from filterd.config import Settings
+from filterd.errors import InputError, UnavailableError
+from filterd.judge import Judge
+from filterd.message import Channel, Document, Evidence, Label
+from filterd.review import campaigns
+from filterd.store import Store
+from filterd.store.queue import Content, Entry, Filter, Group
+from filterd.text.mail import read_mail
+
+MAX_PAGE = 1000
+GROUPING_SECONDS = 0.02
+"""What a list spends on messages that arrived since the daemon last grouped."""
+
+
+class AbsentError(InputError):
+    def __init__(self) -> None:
+        super().__init__("no such message is waiting")
+
+
+class Paging(Struct, frozen=True, omit_defaults=True):
+    grouped: bool = True
+    limit: Annotated[int, Meta(ge=1, le=MAX_PAGE)] = 50
+    skip: Annotated[int, Meta(ge=0, le=10**9)] = 0
+
+
+class Page(Struct):
+    groups: list[Group]
+    more: bool
+
+
+class Reading(Struct):
+    """A message in full."""
+
+    message: Entry
+    document: Document
+    terms: Sequence[Evidence]
+    """By today's model, which may have learned since the message was held."""
+    tag_above: float
+    quarantine_above: float
+    taught: Label | None
+
+
+def page(store: Store, filter: Filter, paging: Paging) -> Page:
+    limit, skip = paging.limit + 1, paging.skip
+    if paging.grouped and not filter.campaign and filter.shelf != "releasing":
+        # A store that cannot be written can still be reviewed.
+        with suppress(UnavailableError):
+            campaigns.gather(store, filter.shelf, GROUPING_SECONDS)
+        groups = store.queue.groups(filter, limit, skip)
+    else:
+        entries = store.queue.entries(store.queue.ids(filter, limit, skip))
+        groups = [Group(entry, 1, entry.probability, one_sender=True) for entry in entries]
+    return Page(groups[: paging.limit], len(groups) == limit)
+
+
+def fetch(store: Store, id: str) -> tuple[Entry, Content]:
+    entry, content = next(store.queue.entries([id]), None), store.queue.content(id)
+    if not entry or not content:
+        raise AbsentError
+    return entry, content
+
+
+def original(store: Store, id: str) -> tuple[Channel, bytes]:
+    """A mail's own bytes. An SMS's PDUs are of use to its proxy alone, so its text stands in."""
+    _, content = fetch(store, id)
+    return content.channel, content.original if content.channel == "mail" else content.text.encode()
+
+
+def read_document(settings: Settings, content: Content) -> Document:
+    if content.channel == "mail":
+        return read_mail(content.original, settings.mail.subject_tag)
+    return Document(content.text)
+
+
+def read(judge: Judge, store: Store, id: str) -> Reading:
+    entry, content = fetch(store, id)
+    document = read_document(judge.settings, content)
+    costs = judge.settings.channel(entry.channel)
+    example = store.audit.example(entry.channel, document.identity())
+    return Reading(
+        entry,
+        document,
+        judge.channels[entry.channel].model.explain(document),
+        probability(threshold(costs.tag_cost)),
+        probability(threshold(costs.quarantine_cost)),
+        example.label if example else None,
+    )

@@ -1,0 +1,119 @@
+"""The review API, for the bearer of the token. docs/api.md describes it."""
+
+import asyncio
+from typing import Annotated
+
+from aiohttp import web
+from msgspec import Meta, Struct
+
+from filterd.access import Handler, answer, api, read_json
+from filterd.errors import InputError
+from filterd.review import lessons, overview, ruling, view
+from filterd.review.decide import Decision
+from filterd.rules import make_rule
+from filterd.services import Services
+from filterd.store.queue import Filter, Words
+from filterd.store.rules import Effect, Kind
+from filterd.web import calls
+from filterd.web.calls import Named, parse
+
+ACTOR = "API"
+
+
+class NewRule(Struct):
+    effect: Effect
+    kind: Kind
+    pattern: str = ""
+    recipient: str = ""
+
+
+class RuleNumber(Struct):
+    id: int
+
+
+class Earlier(Struct):
+    before: Words = ""
+    limit: Annotated[int, Meta(ge=1, le=view.MAX_PAGE)] = 50
+
+
+def _known(given: set[str], *shapes: type[Struct]) -> None:
+    """A misspelt filter must not quietly match everything."""
+    if unknown := given.difference(*(shape.__struct_fields__ for shape in shapes)):
+        raise InputError(f"unknown parameter {min(unknown)!r}")
+
+
+class _Api:
+    def __init__(self, services: Services) -> None:
+        self._services, self._store = services, services.store
+
+    async def queue(self, request: web.Request) -> web.Response:
+        _known(set(request.query), Filter, view.Paging)
+        filter, paging = parse(request.query, Filter), parse(request.query, view.Paging)
+        return answer(await asyncio.to_thread(view.page, self._store, filter, paging))
+
+    async def message(self, request: web.Request) -> web.Response:
+        id, judge = parse(request.match_info, Named).id, self._services.follower.judge
+        return answer(await asyncio.to_thread(view.read, judge, self._store, id))
+
+    async def original(self, request: web.Request) -> web.Response:
+        return await calls.download(self._services, parse(request.match_info, Named).id)
+
+    async def decide(self, request: web.Request) -> web.Response:
+        decision = await read_json(self._services, request, Decision)
+        return answer(await calls.decided(self._services, ACTOR, decision))
+
+    async def history(self, request: web.Request) -> web.Response:
+        _known(set(request.query), Earlier)
+        page = parse(request.query, Earlier)
+        records = await asyncio.to_thread(overview.history, self._store, page.limit, page.before)
+        return answer({"events": records})
+
+    async def undo(self, request: web.Request) -> web.Response:
+        id = parse(request.match_info, Named).id
+        undone = await calls.change(self._services, lambda: lessons.undo(self._store, ACTOR, id))
+        return answer(undone)
+
+    async def overview(self, request: web.Request) -> web.Response:
+        judge = self._services.follower.judge
+        return answer(await asyncio.to_thread(overview.overview, judge, self._store))
+
+    async def rules(self, request: web.Request) -> web.Response:
+        return answer({"rules": await asyncio.to_thread(self._store.rules.all)})
+
+    async def add_rule(self, request: web.Request) -> web.Response:
+        new = await read_json(self._services, request, NewRule)
+        rule = make_rule(new.effect, new.kind, new.pattern, new.recipient)
+        added = await calls.change(self._services, lambda: ruling.add(self._store, ACTOR, rule))
+        return answer(added)
+
+    async def remove_rule(self, request: web.Request) -> web.Response:
+        id = parse(request.match_info, RuleNumber).id
+        removed = await calls.change(self._services, lambda: ruling.remove(self._store, ACTOR, id))
+        return answer(removed)
+
+
+def _or_not_found(handler: Handler) -> Handler:
+    async def handle(request: web.Request) -> web.StreamResponse:
+        try:
+            return await handler(request)
+        except view.AbsentError as error:
+            raise web.HTTPNotFound(text=str(error)) from error
+
+    return handle
+
+
+def mount(app: web.Application, services: Services) -> None:
+    handlers = _Api(services)
+    for method, path, handler in (
+        ("GET", "quarantine", handlers.queue),
+        ("GET", "quarantine/{id}", handlers.message),
+        ("GET", "quarantine/{id}/original", handlers.original),
+        ("POST", "decisions", handlers.decide),
+        ("GET", "history", handlers.history),
+        ("POST", "history/{id}/undo", handlers.undo),
+        ("GET", "overview", handlers.overview),
+        ("GET", "rules", handlers.rules),
+        ("POST", "rules", handlers.add_rule),
+        ("DELETE", "rules/{id}", handlers.remove_rule),
+    ):
+        app.router.add_route(method, f"/v1/{path}", api(services, _or_not_found(handler)))
