@@ -167,6 +167,6 @@ def _json_items(text: str) -> Iterator[tuple[int, str]]:
 @lru_cache(maxsize=64)
 def _keys(keys: tuple[str, ...]) -> dict[str, str]:
     """Each field's key. A field's own name beats its other names, and an earlier one a later."""
-    ranked = sorted(keys[::-1], key=lambda key: key == column_of(key))
+    ranked = sorted(keys, key=lambda key: key != column_of(key))[::-1]
     found = {name: key for key in ranked if (name := column_of(key)) and not inverts(key)}
     return {"label": found["kind"], **found} if "kind" in found else found

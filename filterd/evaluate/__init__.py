@@ -1,0 +1,1 @@
+"""Measuring the classifier on labelled messages that it was not taught. No store is touched."""
