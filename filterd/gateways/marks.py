@@ -93,7 +93,7 @@ def header_edits(mail: bytes, outcome: Outcome, settings: MailSettings) -> Edits
         else:
             subject = field(line)
             value = head[subject.value_start : subject.end].strip(b" \t\r\n")
-            if not f"{decode_value(value)} ".startswith(f"{decode_value(_encoded(tag))} "):
+            if not f"{decode_value(value)} ".startswith(f"{decode_value(tag.encode())} "):
                 edits.subject = subject, _tagged(value, tag)
     return edits
 

@@ -1,0 +1,88 @@
+"""A private Dovecot on loopback, with LMTP and IMAP, set up from the files in plugins/dovecot."""
+
+import imaplib
+import shutil
+import smtplib
+import subprocess
+
+from tests.harness import ROOT, free_port, listening, need_root, program, until
+from tests.peers.postfix import plugin, public_folder
+
+_CONFIG = """
+base_dir = {folder}/run
+state_dir = {folder}/state
+log_path = {folder}/log
+hostname = mx.test
+postmaster_address = postmaster@mx.test
+protocols = imap lmtp
+listen = 127.0.0.1
+ssl = no
+mail_location = maildir:~/mail
+passdb {{
+  driver = static
+  args = password=secret
+}}
+userdb {{
+  driver = static
+  args = uid=nobody gid=nogroup home={folder}/home/%n
+}}
+service imap-login {{
+  chroot =
+  inet_listener imap {{
+    port = {imap_port}
+  }}
+}}
+service anvil {{
+  chroot =
+}}
+service lmtp {{
+  inet_listener lmtp {{
+    port = {lmtp_port}
+  }}
+}}
+"""
+
+
+class Dovecot:
+    """Use as a context manager. It teaches through the spamd gateway at `listen`."""
+
+    def __init__(self):
+        need_root("to run Dovecot")
+        self._dovecot, self._sievec = (program(n, "dovecot-sieve") for n in ("dovecot", "sievec"))
+        program("spamc", "spamc")
+        self._imap_port, self._lmtp_port = free_port(), free_port()
+
+    def __enter__(self):
+        self.folder = folder = public_folder()
+        self.listen = f"unix:{folder}/spamd"
+        scripts, config = folder / "filterd", folder / "dovecot.conf"
+        ours = {"/etc/dovecot/filterd": str(scripts), "/run/filterd-spamd": f"{folder}/spamd"}
+        shutil.copytree(ROOT / "plugins/dovecot", scripts)
+        (scripts / "teach").write_text(plugin("dovecot/teach", ours))
+        (folder / "home").mkdir()
+        shutil.chown(folder / "home", "nobody")
+        config.write_text(
+            _CONFIG.format(folder=folder, imap_port=self._imap_port, lmtp_port=self._lmtp_port)
+            + plugin("dovecot/95-filterd.conf", ours)
+        )
+        subprocess.run([self._sievec, "-c", config, scripts], check=True)
+        self._process = subprocess.Popen([self._dovecot, "-F", "-c", config])
+        until(lambda: listening(self._imap_port) and listening(self._lmtp_port))
+        return self
+
+    def __exit__(self, *_):
+        self._process.terminate()
+        self._process.wait(60)
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def log(self):
+        return (self.folder / "log").read_text()
+
+    def deliver(self, mail):
+        with smtplib.LMTP("127.0.0.1", self._lmtp_port, "client.test") as lmtp:
+            lmtp.sendmail("from@client.test", ["user@mx.test"], mail)
+
+    def imap(self):
+        imap = imaplib.IMAP4("127.0.0.1", self._imap_port, timeout=60)
+        imap.login("user@mx.test", "secret")
+        return imap
