@@ -1,16 +1,20 @@
-"""The options by which `train`, `forget` and `evaluate` name their messages."""
+"""How commands come by examples, from files or the store, and write files that hold them."""
 
 import functools
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 import click
 
+from filterd.cli import Invocation
 from filterd.cli.terminal import inert, progress
 from filterd.config import Settings
 from filterd.errors import InputError
 from filterd.message import CHANNELS, Channel, Example
 from filterd.sources.inputs import Inputs, gather
+from filterd.store import Store
 
 Command = Callable[..., None]
 
@@ -34,12 +38,30 @@ def input_options(command: Command) -> Command:
     return bundled
 
 
-def read(inputs: Inputs, settings: Settings, *, old: bool = False) -> dict[Channel, list[Example]]:
+def read(
+    inputs: Inputs, settings: Settings, *, old: bool = False, dated: bool = False
+) -> dict[Channel, list[Example]]:
     notes: list[str] = []
     with progress("Reading") as advance:
-        examples = gather(inputs, settings.mail, old=old, note=notes.append, progress=advance)
+        examples = gather(
+            inputs, settings.mail, old=old, dated=dated, note=notes.append, progress=advance
+        )
     for note in notes:
         click.echo(inert(note), err=True)
     if not examples:
         raise InputError(f"no messages in {', '.join(inputs.paths)}")
     return examples
+
+
+def stored(invocation: Invocation, channel: Channel) -> list[Example]:
+    """Without creating a store where there is none."""
+    if not Store.exists(invocation.settings):
+        return []
+    return invocation.store.examples.history(channel).examples
+
+
+def write_private(file: Path, pieces: Iterable[bytes], *, replace: bool) -> None:
+    """The file holds people's messages, so a new one is as private as the store."""
+    flags = os.O_WRONLY | os.O_CREAT | (os.O_TRUNC if replace else os.O_EXCL)
+    with os.fdopen(os.open(file, flags, 0o600), "wb") as written:
+        written.writelines(pieces)

@@ -1,6 +1,5 @@
 """`filterd model`: what each channel has learned, and the examples that it learned it from."""
 
-import os
 import sys
 import time
 from collections.abc import Iterator, Mapping
@@ -12,13 +11,12 @@ import msgspec
 
 from filterd.bayes.report import Report, report
 from filterd.cli import Invocation
+from filterd.cli.inputs import stored, write_private
 from filterd.cli.terminal import inert, print_json, progress
-from filterd.config import Settings
 from filterd.errors import InputError
 from filterd.follow import Follower
-from filterd.message import CHANNELS, LABELS, Channel, Example, Label
+from filterd.message import CHANNELS, Channel, Label
 from filterd.sources import export
-from filterd.store import Store
 
 _channel_option = click.option("--channel", type=click.Choice(CHANNELS), help="By default, both.")
 
@@ -29,6 +27,7 @@ class _Shown(msgspec.Struct):
     starter: bool
     examples: Mapping[Label, int]
     holds: bool
+    state: str
     fitted: float
     unfitted: int
     preview: bool
@@ -64,7 +63,7 @@ def command(
     )
     judge = Follower(invocation.settings, invocation.store, read_only=True).judge
     for name in [channel] if channel else CHANNELS:
-        state, examples, now = judge.channels[name], _examples(invocation, name), time.time()
+        state, examples, now = judge.channels[name], stored(invocation, name), time.time()
         model = state.model
         with progress(f"Reading the {name} model") as advance:
             if wanted != live:
@@ -78,6 +77,7 @@ def command(
             model.recipe.starter,
             state.examples,
             state.holds,
+            judge.state(name),
             state.fitted,
             state.unfitted,
             wanted != live,
@@ -86,27 +86,12 @@ def command(
         if as_json:
             print_json([shown])
         else:
-            click.echo("\n".join(_described(invocation.settings, shown)))
+            click.echo("\n".join(_described(shown)))
 
 
-def _examples(invocation: Invocation, channel: Channel) -> list[Example]:
-    if not Store.exists(invocation.settings):
-        return []
-    return invocation.store.examples.history(channel).examples
-
-
-def describe_state(settings: Settings, examples: Mapping[Label, int], *, holds: bool) -> str:
-    counts = f"{examples['ham']:,} ham and {examples['spam']:,} spam"
-    if holds:
-        return f"{counts}; it tags and holds"
-    lacking = {label: settings.classifier.min_examples - examples[label] for label in LABELS}
-    wanted = " and ".join(f"{count:,} more {name}" for name, count in lacking.items() if count > 0)
-    return f"{counts}; it only tags until it has {wanted or 'been fitted'}"
-
-
-def _described(settings: Settings, shown: _Shown) -> Iterator[str]:
+def _described(shown: _Shown) -> Iterator[str]:
     terms = shown.terms
-    yield f"{shown.channel}: {describe_state(settings, shown.examples, holds=shown.holds)}"
+    yield f"{shown.channel}: {shown.state}"
     yield f"  preset     {shown.preset}, starter {'on' if shown.starter else 'off'}"
     when = (
         time.strftime("%Y-%m-%d %H:%M", time.localtime(shown.fitted)) if shown.fitted else "never"
@@ -142,17 +127,15 @@ def export_command(
     form = form or ("jsonl" if to_output else file.suffix.lower().removeprefix("."))
     if form not in export.FORMATS:
         raise InputError(f"{file}: end the name in .jsonl, .csv or .tsv, or give --format")
-    channel = channel or (context.parent and context.parent.params["channel"])
-    found = {name: _examples(context.obj, name) for name in ([channel] if channel else CHANNELS)}
+    assert context.parent
+    channel = channel or context.parent.params["channel"]
+    found = {name: stored(context.obj, name) for name in ([channel] if channel else CHANNELS)}
     lines = export.encoded(((name, each) for name in found for each in found[name]), form)
     if to_output:
         sys.stdout.buffer.writelines(lines)
         return
     try:
-        # Examples are people's messages, so the file is as private as the store.
-        flags = os.O_WRONLY | os.O_CREAT | (os.O_TRUNC if force else os.O_EXCL)
-        with os.fdopen(os.open(file, flags, 0o600), "wb") as written:
-            written.writelines(lines)
+        write_private(file, lines, replace=force)
     except FileExistsError as error:
         raise InputError(f"{file}: exists; give --force to replace it") from error
     click.echo(f"Wrote {sum(map(len, found.values())):,} examples to {inert(str(file))}")

@@ -5,9 +5,9 @@ import click
 from filterd import learn
 from filterd.cli import Invocation
 from filterd.cli.inputs import input_options, read
-from filterd.cli.model import describe_state
 from filterd.cli.terminal import progress
 from filterd.errors import InputError
+from filterd.follow import Follower
 from filterd.message import CHANNELS, Channel, Example
 from filterd.sources.inputs import Inputs
 
@@ -61,8 +61,5 @@ def _rebuild(invocation: Invocation, only: Channel | None) -> None:
 def refit(invocation: Invocation, channel: Channel, *, rebuild: bool = False) -> None:
     with progress(f"Fitting {channel}") as advance:
         learn.refit(invocation.settings, invocation.store, channel, advance, rebuild=rebuild)
-    counters = invocation.store.counters()
-    ham, spam = counters[f"{channel}.ham"], counters[f"{channel}.spam"]
-    holds = min(ham, spam) >= invocation.settings.classifier.min_examples
-    state = describe_state(invocation.settings, {"ham": ham, "spam": spam}, holds=holds)
-    click.echo(f"{channel}: fitted on {state}")
+    judge = Follower(invocation.settings, invocation.store, read_only=True).judge
+    click.echo(f"{channel}: {judge.state(channel)}")

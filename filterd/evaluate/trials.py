@@ -1,10 +1,11 @@
 """The three ways to score messages with a model that has not seen them.
 
-Too few examples of a class raise `InputError`.
+Too few examples of a class raise `TooFewError`.
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -30,26 +31,41 @@ _LEAST_BETWEEN_FITS = 50
 _GROWTH_BETWEEN_FITS = 0.2
 
 
+class TooFewError(InputError):
+    pass
+
+
 class Trial(Struct):
     """Messages, and the score that each got from a model that did not know its label."""
 
     channel: Channel
+    method: str
     examples: Sequence[Example]
     is_spam: Flags
     scores: Scores
     evidence: dict[int, list[Evidence]] = {}
     """For the worst mistakes, by their place in `examples`."""
-    taught: int = 0
-    """How many examples a model had: the last one, if there were several."""
-    left_out: int = 0
+    fewest_taught: int = 0
+    """The examples of the rarer class that the last model had."""
+    notes: list[str] = []
 
     @classmethod
-    def of(cls, channel: Channel, examples: Sequence[Example], least: int = 1) -> "Trial":
+    def of(
+        cls, channel: Channel, method: str, examples: Sequence[Example], least: int = 1
+    ) -> "Trial":
         is_spam = np.array([example.label == "spam" for example in examples], bool)
         for label, count in zip(LABELS, np.bincount(is_spam, minlength=2), strict=True):
             if count < least:
-                raise InputError(f"{channel}: {count} {label} to test on; it takes {least} or more")
-        return cls(channel, examples, is_spam, np.zeros(len(examples)))
+                cause = f"{count} different {label}, and {method} takes at least {least}"
+                raise TooFewError(f"{channel} has {cause}")
+        return cls(channel, method, examples, is_spam, np.zeros(len(examples)))
+
+    def finish(self, taught: Collection[Example], given: int, why_left_out: str) -> "Trial":
+        spam = sum(example.label == "spam" for example in taught)
+        self.fewest_taught = min(spam, len(taught) - spam)
+        if left_out := given - len(self.examples):
+            self.notes.append(f"Left out: {left_out:,} {why_left_out}.")
+        return self
 
     def score(self, model: Model, places: NDArray[np.intp]) -> None:
         self.scores[places] = model.scores([self.examples[at].document for at in places])
@@ -65,7 +81,7 @@ class Trial(Struct):
         )
 
 
-def distinct(examples: Sequence[Example]) -> dict[bytes, Example]:
+def _distinct(examples: Sequence[Example]) -> dict[bytes, Example]:
     """What `train` would store. A repeat would be scored by a model that knew its twin."""
     return {each.document.identity(): each for each in examples if learnable(each.document)}
 
@@ -86,10 +102,13 @@ def cross_validate(
     progress: Progress,
 ) -> Trial:
     # In order of identity, so that the folds do not depend on how a file was sorted.
-    unique = [example for _, example in sorted(distinct(examples).items())]
-    trial = Trial.of(channel, unique, least=count)
-    trial.left_out = len(examples) - len(unique)
+    unique = [example for _, example in sorted(_distinct(examples).items())]
+    trial = Trial.of(channel, f"{count}-fold cross-validation", unique, least=count)
     fold_of = folds(trial.is_spam, count, seed)
+
+    def advance(fold: int, done: float) -> None:
+        progress((fold + done) / count)
+
     for fold in range(count):
         training = [unique[at] for at in np.flatnonzero(fold_of != fold)]
         model = fit(
@@ -97,11 +116,10 @@ def cross_validate(
             settings.classifier,
             training,
             now=time.time(),
-            progress=lambda done, fold=fold: progress((fold + done) / count),  # type: ignore[misc]
+            progress=partial(advance, fold),
         )
         trial.score(model, np.flatnonzero(fold_of == fold))
-        trial.taught = len(training)
-    return trial
+    return trial.finish(training, len(examples), "repeated or empty")
 
 
 def train_and_test(
@@ -111,19 +129,19 @@ def train_and_test(
     tests: Sequence[Example],
     progress: Progress,
 ) -> Trial:
-    known = distinct(training)
-    unseen = [example for identity, example in distinct(tests).items() if identity not in known]
+    known = _distinct(training)
+    unseen = [example for identity, example in _distinct(tests).items() if identity not in known]
     if known and not unseen:
         raise InputError(f"{channel}: every test message is also a training message")
-    trial = Trial.of(channel, unseen)
-    trial.taught, trial.left_out = len(known), len(tests) - len(unseen)
+    trial = Trial.of(channel, "a test", unseen)
+    trial.notes.append(f"The model was taught {len(known):,} examples.")
     examples = list(known.values())
     model = fit(channel, settings.classifier, examples, now=time.time(), progress=progress)
     trial.score(model, np.arange(len(unseen)))
-    return trial
+    return trial.finish(examples, len(tests), "repeated, empty or also in training")
 
 
-def in_arrival_order(examples: Sequence[Example]) -> tuple[list[Example], bool]:
+def _in_arrival_order(examples: Sequence[Example]) -> tuple[list[Example], bool]:
     """By time, then as given. Also say if one class came wholly first, and had to be mixed in."""
     ordered = sorted(examples, key=lambda example: example.taught)
     first = sum(example.label == ordered[0].label for example in ordered)
@@ -141,8 +159,10 @@ def replay(
     progress: Progress,
 ) -> Trial:
     """Judge each message, then teach it. Repeats stay in, since a live filter meets them too."""
-    trial = Trial.of(channel, [each for each in examples if learnable(each.document)])
-    trial.left_out = len(examples) - len(trial.examples)
+    ordered, mixed = _in_arrival_order([each for each in examples if learnable(each.document)])
+    trial = Trial.of(channel, f"a replay that teaches {feedback}", ordered)
+    if mixed:
+        trial.notes.append("One class came wholly before the other, so the two were mixed evenly.")
     costs, site = settings.channel(channel), _Site(settings, channel)
     for at, example in enumerate(trial.examples):
         score = trial.scores[at] = site.model.score(example.document)
@@ -153,8 +173,7 @@ def replay(
             site.teach(example)
         if at % 100 == 0:
             progress(at / len(trial.examples))
-    trial.taught = len(site.examples)
-    return trial
+    return trial.finish(site.examples.values(), len(examples), "empty")
 
 
 class _Site:

@@ -32,10 +32,14 @@ def gather(
     mail: MailSettings,
     *,
     old: bool = False,
+    dated: bool = False,
     note: Callable[[str], None] = lambda _: None,
     progress: Callable[[float], None] = lambda _: None,
 ) -> dict[Channel, list[Example]]:
-    """The examples of each channel that has any, in order. `note` hears of what is left out."""
+    """The examples of each channel that has any, in order. `note` hears of what is left out.
+
+    With `dated`, a mail counts as taught when it arrived.
+    """
     if inputs.paths.count(STANDARD_INPUT) > 1:
         raise InputError("standard input (-) can be read only once")
     reader = TableReader(inputs.channel, 0 if old else None, time.time(), mail.subject_tag, note)
@@ -44,7 +48,7 @@ def gather(
     labels += ["spam"] * len(inputs.spam)
     examples: dict[Channel, list[Example]] = {channel: [] for channel in CHANNELS}
     for done, (path, label) in enumerate(zip(inputs.paths, labels, strict=True), 1):
-        found = _labelled(path, label, reader, mail) if label else _table(path, reader)
+        found = _labelled(path, label, reader, mail, dated) if label else _table(path, reader)
         for channel, example in found:
             examples[channel].append(example)
         progress(done / len(labels))
@@ -57,20 +61,24 @@ def _table(path: str, reader: TableReader) -> Iterator[tuple[Channel, Example]]:
             yield from reader.read(source)
 
 
-def _labelled(path: str, label: Label, reader: TableReader, mail: MailSettings) -> Found:
+def _labelled(
+    path: str, label: Label, reader: TableReader, mail: MailSettings, dated: bool
+) -> Found:
     taught = reader.now if reader.taught is None else reader.taught
-    mails: list[Document] = []
+    mails: list[Example] = []
     others = []
     for file in mailstore.files(path):
         with opened(file) as source:
             if mailstore.is_mail(source) or mailstore.in_maildir(file):
-                raws = mailstore.split(source, mail.max_bytes)
-                mails += (read_mail(raw, mail.subject_tag) for _, raw in raws)
+                for _, raw in mailstore.split(source, mail.max_bytes):
+                    # A mail with no date is taken to have come with the one before it.
+                    taught = (mailstore.arrival(raw) if dated else None) or taught
+                    mails.append(Example(read_mail(raw, mail.subject_tag), label, taught))
             elif file == path:
                 return _lines(source, label, taught, reader.channel)
             else:
                 others.append(file)
-    found = [(reader.channel or "mail", Example(each, label, taught)) for each in mails]
+    found = [(reader.channel or "mail", example) for example in mails]
     for file in others:
         if mails:
             # A mail program keeps its indexes in the same folder, and they are not messages.

@@ -7,11 +7,12 @@ import codecs
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from filterd.errors import InputError
 from filterd.sources.files import STANDARD_INPUT, Source, opened
-from filterd.text.headers import header_start, split_fields
+from filterd.text.headers import first_values, header_end, header_start, split_fields
 
 # Some writers leave "From " in a body unquoted, so a separator must also have a time of day, or
 # nothing after its sender and a header field on the next line.
@@ -108,3 +109,15 @@ def mails(path: str, max_bytes: int) -> Iterator[tuple[str, bytes]]:
         with opened(file) as source:
             if source.head:
                 yield from split(source, max_bytes)
+
+
+def arrival(raw: bytes) -> float | None:
+    """By the last server's Received field (RFC 5321 4.4), as spam often forges its Date."""
+    from email.utils import parsedate_to_datetime
+
+    start = header_start(raw)
+    values = first_values(raw, start, header_end(raw, start), frozenset((b"received", b"date")))
+    for written in (values.get(b"received", b"").rpartition(b";")[2], values.get(b"date", b"")):
+        with suppress(ValueError, OverflowError):
+            return parsedate_to_datetime(written.decode("latin-1")).timestamp()
+    return None

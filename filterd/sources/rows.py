@@ -78,7 +78,7 @@ def sheets(source: Source) -> list[tuple[str, list[Row]]]:
             visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
             for sheet in visible:
                 # Some writers state a wrong size, which would cut the sheet short.
-                sheet.reset_dimensions()  # type: ignore[attr-defined]
+                sheet.reset_dimensions()
             return [(each.title, _cells(each.iter_rows(values_only=True))) for each in visible]
     except (zipfile.BadZipFile, zlib.error, LookupError, OSError, SyntaxError, ValueError) as error:
         raise source.error("is damaged, or not an .xlsx workbook; save it as .csv") from error
