@@ -128,6 +128,11 @@ class TlsListenerSettings(ListenerSettings, frozen=True, kw_only=True):
     tls_cert: str | None = None
     tls_key: str | None = None
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.tls_key and not self.tls_cert:
+            raise ValueError("tls_key is set without tls_cert")
+
 
 class SmtpSettings(TlsListenerSettings, frozen=True, kw_only=True):
     listen: str = "127.0.0.1:10024"

@@ -7,7 +7,7 @@ import shutil
 import socket
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -151,8 +151,9 @@ def examine_store(settings: Settings, store: Store) -> Iterator[Finding]:
 def _counts(settings: Settings, store: Store, channel: Channel) -> Finding:
     subject = f"{channel} counts"
     history = store.examples.history(channel, fingerprint(channel, settings.classifier))
-    counted = learn.current_counts(settings, channel, history)
-    if counted != learn.recount(settings, channel, history.examples):
-        mend = f"run `filterd train --channel {channel}`, which counts them again"
-        return Finding(subject, "differ from the stored examples", mend)
-    return Finding(subject, f"equal the {len(history.examples):,} stored examples")
+    recounted = learn.recount(settings, channel, history.examples)
+    with suppress(InputError):
+        if learn.current_counts(settings, channel, history) == recounted:
+            return Finding(subject, f"equal the {len(history.examples):,} stored examples")
+    mend = f"run `filterd train --channel {channel}`, which counts them again"
+    return Finding(subject, "differ from the stored examples", mend)

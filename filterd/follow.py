@@ -35,6 +35,7 @@ class _Track:
         self._file = modelfile.path(settings, channel)
         self._fingerprint = fingerprint(channel, settings.classifier)
         self._seen: tuple[int, int] | None = None
+        self._mark: tuple[int, int] | None = None
         self._feedback: dict[int, Example] = {}
         self._stamp = Stamp(self._fingerprint)
         self._fitted: Model | None = None
@@ -52,14 +53,15 @@ class _Track:
     def refresh(self, store: Store, counters: Counter[str]) -> None:
         channel = self._channel
         seen = edition, position = counters[f"{channel}.edition"], counters[f"{channel}.position"]
-        if seen == self._seen:
-            return
-        if self._seen is None or edition != self._seen[0]:
+        if self._seen is None or edition != self._seen[0] or self._file_mark() != self._mark:
             self._load(store, edition)
+        elif seen == self._seen:
+            return
         feedback = store.examples.feedback(
             channel, self._stamp.position, MOST_CORRECTIONS, self._feedback
         )
-        if self._read_only and position - self._stamp.position > len(feedback):
+        unusable = self._stamp.edition != edition or (not edition and position > len(feedback))
+        if self._read_only and unusable:
             # No trainer will come for a command that changes nothing, so it fits for itself.
             self._adopt(modelfile.unpack(learn.fitted(self._settings, store, channel)[1]))
             feedback = {}
@@ -80,6 +82,15 @@ class _Track:
         # Workers take turns, so that one writes the file and all map the same one.
         with state.lock(self._file.with_suffix(".lock")):
             self._load_edition(store, edition)
+            self._mark = self._file_mark()
+
+    def _file_mark(self) -> tuple[int, int] | None:
+        """Changes when the file does, so that a damaged one is noticed while it is in use."""
+        if not self._read_only:
+            with suppress(OSError):
+                status = self._file.stat()
+                return status.st_ino, status.st_mtime_ns
+        return None
 
     def _load_edition(self, store: Store, edition: int) -> None:
         copy = self._read()
@@ -90,7 +101,8 @@ class _Track:
                 if self._install(zlib.decompress(stored)):
                     return
         # What is published is missing, damaged or made under other settings: a refit is due.
-        if self._fitted is None and not (edition and self._adopt(copy)):
+        # Until then the model in use will do, unless its file is the damaged one.
+        if (self._fitted is None or copy is None) and not (edition and self._adopt(copy)):
             self._adopt_initial()
             if not self._read_only and self._settings.workers > 1:
                 self._install(modelfile.pack(self._stamp, self._model.to_bytes()))
@@ -113,6 +125,7 @@ class _Track:
 
     def _adopt_initial(self) -> None:
         self._fitted = self._model = initial_model(self._channel, self._settings.classifier)
+        self._stamp, self._feedback = Stamp(self._fingerprint), {}
 
     def _correct(self, feedback: dict[int, Example]) -> None:
         assert self._fitted

@@ -15,6 +15,7 @@ from filterd import modelfile, state
 from filterd.bayes.counts import Counts
 from filterd.bayes.model import fingerprint
 from filterd.config import Settings
+from filterd.errors import InputError
 from filterd.message import GTUBE, Channel, Document, Example, Label
 from filterd.store import Store
 from filterd.store.examples import History
@@ -86,7 +87,7 @@ def _change(
 
 
 def current_counts(settings: Settings, channel: Channel, history: History) -> Counts:
-    """The stored counts, brought up to the end of the example log."""
+    """The stored counts, brought up to the end of the example log. `InputError` if damaged."""
     if history.counts is None:
         return recount(settings, channel, history.examples)
     counts = Counts.from_bytes(history.counts, channel, settings.classifier)
@@ -115,7 +116,10 @@ def fitted(
 
     made_under = fingerprint(channel, settings.classifier)
     history = store.examples.history(channel, "" if rebuild else made_under)
-    counts = current_counts(settings, channel, history)
+    try:
+        counts = current_counts(settings, channel, history)
+    except InputError:
+        counts = recount(settings, channel, history.examples)
     now = time.time()
     model = fit(channel, settings.classifier, history.examples, counts, now=now, progress=progress)
     labels = Counter(example.label for example in history.examples)

@@ -74,6 +74,8 @@ async def running(settings: Settings) -> AsyncIterator[tuple[Services, Workers]]
             yield services, workers
         finally:
             workers.dismiss()
+            for listening in shared.values():
+                listening.close()
             # A release that is cut short here is sent again when its lease runs out.
             for chore in chores:
                 chore.cancel()

@@ -1,6 +1,6 @@
 """When to refit. Feedback corrects the live model at once, so a refit can wait for a lull.
 
-A refit that fails leaves the last model in use, and the next try recounts from the examples.
+A refit that fails leaves the last model in use, and is tried again.
 """
 
 import asyncio
@@ -28,7 +28,6 @@ class _Backlog:
     began: float = 0
     grew: float = 0
     rest_until: float = 0
-    failed: bool = False
 
 
 class Refits:
@@ -57,7 +56,7 @@ class Refits:
     async def _refit(self, channel: Channel, backlog: _Backlog) -> None:
         services, started = self._services, time.monotonic()
         edition = (await asyncio.to_thread(services.store.counters))[f"{channel}.edition"]
-        words = [channel, str(edition), *(["rebuild"] if backlog.failed else [])]
+        words = [channel, str(edition)]
         trainer = await child.spawn("filterd.daemon.trainer", services.settings, words)
         assert trainer.stdout
         try:
@@ -66,9 +65,9 @@ class Refits:
         finally:
             child.dismiss(trainer)
         seconds = time.monotonic() - started
-        backlog.size, backlog.failed = 0, status != 0
-        backlog.rest_until = time.monotonic() + max(REST * seconds, RETRY_SECONDS * backlog.failed)
-        if backlog.failed:
+        backlog.size = 0
+        backlog.rest_until = time.monotonic() + max(REST * seconds, RETRY_SECONDS if status else 0)
+        if status:
             raise UnavailableError(f"the {channel} refit failed: {cause or f'status {status}'}")
         await asyncio.to_thread(services.follower.refresh)
         live = services.follower.judge.channels[channel]

@@ -1,6 +1,6 @@
 """The trainer: a process that lives for one refit, so its memory and CPU never touch scoring.
 
-Run by the daemon as `CHANNEL EDITION [rebuild]`. It prints the cause of a failure.
+Run by the daemon as `CHANNEL EDITION`. It prints the cause of a failure.
 """
 
 import os
@@ -22,19 +22,13 @@ def _end_with_parent() -> None:
 
 
 def _train() -> int:
-    channel, edition, *options = sys.argv[1:]
+    channel, edition = sys.argv[1:]
     if not (settings := child.receive()):
         return 1
     threading.Thread(target=_end_with_parent, daemon=True).start()
     os.nice(5)
     try:
-        learn.refit(
-            settings,
-            Store(settings),
-            cast(Channel, channel),
-            rebuild="rebuild" in options,
-            replacing=int(edition),
-        )
+        learn.refit(settings, Store(settings), cast(Channel, channel), replacing=int(edition))
     except FilterdError as error:
         print(error)
         return 1
