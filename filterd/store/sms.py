@@ -14,8 +14,9 @@ from msgspec import Struct
 from filterd.errors import UnavailableError
 from filterd.store import counters
 from filterd.store.engine import Engine, Transaction
-from filterd.store.quarantine import SEARCHED_CHARACTERS
+from filterd.store.quarantine import lengthen
 from filterd.store.releases import LEASE_SECONDS
+from filterd.store.shelves import BATCH
 
 TICKET = "receipt:"
 RECEIPT_DAYS = 7
@@ -60,25 +61,23 @@ class News(Struct, frozen=True):
     unswept: bool
 
 
-def owe_receipts(transaction: Transaction) -> None:
-    """Take over the tickets of ended messages. Call it before their rows are removed."""
+def _owe_receipts(transaction: Transaction) -> int:
     ended = transaction.rows(
-        "SELECT messages.id, address, route, sender, ended.options, state, received FROM messages"
-        f" JOIN (SELECT id, address, options, state FROM recipients WHERE {_OWED}) AS ended"
-        " ON ended.id = messages.id WHERE channel = 'sms'"
+        f"SELECT id, address, options, state FROM recipients WHERE {_OWED} LIMIT {BATCH}"
     )
-    now = time.time()
-    for row in ended:
+    for id, address, tickets, state in ended:
         # Of two nodes that sweep at once, only one changes the row.
         if transaction.run(
             "UPDATE recipients SET options = '' WHERE id = ? AND address = ? AND options <> ''",
-            row[:2],
+            (id, address),
         ):
             transaction.run(
                 "INSERT INTO sms_receipts (id, recipient, route, sender, tickets, state, received,"
-                " ended, lease) VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0) ON CONFLICT DO NOTHING",
-                (*row, now),
+                " ended, lease) SELECT id, ?, route, sender, ?, ?, received, ?, 0 FROM messages"
+                " WHERE id = ? AND channel = 'sms' ON CONFLICT DO NOTHING",
+                (address, tickets, state, time.time(), id),
             )
+    return len(ended)
 
 
 class Sms:
@@ -125,14 +124,13 @@ class Sms:
             )
 
     def sweep(self) -> None:
-        with self._engine.write() as transaction:
-            owe_receipts(transaction)
-
-    def prune(self) -> None:
-        oldest = time.time() - RECEIPT_DAYS * 86400
-        with self._engine.write() as transaction:
-            transaction.run("DELETE FROM sms_aliases WHERE made < ?", (oldest,))
-            transaction.run("DELETE FROM sms_receipts WHERE ended < ?", (oldest,))
+        """Take over the tickets of ended messages, before their rows go. Drop what is too old."""
+        oldest, more = time.time() - RECEIPT_DAYS * 86400, True
+        while more:
+            with self._engine.write() as transaction:
+                more = _owe_receipts(transaction) == BATCH
+                transaction.run("DELETE FROM sms_aliases WHERE made < ?", (oldest,))
+                transaction.run("DELETE FROM sms_receipts WHERE ended < ?", (oldest,))
 
     def claim_receipts(self, route: str, limit: int) -> list[Owed]:
         """Lease them. Those not settled in time are claimed again."""
@@ -183,10 +181,7 @@ class Sms:
                 "INSERT INTO parts (id, number, content) VALUES (?, ?, ?)",
                 [(id, number, part) for number, part in enumerate(parts, last + 1)],
             )
-            transaction.run(
-                "UPDATE messages SET size = size + ?, text = ? WHERE id = ?",
-                (size, text[:SEARCHED_CHARACTERS], id),
-            )
+            lengthen(transaction, id, text, size)
             transaction.run_each(
                 "UPDATE recipients SET options = trim(options || ' ' || ?)"
                 " WHERE id = ? AND address = ?",

@@ -65,7 +65,7 @@ def decode(content: bytes, encoding: str) -> str:
     elif b"\x1b" in content:
         text = _ALPHABET.decode(content, "replace")[0]
     else:
-        text = codecs.charmap_decode(content, "replace", _SINGLE_SEPTETS)[0]  # type: ignore[arg-type]
+        text = codecs.charmap_decode(content, "replace", _SINGLE_SEPTETS)[0]
     return text.replace("\0", "")
 
 

@@ -24,6 +24,8 @@ def migrate(schema: Schema) -> None:
         },
         key=["id", "recipient"],
     )
+    schema.run("CREATE INDEX sms_aliases_made ON sms_aliases (made)")
+    schema.run("CREATE INDEX sms_receipts_ended ON sms_receipts (ended)")
     schema.run("CREATE INDEX sms_receipts_due ON sms_receipts (route, lease)")
     schema.run(
         "CREATE INDEX recipients_owed_receipt ON recipients (id)"

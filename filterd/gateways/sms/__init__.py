@@ -1,0 +1,1 @@
+"""The one SMS proxy. SMPP and CMPP differ in their codec alone."""

@@ -1,0 +1,113 @@
+"""The ids of released messages, so that a receipt reaches the client under the id it knows.
+
+Receipts are matched in memory and never wait for the store. Aliases are written to it and read
+back, so that they outlive a restart and reach the other nodes.
+"""
+
+import asyncio
+import re
+import time
+from collections import Counter, OrderedDict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+
+from filterd.gateways.sms.codec import Receipt
+from filterd.gateways.sms.link import Answered, Request
+from filterd.store.sms import RECEIPT_DAYS, Alias
+
+MAX_ALIASES = 100_000
+EARLY_SECONDS = 3
+"""A receipt can outrun the response that gives its message's id. It waits this long at most."""
+
+_HEX = re.compile(r"[0-9a-f]{6,16}")
+_DECIMAL = re.compile(r"[0-9]{1,20}")
+
+
+def _plain(id: str) -> str:
+    return id.lower().lstrip("0")
+
+
+def _spellings(id: str) -> Iterator[str]:
+    """Some SMSCs give an id in hex in the response and in decimal in the receipt, or the reverse.
+
+    A short id read as hex could be that of a later message from the same counter.
+    """
+    yield id
+    if _DECIMAL.fullmatch(id):
+        yield f"{int(id):x}"
+    if _HEX.fullmatch(id):
+        yield str(int(id, 16))
+
+
+def _numbers(route: str, addresses: Iterable[str]) -> list[tuple[str, str]]:
+    """By their ends, since an SMSC may add a country code."""
+    return [(route, address[-7:]) for address in addresses]
+
+
+class Aliases:
+    def __init__(self) -> None:
+        self._known: OrderedDict[tuple[str, str], Alias] = OrderedDict()
+        self._awaited: Counter[tuple[str, str]] = Counter()
+        self._awaited_elsewhere: set[tuple[str, str]] = set()
+        self.unsaved: list[Alias] = []
+
+    def add(self, route: str, upstream_id: str, client_id: str) -> None:
+        if upstream_id:
+            alias = Alias(route, _plain(upstream_id), client_id, time.time())
+            self.unsaved.append(alias)
+            self.learn([alias])
+
+    def learn(self, aliases: Iterable[Alias]) -> None:
+        known = self._known
+        for alias in aliases:
+            known[alias.route, alias.upstream_id] = alias
+            known.move_to_end((alias.route, alias.upstream_id))
+        oldest = time.time() - RECEIPT_DAYS * 86400
+        while known and (len(known) > MAX_ALIASES or next(iter(known.values())).made < oldest):
+            known.popitem(last=False)
+
+    def expect(self, route: str, recipients: Sequence[str]) -> None:
+        """Until `stop_expecting`, receipts from these recipients may lack their alias."""
+        self._awaited.update(_numbers(route, recipients))
+
+    def stop_expecting(self, route: str, recipients: Sequence[str]) -> None:
+        self._awaited -= Counter(_numbers(route, recipients))
+
+    def expect_elsewhere(self, sending: Iterable[tuple[str, str]]) -> None:
+        self._awaited_elsewhere = {_numbers(route, [to])[0] for route, to in sending}
+
+    def watch(self, request: Request) -> Answered | None:
+        """For a passing message, whose id may be one that the upstream has used before."""
+        return partial(self._passed, request) if self._known else None
+
+    def pass_receipt(self, request: Request, receipt: Receipt, waited: float = 0) -> None:
+        route = request.link.other.route
+        if id := self._known and self._find(route, receipt.ids):
+            request.forward(pdu=request.link.bind.codec.with_id(request.pdu, id))
+        elif waited < EARLY_SECONDS and self._is_awaited(route, receipt):
+            step = 0.02
+            loop = asyncio.get_running_loop()
+            loop.call_later(step, self.pass_receipt, request, receipt, waited + step)
+        else:
+            request.forward()
+
+    def _passed(self, request: Request, response: bytes | None) -> None:
+        link = request.link
+        if response and not link.inbound:
+            answer = link.bind.codec.answer(response)
+            if answer.status == "ok" and self._find(link.route, [answer.id]):
+                self.add(link.route, answer.id, "")
+        request.relay(response)
+
+    def _find(self, route: str, ids: Sequence[str]) -> str:
+        for id in ids:
+            for spelling in _spellings(_plain(id)):
+                if alias := self._known.get((route, spelling)):
+                    return alias.client_id
+        return ""
+
+    def _is_awaited(self, route: str, receipt: Receipt) -> bool:
+        return bool(self._awaited or self._awaited_elsewhere) and any(
+            number in self._awaited or number in self._awaited_elsewhere
+            for number in _numbers(route, receipt.addresses)
+        )

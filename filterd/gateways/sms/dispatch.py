@@ -1,0 +1,208 @@
+"""From a message's PDUs to its verdict, and from the verdict to a forward or a response.
+
+A part is acknowledged only by the upstream's own response, or once it is on disk. If the store
+fails, it gets the status that gateways retry.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from functools import partial
+
+from msgspec.structs import replace
+
+from filterd import metrics
+from filterd.bayes.risk import threshold
+from filterd.errors import UnavailableError
+from filterd.gateways.sms import stored
+from filterd.gateways.sms.aliases import Aliases
+from filterd.gateways.sms.link import Link, Request
+from filterd.gateways.sms.parts import MAX_PART_BYTES, Group, Parts
+from filterd.log import log, log_bug
+from filterd.message import Message, Outcome
+from filterd.services import Services
+from filterd.text import sms
+
+UNFINISHED_COST = 100
+"""Holding on some of a message's parts counts as this many times the mistake of holding on all."""
+
+
+class Dispatcher:
+    def __init__(self, gateway: str, services: Services) -> None:
+        self._gateway, self._services = gateway, services
+        self._parts = Parts(self._judge)
+        self._joining: set[asyncio.Task[Outcome]] = set()
+        self.aliases = Aliases()
+
+    def take(self, request: Request) -> None:
+        part = request.part
+        if not part.encoding:
+            self._pass([request])
+        elif part.place and len(part.content) <= MAX_PART_BYTES:
+            settings = self._services.settings.sms
+            self._parts.add(request, 0 if settings.observe else settings.part_seconds)
+        elif sms.is_opt_out(text := sms.decode(part.content, part.encoding)):
+            self._pass([request])
+        else:
+            request.id = request.link.bind.codec.new_id()
+            self._then(self._services.screen(self._message([request], text)), [request], None)
+
+    def hurry(self, link: Link) -> None:
+        """Let this link's parts wait no longer."""
+        self._parts.hurry(link)
+
+    def _message(self, requests: Sequence[Request], text: str) -> Message:
+        first = requests[0]
+        limits = [request.part.valid_until for request in requests if request.part.valid_until]
+        return Message(
+            "sms",
+            self._gateway,
+            text,
+            first.part.sender,
+            first.part.recipients,
+            first.link.route,
+            stored.parts(requests),
+            recipient_options=stored.tickets(requests),
+            valid_until=min(limits) if limits else None,
+        )
+
+    def _judge(self, group: Group) -> None:
+        requests, group.waiting = group.waiting, []
+        for request in requests:
+            # Its sender will send it again, and then perhaps with its siblings.
+            if request.link.bind.ending:
+                request.answer("retry")
+        requests = [request for request in requests if not request.link.bind.ending]
+        if not requests:
+            return
+        if group.outcome and group.outcome.fate == "reject":
+            self._act(group.outcome, requests)
+        elif group.outcome:
+            joining = asyncio.create_task(self._join(group, group.outcome, requests))
+            self._joining.add(joining)
+            joining.add_done_callback(self._joining.discard)
+            self._then(joining, requests, group)
+        else:
+            known = group.earlier or group
+            message = self._message(_numbered(requests, {}), sms.join(known.parts))
+            if group.whole or self._is_blocked(message, group, whole=known.whole):
+                self._then(self._services.screen(message), requests, group)
+            else:
+                self._pass(requests)
+
+    def _is_blocked(self, message: Message, group: Group, *, whole: bool) -> bool:
+        """Judge parts that go on without all their siblings. The last part gets the log line."""
+        settings, screen = self._services.settings.sms, self._services.screen
+        verdict, held = screen.weigh(message)
+        unsure = not whole and verdict.score <= threshold(
+            settings.quarantine_cost * UNFINISHED_COST
+        )
+        if unsure and (verdict.action, verdict.reason) == ("quarantine", "model"):
+            verdict = replace(verdict, action="tag")
+        if (held or verdict.action == "quarantine") and not settings.observe:
+            return True
+        if group.stalled:
+            # The last part may never come.
+            screen.hold(message, verdict)
+        return False
+
+    async def _join(self, group: Group, outcome: Outcome, requests: list[Request]) -> Outcome:
+        """Hold late parts with the rest of their message."""
+        services, text = self._services, sms.join((group.earlier or group).parts)
+        fresh = _numbered(requests, group.ids)
+        tickets = dict(zip(requests[0].part.recipients, stored.tickets(fresh), strict=False))
+        try:
+            result = await asyncio.to_thread(
+                services.store.sms.join,
+                outcome.id,
+                stored.parts(fresh),
+                text,
+                tickets,
+                services.settings.quarantine.max_bytes,
+            )
+        except UnavailableError as error:
+            metrics.count_error("hold")
+            log.warning("late_part", gateway=self._gateway, id=outcome.id, error=str(error))
+            raise
+        if result == "joined":
+            return outcome
+        if result == "released":
+            return Outcome(outcome.verdict, "deliver")
+        group.outcome, group.ids = None, {}
+        message = self._message(_numbered(requests, {}), text)
+        return await services.screen.hold(message, outcome.verdict)
+
+    def _then(
+        self, screening: asyncio.Future[Outcome], requests: list[Request], group: Group | None
+    ) -> None:
+        if screening.done():
+            self._screened(requests, group, screening)
+            return
+        if group:
+            group.busy = True
+        screening.add_done_callback(partial(self._screened, requests, group))
+
+    def _screened(
+        self, requests: list[Request], group: Group | None, screening: asyncio.Future[Outcome]
+    ) -> None:
+        if screening.cancelled():
+            return
+        if failure := screening.exception():
+            if not isinstance(failure, UnavailableError):
+                log_bug(failure, gateway=self._gateway)
+            for request in requests:
+                request.answer("retry")
+        else:
+            outcome = screening.result()
+            self._act(outcome, requests)
+            if group and outcome.fate in ("held", "reject"):
+                group.outcome = outcome
+                group.ids.update((_number(request), request.id) for request in requests)
+        if group and group.busy:
+            group.busy = False
+            self._parts.flush(group)
+
+    def _act(self, outcome: Outcome, requests: list[Request]) -> None:
+        if outcome.fate in ("held", "reject"):
+            for request in requests:
+                request.answer("ok" if outcome.fate == "held" else "reject")
+        elif outcome.held:
+            for request in requests:
+                self._pass_to_others(request, outcome.held)
+        else:
+            self._pass(requests)
+
+    def _pass(self, requests: list[Request]) -> None:
+        for request in requests:
+            request.forward(self.aliases.watch(request))
+
+    def _pass_to_others(self, request: Request, held: Sequence[str]) -> None:
+        """The client gets one id for all recipients, and it is the one kept with the held copy."""
+        codec, route = request.link.bind.codec, request.link.route
+        others = list(set(request.part.recipients).difference(held))
+
+        def answered(response: bytes | None) -> None:
+            self.aliases.stop_expecting(route, others)
+            if response and (answer := codec.answer(response)).status == "ok":
+                self.aliases.add(route, answer.id, request.id)
+                response = codec.with_id(response, request.id)
+            request.relay(response)
+
+        self.aliases.expect(route, others)
+        request.forward(answered, codec.only_to(request.pdu, others))
+
+
+def _number(request: Request) -> int:
+    assert request.part.place
+    return request.part.place[2]
+
+
+def _numbered(requests: Sequence[Request], held: dict[int, str]) -> list[Request]:
+    """Give each part an id, and return those to keep, in order. A repeat shares its first's."""
+    ids, fresh = dict(held), []
+    for request in sorted(requests, key=_number):
+        number = _number(request)
+        if number not in ids:
+            ids[number] = request.link.bind.codec.new_id()
+            fresh.append(request)
+        request.id = ids[number]
+    return fresh

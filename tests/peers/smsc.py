@@ -1,0 +1,168 @@
+"""A recording SMSC (or CMPP's ISMG) and a plain client, on loopback, for any of `WIRES`.
+
+with Smsc(SMPP) as smsc:
+    one = site(smpp={"upstream": smsc.address}).start()
+    with Client(SMPP, one.port("smpp")) as client:
+        assert client.submit("你好").status == 0
+"""
+
+import itertools
+import socket
+import threading
+from contextlib import suppress
+
+from tests.peers.sms_wire import RESPONSE, SUBMIT
+
+
+class Connection:
+    """Either end. A thread reads, keeps responses for `response`, and passes requests on."""
+
+    def __init__(self, wire, connected, requested):
+        self.wire, self.socket, self._requested = wire, connected, requested
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.responses = {}
+        self.closed = False
+        self._sequences = itertools.count(1001)
+        self._changed, self._writing = threading.Condition(), threading.Lock()
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def write(self, data):
+        with self._writing:
+            self.socket.sendall(data)
+
+    def send(self, *pdus):
+        """Number the requests and write them as one. Return their numbers."""
+        numbers = [next(self._sequences) for _ in pdus]
+        self.write(b"".join(map(self.wire.numbered, pdus, numbers)))
+        return numbers
+
+    def response(self, sequence, seconds=30):
+        """None if the connection closes first."""
+        with self._changed:
+            came = self._changed.wait_for(
+                lambda: sequence in self.responses or self.closed, seconds
+            )
+            assert came, f"no response after {seconds} s"
+            return self.responses.pop(sequence, None)
+
+    def call(self, pdu):
+        return self.calls([pdu])[0]
+
+    def calls(self, pdus):
+        """Send all before waiting for any."""
+        return [self.response(number) for number in self.send(*pdus)]
+
+    def close(self):
+        with suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)
+        self.socket.close()
+
+    def _read(self):
+        try:
+            with suppress(OSError), self.socket.makefile("rb") as stream:
+                while len(head := stream.read(4)) == 4:
+                    raw = head + stream.read(int.from_bytes(head) - 4)
+                    if len(raw) == int.from_bytes(head):
+                        self._take(self.wire.parse(raw))
+        finally:
+            with self._changed:
+                self.closed = True
+                self._changed.notify_all()
+
+    def _take(self, pdu):
+        if pdu.command & RESPONSE:
+            with self._changed:
+                self.responses[pdu.sequence] = pdu
+                self._changed.notify_all()
+        else:
+            self._requested(self, pdu)
+
+
+class Client(Connection):
+    """Binds, unless `kind` is None, and answers whatever it is sent with `status`."""
+
+    def __init__(self, wire, port, account="esme", kind="transceiver", tls=None):
+        self.received, self.status = [], 0
+        connected = socket.create_connection(("127.0.0.1", port))
+        if tls:
+            connected = tls.wrap_socket(connected, server_hostname="127.0.0.1")
+        super().__init__(wire, connected, self._answer)
+        self.bound = kind and self.call(wire.bind(account, kind))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+    @property
+    def receipts(self):
+        return [(pdu.id, pdu.state) for pdu in self.received if pdu.state]
+
+    def submit(self, content, *addresses, **fields):
+        return self.call(self.wire.message(content, *addresses, **fields))
+
+    def _answer(self, _, pdu):
+        status = self.status
+        self.received.append(pdu)
+        self.write(self.wire.response(pdu, status))
+
+
+class Smsc:
+    """Records the messages that it accepts, each with the `id` that it gave.
+
+    `statuses` are given to the next messages in turn. While `stalled`, messages gather in
+    `ignored` with no response. With `receipts`, one follows each message that asks for it.
+    """
+
+    def __init__(self, wire, port=0, tls=None):
+        self.wire, self._tls = wire, tls
+        self.messages, self.ignored, self.others, self.connections = [], [], [], []
+        self.statuses, self.bind_status, self.stalled, self.receipts = [], 0, False, True
+        self.ids = map(wire.id, itertools.count(0x1000000))
+        self._listening = socket.create_server(("127.0.0.1", port))
+        self.port = self._listening.getsockname()[1]
+        self.address = f"127.0.0.1:{self.port}"
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        with suppress(OSError):
+            self._listening.shutdown(socket.SHUT_RDWR)
+        self._listening.close()
+        self.drop()
+
+    @property
+    def contents(self):
+        return [pdu.content for pdu in self.messages]
+
+    def drop(self):
+        for connection in self.connections:
+            connection.close()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                connected, _ = self._listening.accept()
+                with suppress(OSError):
+                    if self._tls:
+                        connected = self._tls.wrap_socket(connected, server_side=True)
+                    self.connections.append(Connection(self.wire, connected, self._answer))
+
+    def _answer(self, connection, pdu):
+        wire = self.wire
+        if pdu.command not in wire.MESSAGES:
+            self.others.append(pdu)
+            connection.write(wire.response(pdu, self.bind_status * (pdu.command in wire.BINDS)))
+        elif self.stalled:
+            self.ignored.append(pdu)
+        elif self.statuses and (status := self.statuses.pop(0)):
+            connection.write(wire.response(pdu, status))
+        else:
+            pdu.id = next(self.ids)
+            self.messages.append(pdu)
+            connection.write(wire.response(pdu, 0, pdu.id))
+            if self.receipts and pdu.registered and pdu.command in (SUBMIT, 0x21):
+                connection.send(*(wire.receipt(pdu.id, pdu.sender, to) for to in pdu.recipients))
