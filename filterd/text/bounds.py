@@ -2,6 +2,7 @@
 
 A call into C holds the interpreter until it returns, so long input is taken a window at a time.
 Work in Python is counted in steps, and a reader that has none left turns to a cruder method.
+The mail is then marked as overgrown, so padding it buys no pass.
 """
 
 import re

@@ -16,6 +16,7 @@ from filterd.text.bounds import WINDOW, search, windows
 
 MAX_SAMPLE = 1024
 """The most bytes that the detector sees. It costs far more a byte than decoding does."""
+MAX_WORDS = 64
 SHORT_TEXT = 256
 """With no label, a text of up to this many bytes is expected to be Chinese."""
 
@@ -86,7 +87,9 @@ def _sample(data: bytes, size: int) -> bytes:
     """The longest of the first telling words. A stray byte makes a short one, and would mislead."""
     words: list[bytes] = []
     position = found = 0
-    while found < 2 * size and (match := search(_TELLING, data, position, len(data))):
+    for _ in range(MAX_WORDS):
+        if found >= 2 * size or not (match := search(_TELLING, data, position, len(data))):
+            break
         start, end = match.span()
         word = data[max(position, start - 2) : end + 1]
         if len(word) >= size:

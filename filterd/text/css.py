@@ -17,8 +17,8 @@ TINY_PIXELS = 3
 """Text smaller than this cannot be read."""
 FAINT = 24
 """Text cannot be read if each of its red, green and blue is within this of the background's."""
-MAX_STYLE = 8192
-"""How much of one style attribute, or of one rule, is read. A longer one never hides."""
+RULE_STEPS = 4
+"""For each brace and each further selector."""
 
 Colour = tuple[int, int, int]
 Declarations = dict[str, tuple[bool, str]]
@@ -27,10 +27,16 @@ Declarations = dict[str, tuple[bool, str]]
 _COMMENT = re.compile(r"/\*(?:[^*]++|\*(?!/))*+(?:\*/)?|<!--|-->")
 _DECLARATION = re.compile(
     r";\s*+(display|visibility|opacity|color|background(?:-color|-image)?|font(?:-size)?"
-    r"|overflow(?:-[xy])?|(?:max-|min-)?(?:height|width)|position|left|top|text-indent"
-    r"|white-space|text-shadow|animation(?:-name)?|all)\s*+:([^;]*+)"
+    r"|overflow(?:-[xy])?|(?:max-)?(?:height|width)|position|left|top|text-indent"
+    r"|white-space|text-shadow|all|animation(?:-name)?|box-shadow|filter|mix-blend-mode"
+    r"|scale|transform|zoom|-webkit-text-(?:fill-color|stroke))\s*+:([^;]*+)"
 )
 _QUOTED = re.compile(r""""[^"]*+"|'[^']*+'|(?<=url\()[^)]++""")
+# An escape can spell any property, and the rest can make a browser skip a declaration.
+_TRICKY = re.compile(r"""[\\\[{"']|!(?!\s*+important\s*+(?:;|$))|\([^();]*+[(;]""")
+_UNMODELLED = frozenset(
+    ["all", "animation", "box-shadow", "filter", "mix-blend-mode", "scale", "transform", "zoom"]
+) | {"-webkit-text-fill-color", "-webkit-text-stroke"}
 _BRACE = re.compile(r"([^{}]*+)([{}]|$)")
 _SIMPLE = re.compile(r"([a-z][a-z0-9]*+|\*)?+([.#][\w-]++)?")
 _LAST_NAME = re.compile(r"(?:^|[\s>+~])([a-z][a-z0-9]*+)?+([.#][\w-]++)?[^\s>+~]*+$")
@@ -78,7 +84,7 @@ class Sheet:
         self._order = 0
 
     def add(self, css: str, conditional: bool, budget: Budget) -> None:
-        if not budget.spend(2 * css.count("{") + css.count("}") + css.count(",") + len(css) // 16):
+        if not budget.spend(RULE_STEPS * sum(map(css.count, "{},")) + len(css) // 16):
             self._doubt("*")
             return
         opened: list[str] = []
@@ -87,7 +93,7 @@ class Sheet:
                 opened.append(text.rpartition(";")[2].strip())
             elif opened:
                 selectors = opened.pop()
-                if not selectors.startswith("@") and (found := declarations(text)):
+                if not selectors.startswith("@") and (found := _declarations(text)):
                     for selector in selectors.split(","):
                         self._add_rule(selector.strip(), found, conditional or bool(opened))
 
@@ -122,18 +128,15 @@ class Sheet:
 
 def _plain(css: str) -> str:
     """Without comments, and without strings, which could pass for declarations."""
-    return _QUOTED.sub("''", _COMMENT.sub(" ", css.lower()))
+    return _QUOTED.sub("?", _COMMENT.sub(" ", css.lower()))
 
 
 def inline_declarations(style: str) -> Declarations:
-    return declarations(_plain(style)) if len(style) <= MAX_STYLE else declarations(style)
+    return _declarations(_plain(style))
 
 
-def declarations(block: str) -> Declarations:
-    if len(block) > MAX_STYLE or "\\" in block:
-        # An escape can spell any property.
-        return {"all": (False, ""), **declarations(block[:MAX_STYLE].replace("\\", "?"))}
-    found: Declarations = {}
+def _declarations(block: str) -> Declarations:
+    found: Declarations = {"all": (False, "")} if _TRICKY.search(block) else {}
     for key, text in _DECLARATION.findall(f";{block}"):
         value, bang, _ = text.partition("!")
         for longhand, each in _longhands(key, value.strip()):
@@ -144,13 +147,11 @@ def declarations(block: str) -> Declarations:
 
 def _longhands(key: str, value: str) -> list[tuple[str, str]]:
     if key == "font":
+        # The size comes after any weight, and before any line height.
         sizes = [size[0] for size in _LENGTH.finditer(value.partition("/")[0])]
-        return [("font-size", sizes[-1] if sizes and not sizes[-1].endswith("00") else "medium")]
+        return [("font-size", sizes[-1] if sizes else "medium")]
     if key == "background":
         return [("background-color", value)]
-    if key in ("height", "width", "max-height", "max-width"):
-        # Nearly every such value is just layout, and is left out so that it raises no doubt.
-        return [(key, value)] if key != "width" or value.startswith(("0", "1px")) else []
     return [(key.removesuffix("-x").removesuffix("-y").removesuffix("-name"), value)]
 
 
@@ -176,10 +177,10 @@ def restyle(look: Look, values: dict[str, str]) -> Look:
     elif _is_out_of_sight(values):
         # Padding, a margin or a positioned child can bring the text back.
         gone, doubtful = True, doubtful or not gone
-    placed = get("position") in ("absolute", "fixed")
-    if placed:
+    if get("position") in ("absolute", "fixed"):
+        # It may lie over anything.
         background = None
-    doubtful = doubtful or "all" in values or "animation" in values
+    doubtful = doubtful or not _UNMODELLED.isdisjoint(values)
     return Look(gone, invisible, size, colour, background, keeps_lines, doubtful)
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from lxml import etree
 
-from filterd.text.bounds import Budget
+from filterd.text.bounds import WINDOW, Budget
 from filterd.text.css import Look, Sheet, inline_declarations, restyle
 from filterd.text.visible import Visible, one_line, tidy
 
@@ -60,6 +60,7 @@ _STYLED_TAGS = frozenset((*_DEFAULTS, "body", "table"))
 _LINKS = {"a": "href", "area": "href", "form": "action"}
 _BARE_HEX = re.compile(r"[0-9a-f]{6}")
 _STYLE_TAG = re.compile("<style", re.IGNORECASE)
+_SETTINGS = re.compile(r"<(style|xml)\b.*?(?:</\1>|$)", re.IGNORECASE | re.DOTALL)
 _MARKUP = re.compile(r"[<&](?:(?<=<)[^>]*+>?|#?\w++;)(?:\s*+(?:<[^>]*+>|&#?\w++;))*+")
 
 
@@ -71,7 +72,9 @@ class Page(NamedTuple):
 
 
 def read_html(pieces: Iterable[str], budget: Budget) -> Page:
-    source = [piece.replace("\0", "") for piece in pieces]
+    source = [piece.replace(_BREAK, "") for piece in pieces]
+    if budget.steps < 0:
+        return Page(_stripped(source), "", [])
     steps = budget.steps
     reader = _Reader(Sheet(), budget, adds_rules=True)
     page = reader.read(source)
@@ -101,7 +104,7 @@ class _Reader:
         self._hidden: list[str] = []
         self._sink = (self._shown, False)
         self._links: dict[str, None] = {}
-        self._for_some_media = False
+        self._conditional = False
         self._misnested = False
 
     def read(self, source: list[str]) -> Page:
@@ -114,12 +117,15 @@ class _Reader:
         for index, feed in feeds:
             tags = feed.count("<")
             cost = tags * (TAG_STEPS + len(self._open) // 256) + feed.count("&") // 4
+            if len(source) > 1:
+                # One endless tag could have millions of attributes, which come in one call.
+                cost += (len(feed.split()) + feed.count("/") + feed.count("=")) // 4
             if not self._budget.spend(cost):
                 rest = chain([feed], (feed for _, feed in feeds))
                 self._finish(parser)
-                self._shown.append(tidy(_MARKUP.sub(" ", feed) for feed in rest))
+                self._shown.append(_stripped(rest))
                 break
-            if len(self._open) > MAX_DEPTH:
+            if len(self._open) > MAX_DEPTH and feed.startswith("<"):
                 self._finish(parser)
                 self._misnested = True
             parser.feed(feed)
@@ -173,7 +179,8 @@ class _Reader:
         self._open.append((tag, look))
         if tag in _NEVER_SHOWN:
             self._flush()
-            self._for_some_media = attributes.get("media", "all") not in ("all", "screen", "")
+            media, language = attributes.get("media", "all"), attributes.get("type", "text/css")
+            self._conditional = media not in ("all", "screen") or language.lower() != "text/css"
             return
         if parent in _TABLE and tag not in _TABLE_PARTS:
             # A browser moves it out of the table, and so off the table's background.
@@ -189,6 +196,9 @@ class _Reader:
             or (selectors and (tag in selectors or "*" in selectors))
         ):
             self._restyle(tag, attributes)
+            if tag in _TABLE_PARTS and parent not in _TABLE:
+                # A browser ignores a cell that is in no table.
+                self._misnested = True
         if target:
             self._link(target)
         if tag in _GAPS:
@@ -210,6 +220,13 @@ class _Reader:
             was_shown = self._sink[0] is self._shown
             self._switch(look)
             self._misnested |= tag in _ENDED_EARLY and was_shown and look.hidden()
+
+    def comment(self, text: str) -> None:
+        if text.startswith("[if"):
+            # Outlook shows what is in a conditional comment.
+            content = _SETTINGS.sub("", text[:WINDOW].partition("]>")[2])
+            self._budget.spend(TAG_STEPS + len(content) // 16)
+            self._doubtful += _MARKUP.sub(" ", content), _BREAK
 
     def close(self) -> None:
         while len(self._open) > 1:
@@ -235,15 +252,16 @@ class _Reader:
 
     def _add_rules(self, css: str) -> None:
         maybe_inert = self._sink[0] is not self._shown
-        self.sheet.add(css, self._for_some_media or maybe_inert, self._budget)
+        self.sheet.add(css, self._conditional or maybe_inert, self._budget)
         # The body is always restyled, so there are no looks only while the head is being read.
         self.rules_came_late |= bool(self._looks and self.sheet.selectors)
 
     def _restyle(self, tag: str, attributes: Mapping[str, str]) -> None:
         key = (self._look, tag, *attributes.items())
         if not (look := self._looks.get(key)):
-            size = len(attributes.get("style", "")) + 4 * len(attributes.get("class", ""))
-            affordable = self._budget.spend(STYLE_STEPS + size // 8)
+            style, classes = attributes.get("style", ""), attributes.get("class", "")
+            cost = STYLE_STEPS + 2 * style.count(";") + len(style) // 32 + len(classes)
+            affordable = self._budget.spend(cost)
             look = self._looks[key] = self._work_out(tag, attributes) if affordable else Look()
         if look is not self._look and tag not in _EMPTY:
             self._switch(look)
@@ -254,7 +272,7 @@ class _Reader:
         inline = inline_declarations(style) if (style := get("style")) else {}
         doubtful = False
         if sheet.selectors:
-            names = [f".{name}" for name in get("class", "").lower().split()]
+            names = [f".{name}" for name in set(get("class", "").lower().split())]
             names += [f"#{name.lower()}"] if (name := get("id")) else []
             values |= sheet.cascade(tag, names, inline)
             doubtful = not sheet.doubts.isdisjoint(("*", tag, *names))
@@ -299,6 +317,10 @@ def _legacy(colour: str) -> str:
         return f"#{colour}"
     # An attribute gives its own meaning to the other forms that CSS knows.
     return colour if colour != "transparent" and "(" not in colour else "unknown"
+
+
+def _stripped(source: Iterable[str]) -> str:
+    return tidy(_MARKUP.sub(" ", piece) for piece in source)
 
 
 def _feeds(source: list[str]) -> Iterator[tuple[int, str]]:

@@ -12,9 +12,9 @@ from filterd.text.bounds import WINDOW, Budget
 from filterd.text.charset import decode_in_pieces
 from filterd.text.headers import content_field, decode_value, first_values, header_end, header_start
 from filterd.text.html import MAX_LINKS, read_html
-from filterd.text.mime import CONTENT_FIELDS, Alternative, Part, Structure
+from filterd.text.mime import PART_FIELDS, Alternative, Part, Structure
 from filterd.text.transfer import undo_transfer
-from filterd.text.visible import MAX_TEXT, tidy
+from filterd.text.visible import MAX_TEXT, one_line, tidy
 
 MAX_HEADER = 1000
 """Characters kept of the subject, the sender and each other header."""
@@ -25,6 +25,9 @@ MAX_ENCODED_DEPTH = 3
 OPENING = 3000
 """The start of the text, which weighs most in scoring. Many parts share it."""
 FEW_PARTS = 3
+"""This many are read even with no budget left, and keep their order however long they are."""
+SHARERS = 20
+"""How many parts can share the opening."""
 
 # Not To, Cc or Sender, which servers rewrite, nor Date or Message-ID, which they may add.
 HEADERS = (
@@ -42,18 +45,19 @@ HEADERS = (
     b"x-priority",
 )
 
-_FIELDS = CONTENT_FIELDS | {b"from", b"subject", *HEADERS}
+_FIELDS = PART_FIELDS | {b"from", *HEADERS}
 _CARRIAGE_RETURNS = re.compile(rb"\r(?<!\r\r)\r*+\n")
 
 
 def read_mail(raw: bytes, subject_tag: str = "") -> Document:
     raw = _with_lf(raw)
-    values, body = _header(raw)
+    values, body = _header(raw, _FIELDS)
     charset = content_field(values.get(b"content-type", b"")).charset
     subject = decode_value(values.get(b"subject", b""), charset)
     if subject_tag:
-        subject = f"{subject} ".removeprefix(f"{decode_value(subject_tag.encode())} ")
-    content = _Content(raw, values, body, Budget(), 0)
+        subject = f"{subject} ".removeprefix(f"{one_line(subject_tag)} ")
+    budget = Budget()
+    content = _Content(raw, values, body, budget, 0)
     return Document(
         content.text,
         subject[:MAX_HEADER].rstrip(),
@@ -61,29 +65,31 @@ def read_mail(raw: bytes, subject_tag: str = "") -> Document:
         tuple(_headers(values, charset)),
         tuple(dict.fromkeys(content.links))[:MAX_LINKS],
         tuple(content.attachments),
+        overgrown=budget.steps < 0,
     )
 
 
 def _with_lf(raw: bytes) -> bytes:
-    """The mail with LF line ends and no trailing empty lines."""
-    if b"\r" in raw:
-        pieces, start = [], 0
-        while start < len(raw):
-            end = raw.find(b"\n", start + WINDOW) + 1 or len(raw)
-            piece = raw[start:end].replace(b"\r\n", b"\n")
-            if b"\r" in piece:
-                # Postfix too makes a space of a CR that ends no line.
-                piece = _CARRIAGE_RETURNS.sub(b"\n", piece).replace(b"\r", b" ")
-            pieces.append(piece)
-            start = end
-        raw = b"".join(pieces)
-    return raw.rstrip()
+    """The mail with LF line ends and no trailing blank lines."""
+    return (b"".join(_lf_pieces(raw)) if b"\r" in raw else raw).rstrip()
 
 
-def _header(raw: bytes) -> tuple[dict[bytes, bytes], int]:
+def _lf_pieces(raw: bytes) -> Iterator[bytes]:
+    start = 0
+    while start < len(raw):
+        end = raw.find(b"\n", start + WINDOW) + 1 or len(raw)
+        piece = raw[start:end].replace(b"\r\n", b"\n")
+        if b"\r" in piece:
+            # Postfix too makes a space of a CR that ends no line.
+            piece = _CARRIAGE_RETURNS.sub(b"\n", piece).replace(b"\r", b" ")
+        yield piece
+        start = end
+
+
+def _header(raw: bytes, names: frozenset[bytes]) -> tuple[dict[bytes, bytes], int]:
     start = header_start(raw)
     end = header_end(raw, start)
-    return first_values(raw, start, end, _FIELDS), end
+    return first_values(raw, start, end, names), end
 
 
 def _headers(values: dict[bytes, bytes], charset: str) -> Iterator[tuple[str, str]]:
@@ -102,15 +108,10 @@ def _headers(values: dict[bytes, bytes], charset: str) -> Iterator[tuple[str, st
 
 def _address(value: bytes, charset: str) -> str:
     """One spelling for `Name <address>`, since Postfix respaces and requotes what it rewrites."""
-    text = decode_value(value, charset)[-MAX_HEADER:].replace('"', "").replace("\\", "")
-    text = text.replace("<", " <").replace(",", ", ").replace("(", " (")
-    return (
-        " ".join(text.split())
-        .replace("< ", "<")
-        .replace(" >", ">")
-        .replace(" ,", ",")[-MAX_HEADER:]
-        .lstrip()
-    )
+    text = decode_value(value, charset).replace('"', "").replace("\\", "")
+    text = " ".join(text.replace("<", " <").replace("(", " (").replace(",", ", ").split())
+    # The address comes last, so it is the start that is cut.
+    return text.replace("< ", "<").replace(" >", ">").replace(" ,", ",")[-MAX_HEADER:].lstrip()
 
 
 class _Content:
@@ -138,7 +139,9 @@ class _Content:
         texts: list[str] = []
         for index in reversed(range(len(self._parts))):
             part = self._parts[index]
-            if part.attached == attached and not self._replaced[index]:
+            if part.attached != attached or self._replaced[index]:
+                continue
+            if self._budget.spend(min(len(part.body), WINDOW) // 8) or index < FEW_PARTS:
                 texts += reversed(self._read(part))
         return list(dict.fromkeys(filter(None, reversed(texts))))
 
@@ -168,7 +171,7 @@ class _Content:
 
     def _read_enclosed(self, raw: bytes) -> list[str]:
         raw = _with_lf(raw)
-        values, body = _header(raw)
+        values, body = _header(raw, PART_FIELDS)
         content = _Content(raw, values, body, self._budget, self._depth + 1)
         self.links += content.links
         return [decode_value(values.get(b"subject", b"")), content.text]
@@ -178,12 +181,13 @@ def _arrange(texts: list[str]) -> list[str]:
     """The texts in order; or, if they are many and long, the start of each and then the rest."""
     if len(texts) <= FEW_PARTS or sum(map(len, texts)) <= OPENING:
         return texts
-    # Twenty can share the opening. Decoys tend to be alike, so these are the ones that stand out.
-    by_length = sorted(range(len(texts)), key=lambda index: len(texts[index]))
     in_order = range(len(texts))
-    chosen = {*in_order[:5], *in_order[-5:], *by_length[:5], *by_length[-5:]}
-    if len(texts) <= 20:
-        chosen = set(in_order)
+    by_length = sorted(in_order, key=lambda index: len(texts[index]))
+    chosen = set(in_order)
+    if len(texts) > SHARERS:
+        # Decoys tend to be alike, so take the parts that stand out by their place or length.
+        few = SHARERS // 4
+        chosen = {*in_order[:few], *in_order[-few:], *by_length[:few], *by_length[-few:]}
     shares: dict[int, int] = {}
     room = OPENING
     for index in by_length:

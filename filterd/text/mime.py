@@ -15,15 +15,17 @@ PART_STEPS = 12
 MAX_ATTACHMENTS = 50
 """How many file names are kept."""
 MAX_NAME = 200
+MAX_OPENED = 10
+"""How many attached texts and mails are read."""
 
 CONTENT_FIELDS = frozenset((b"content-type", b"content-transfer-encoding", b"content-disposition"))
+PART_FIELDS = CONTENT_FIELDS | {b"subject"}
 
 Kind = Literal["plain", "html", "mail", "subject"]
 Values = dict[bytes, bytes]
 
-_PART_FIELDS = CONTENT_FIELDS | {b"subject"}
 _DASH_LINE = re.compile(rb"\n--(.{0,998}+)(.?)")
-_EMPTY_LINE = re.compile(rb"\n\n")
+_HEADER_STOP = re.compile(rb"\n(?:\n|--)")
 _SHOWN_KINDS: dict[str, Kind] = {
     "text/plain": "plain",
     "text/html": "html",
@@ -82,6 +84,7 @@ class Structure:
         self.attachments: list[str] = []
         self._raw = raw
         self._budget = budget
+        self._opened = 0
         self._open: list[_Multipart] = []
         self._by_boundary: dict[bytes, list[_Multipart]] = {}
         self._walk(self._enter(values, start, None, "text/plain"), max(start - 1, 0))
@@ -122,13 +125,12 @@ class Structure:
         """The fields of a part, and where they end."""
         raw = self._raw
         end = header_end(raw, start, until_dashes=True)
-        values = first_values(raw, start, end, _PART_FIELDS)
+        values = first_values(raw, start, end, PART_FIELDS)
         if not raw.startswith((b"\n", b"--"), end):
             # Mail clients skip a stray line and obey the fields after it.
-            dashes = search(_DASH_LINE, raw, end, len(raw))
-            empty = search(_EMPTY_LINE, raw, end, dashes.start() if dashes else len(raw))
-            if empty and (later := first_values(raw, end, empty.end(), CONTENT_FIELDS)):
-                return later | values, empty.end()
+            stop = search(_HEADER_STOP, raw, end, len(raw))
+            if stop and (later := first_values(raw, end, stop.start() + 1, CONTENT_FIELDS)):
+                return later | values, stop.start() + 1
         return values, end
 
     def _enter(
@@ -163,11 +165,18 @@ class Structure:
             return None
         disposition = content_field(values.get(b"content-disposition", b""))
         suffix = self._name(name, charset) if (name := disposition.name or name) else ""
-        kind = _SHOWN_KINDS.get(media)
-        part.attached = not kind or (disposition.token == "attachment" and kind != "mail")
-        kind = kind or _KINDS_BY_SUFFIX.get(suffix)
+        shown_kind = _SHOWN_KINDS.get(media)
+        kind = shown_kind or _KINDS_BY_SUFFIX.get(suffix)
+        if not kind and not media.startswith("text/"):
+            return None
         part.kind = kind or "plain"
-        return part if kind or media.startswith("text/") else None
+        if not shown_kind or disposition.token == "attachment":
+            self._opened += 1
+            if self._opened > MAX_OPENED:
+                return None
+            # Many clients show a forwarded mail in full, whatever its disposition.
+            part.attached = shown_kind != "mail"
+        return part
 
     def _name(self, name: bytes, charset: str) -> str:
         """Note a file name, and return its suffix."""

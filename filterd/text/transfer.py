@@ -15,8 +15,13 @@ _NOT_ALPHABET = bytes(range(256)).translate(None, _ALPHABET)
 _NOT_BASE64 = _NOT_ALPHABET.replace(b"=", b"")
 _CONTROLS = bytes(range(32)).translate(None, b"\t\n\f\r\x1b")
 _BASE64_LINES = re.compile(
-    rb"\s*+(?:[A-Za-z0-9+/]{40,}+\n)*+"
-    rb"(?:(?:[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=|(?<=\w{4})(?=\n[\n_-]))\n?)?"
+    rb"""\s*+(?:
+        (?:%(letter)s{40,}+\n)++ (?:(?:%(letter)s{4})*+ (?:%(padded)s|\n))?
+        # One short line could be a word, unless it is padded or a footer's rule follows.
+        | (?:%(letter)s{4})*+ (?:%(padded)s|\n(?=[\n_-]))
+    )"""
+    % {b"letter": b"[A-Za-z0-9+/]", b"padded": b"[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]="},
+    re.VERBOSE,
 )
 _PADDED_SOFT_BREAK = re.compile(rb"=[ \t]++\n")
 

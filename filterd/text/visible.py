@@ -18,7 +18,7 @@ _INVISIBLE = (
 _INVISIBLE_ASTRAL = "\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e0fff"
 _UNSEEN = re.compile(f"[{_INVISIBLE}{_INVISIBLE_ASTRAL}][{_INVISIBLE}{_INVISIBLE_ASTRAL}]*")
 _BLANK = f"\t-\r\x1c- \x85\xa0\u2000-\u200a\u3000{_INVISIBLE}{_INVISIBLE_ASTRAL}"
-_LONG_BLANK = re.compile(f"[{_BLANK}][{_BLANK}]{{255,}}+")
+_LONG_BLANK = re.compile(f"[{_BLANK}](?<![{_BLANK}]{{2}})[{_BLANK}]{{63,}}+")
 _ASCII_INVISIBLE = bytes([*range(0x09), *range(0x0E, 0x1C), 0x7F])
 _ASCII_SPACES = bytes.maketrans(b"\t\x1f", b"  ")
 

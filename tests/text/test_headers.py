@@ -1,0 +1,112 @@
+import base64
+from email.header import Header
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from filterd.text.bounds import WINDOW
+from filterd.text.headers import (
+    MAX_VALUE_BYTES,
+    content_field,
+    decode_value,
+    first_values,
+    header_end,
+    header_start,
+    split_fields,
+)
+
+
+def word(data, charset=b"gb2312"):
+    return b"=?%s?B?%s?=" % (charset, base64.b64encode(data))
+
+
+@pytest.mark.parametrize("newline", [b"\n", b"\r\n"])
+@pytest.mark.parametrize("last", [b"", b"no field here"])
+def test_fields_and_their_offsets(newline, last):
+    fields = [b"SUBJECT : a\n\tb\n c\n", b"X-Empty:\n", b"To: x: y\n"]
+    fields = [field.replace(b"\n", newline) for field in fields]
+    raw = b"From a@example.org Mon 10:00" + newline + b"".join(fields) + last + newline + b"A: b"
+    found = list(split_fields(raw, header_start(raw)))
+    assert [field.name for field in found] == [b"subject", b"x-empty", b"to"]
+    assert [raw[field.start : field.end] for field in found] == fields
+    assert raw[found[2].value_start : found[2].end] == b" x: y" + newline
+    assert header_end(raw, header_start(raw)) == found[-1].end
+
+
+def test_a_from_field_with_a_space_is_no_mbox_line():
+    assert header_start(b"From : a@example.org\n") == 0
+
+
+@given(st.lists(st.sampled_from([b"a:", b"B :", b"c", b"\n", b"\r\n", b" ", b"\xff", b":"])))
+def test_the_fast_ways_agree_with_splitting(pieces):
+    raw = b"".join(pieces)
+    fields = list(split_fields(raw))
+    end = fields[-1].end if fields else 0
+    assert header_end(raw) == end
+    names = frozenset((b"a", b"b"))
+    expected = {f.name: raw[f.value_start : f.end] for f in reversed(fields) if f.name in names}
+    assert first_values(raw, 0, end, names) == expected
+
+
+@pytest.mark.parametrize("shift", range(-12, 3))
+def test_a_field_on_the_edge_of_a_window(shift):
+    raw = b"A: " + b"x" * (WINDOW + shift) + b"\nSubject: s\nB: " + b"y" * WINDOW + b"\n\nbody"
+    assert raw[header_end(raw) :] == b"\nbody"
+    assert first_values(raw, 0, len(raw), frozenset([b"subject"])) == {b"subject": b" s\n"}
+
+
+GBK = "发票优惠".encode("gbk")
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (word(GBK[:3]) + b"\r\n " + word(GBK[3:], b"GB2312"), "发票优惠"),
+        (b" " + GBK + b"\n", "发票优惠"),
+        (b"Re: " + word(GBK) + b" ok", "Re: 发票优惠 ok"),
+        (b"a" + word(GBK) + b"b", "a发票优惠b"),
+        (word(GBK) + b" " + word("é".encode(), b"utf-8"), "发票优惠é"),
+        (word(GBK) + b" " + GBK, "发票优惠 发票优惠"),
+        (word(GBK).replace(b"=?=", b"?="), "发票优惠"),
+        (word(GBK, b"gbk*zh"), "发票优惠"),
+        (word(GBK, b""), "发票优惠"),
+        (b"=?iso-8859-1?q?caf=E9_au lait?=", "café au lait"),
+        (b"=?utf-8?Q?a=00b=0D=0AX:_c?=", "ab X: c"),
+        (b"=?utf-8?B?Y?=", ""),
+        (b"=?utf-8?X?abc?= =?", "=?utf-8?X?abc?= =?"),
+        (b" ".join(word(s.encode("iso2022_jp"), b"iso-2022-jp") for s in "日本"), "日本"),
+    ],
+)
+def test_values(value, text):
+    assert decode_value(value) == text
+
+
+@given(st.text("ab发票é=?_", min_size=1, max_size=200))
+def test_what_the_standard_library_encodes(text):
+    assert decode_value(Header(text, "utf-8").encode().encode()) == text
+
+
+def test_only_the_start_of_a_huge_value_is_decoded():
+    assert len(decode_value(b"x" * 2 * MAX_VALUE_BYTES)) == MAX_VALUE_BYTES
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        (b' Text/HTML;\n charset="GBK"\n', ("text/html", "GBK", b"", b"")),
+        (b"(note) text / plain charset = gbk", ("text/plain", "gbk", b"", b"")),
+        (b'multipart/mixed; boundary="a;\\"b "', ("multipart/mixed", "", b'a;"b', b"")),
+        (b"multipart/mixed; boundary==_a=", ("multipart/mixed", "", b"=_a=", b"")),
+        (b"multipart/mixed; boundary=a (note)", ("multipart/mixed", "", b"a", b"")),
+        (b"multipart/mixed; boundary*1=b; boundary*0=a", ("multipart/mixed", "", b"ab", b"")),
+        (b'multipart/mixed; x="; boundary=no"; boundary=b', ("multipart/mixed", "", b"b", b"")),
+        (b'multipart/mixed; boundary="open', ("multipart/mixed", "", b"open", b"")),
+        (b"inline; filename*0*=gbk''%B7; filename*1*=%A2", ("inline", "", b"", b"\xb7\xa2")),
+        (b"inline; filename=my file.txt", ("inline", "", b"", b"my file.txt")),
+        (b' "BASE64" (note)', ("base64", "", b"", b"")),
+        (b"", ("", "", b"", b"")),
+    ],
+)
+def test_content_fields(value, expected):
+    assert content_field(value) == expected
