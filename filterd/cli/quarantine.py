@@ -55,6 +55,7 @@ def command() -> None:
 @click.pass_obj
 def list_(
     app: Invocation,
+    /,
     as_json: bool,
     tagged: bool,
     grouped: bool,

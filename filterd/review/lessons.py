@@ -44,13 +44,14 @@ def teach(
         learn.teach(store, channel, list(examples.values()))
 
 
-def teach_text(store: Store, actor: str, text: str, label: Label) -> Event:
-    document = Document(text)
+def teach_one(
+    store: Store, actor: str, channel: Channel, document: Document, label: Label
+) -> Event:
     if not learn.learnable(document):
         raise InputError("there is nothing to learn from this text")
     event = new_event(actor, "teach")
     event.messages = 1
-    teach(store, event, label, [("sms", document)])
+    teach(store, event, label, [(channel, document)])
     return event
 
 

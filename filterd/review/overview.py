@@ -1,14 +1,16 @@
 """The state of things: traffic and corrections by the day, the channels, and the history."""
 
+import time
 from collections import Counter
 from collections.abc import Mapping
-from datetime import date, datetime, time, timedelta
+from datetime import date, timedelta
 from typing import Literal
 
 from msgspec import Struct
 
 from filterd.judge import Judge
 from filterd.message import ACTIONS, CHANNELS, LABELS, Action, Channel, Label
+from filterd.review.upkeep import UNDO_SECONDS
 from filterd.store import Store
 from filterd.store.audit import Deed, Event
 from filterd.store.shelves import Shelf
@@ -54,11 +56,12 @@ class Record(Struct):
     excerpt: str
     """Of an example that it taught, for as long as that is an example."""
     undone: bool
+    undoable: bool
 
 
 def overview(judge: Judge, store: Store) -> Overview:
     dates = [date.today() - timedelta(ago) for ago in reversed(range(DAYS))]
-    start = datetime.combine(dates[0], time.min).timestamp()
+    start = time.mktime(dates[0].timetuple())
     counts: Counter[tuple[date, str]] = Counter()
     for (hour, _, action), count in store.traffic.since(int(start // 3600)).items():
         counts[date.fromtimestamp(hour * 3600), action] += count
@@ -109,4 +112,6 @@ def record(store: Store, event: Event) -> Record:
         if example := store.audit.example(lesson.channel, lesson.identity):
             excerpt = (example.document.subject or example.document.text)[:EXCERPT]
     what = event.id, event.time, event.actor, event.deed, event.detail, event.messages
-    return Record(*what, len(event.lessons), label, excerpt, event.undone)
+    restorable = event.deed in ("spam", "delete") and time.time() < event.time + UNDO_SECONDS
+    undoable = not event.undone and (restorable or bool(event.lessons))
+    return Record(*what, len(event.lessons), label, excerpt, event.undone, undoable)

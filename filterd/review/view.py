@@ -52,6 +52,11 @@ class Reading(Struct):
     taught: Label | None
 
 
+def theta(cost: float) -> float:
+    """The probability above which the action of this cost is taken."""
+    return probability(threshold(cost))
+
+
 def page(store: Store, filter: Filter, paging: Paging) -> Page:
     limit, skip = paging.limit + 1, paging.skip
     if paging.grouped and not filter.campaign and filter.shelf != "releasing":
@@ -61,7 +66,7 @@ def page(store: Store, filter: Filter, paging: Paging) -> Page:
         groups = store.queue.groups(filter, limit, skip)
     else:
         entries = store.queue.entries(store.queue.ids(filter, limit, skip))
-        groups = [Group(entry, 1, entry.probability, one_sender=True) for entry in entries]
+        groups = [Group(entry, 1, entry.score, one_sender=True) for entry in entries]
     return Page(groups[: paging.limit], len(groups) == limit)
 
 
@@ -93,7 +98,7 @@ def read(judge: Judge, store: Store, id: str) -> Reading:
         entry,
         document,
         judge.channels[entry.channel].model.explain(document),
-        probability(threshold(costs.tag_cost)),
-        probability(threshold(costs.quarantine_cost)),
+        theta(costs.tag_cost),
+        theta(costs.quarantine_cost),
         example.label if example else None,
     )

@@ -92,7 +92,8 @@ class Audit:
         """When each piece of feedback that still stands was taught, by whatever way."""
         with self._engine.read() as transaction:
             return transaction.rows(
-                "SELECT taught, label FROM examples WHERE single = 1 AND removed = 0 AND taught >= ?",
+                "SELECT taught, label FROM examples"
+                " WHERE single = 1 AND removed = 0 AND taught >= ?",
                 (since,),
             )
 

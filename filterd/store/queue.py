@@ -80,7 +80,7 @@ class Group(Struct):
     latest: Entry
     count: int
     lowest: float
-    """The probability of the least certain one."""
+    """The score of the least certain one."""
     one_sender: bool
 
 
@@ -113,7 +113,7 @@ class Queue:
             )
             latest = _entries(transaction, [id for id, _, _ in rows])
             return [
-                Group(entry, count, probability(score), count == 1 or _alone(transaction, entry))
+                Group(entry, count, score, count == 1 or _alone(transaction, entry))
                 for entry, (_, count, score) in zip(latest, rows, strict=True)
             ]
 
@@ -153,7 +153,7 @@ class Queue:
         """By how much each counter of bytes differs from the messages that it counts."""
         with self._engine.read() as transaction:
             counted = counters.read(transaction)
-            sizes = dict(
+            sizes: dict[str, int] = dict(
                 transaction.rows(
                     f"SELECT kept, sum(size) FROM messages WHERE {WAITING} GROUP BY kept"
                 )
@@ -171,8 +171,8 @@ class Queue:
             )
         return sorted({id for (id,) in rows}, reverse=True)
 
-    def unannounced(self, domains: Sequence[str]) -> dict[str, list[str]]:
-        """For each address in these domains, its held mail that no digest has named."""
+    def unannounced(self) -> dict[str, list[str]]:
+        """For each address, its held mail that no digest has named, least certain first."""
         with self._engine.read() as transaction:
             rows = transaction.rows(
                 "SELECT DISTINCT lower(address), id, score FROM recipients JOIN messages USING (id)"
@@ -180,8 +180,7 @@ class Queue:
             )
         due: dict[str, list[str]] = {}
         for address, id, _ in rows:
-            if "@" in address and address.rpartition("@")[2].lower() in domains:
-                due.setdefault(address, []).append(id)
+            due.setdefault(address, []).append(id)
         return due
 
     def announce(self, address: str, ids: Sequence[str]) -> None:

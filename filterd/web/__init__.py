@@ -1,10 +1,14 @@
-"""The review pages and their JSON API."""
+"""The review pages and their JSON API. Each route guards itself, so other routes pay nothing."""
 
 from aiohttp import web
 
 from filterd.services import Services
-from filterd.web import api
+from filterd.web import api, door, pages, recipient
+from filterd.web.door import sign_in_link
+
+__all__ = ["mount", "sign_in_link"]
 
 
 def mount(app: web.Application, services: Services) -> None:
-    api.mount(app, services)
+    for part in (api, door, pages, recipient):
+        part.mount(app, services)

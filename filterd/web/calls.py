@@ -4,16 +4,20 @@ import asyncio
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import TypeVar
+from urllib.parse import parse_qsl
 
 import msgspec
 from aiohttp import web
+from multidict import MultiDict
 
+from filterd.access import read_body
 from filterd.errors import InputError, UnavailableError
 from filterd.review import view
-from filterd.review.decide import Decision, Report, decide
+from filterd.review.decide import MAX_CHOSEN, Decision, Report, decide
 from filterd.services import Services
 from filterd.store.queue import Words
 
+MAX_FORM_BYTES = 2**20
 PATIENCE = 10
 """Seconds in which a request starts releases itself. The daemon sends the rest."""
 
@@ -31,6 +35,25 @@ def parse(fields: Mapping[str, object], shape: type[_T]) -> _T:
         return msgspec.convert(filled, shape, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(str(error)) from error
+
+
+async def read_form(services: Services, request: web.Request) -> MultiDict[str]:
+    assert services.settings.http
+    if request.method != "POST":
+        return MultiDict()
+    if request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
+        raise web.HTTPForbidden(text="this form was sent by another site")
+    body = await read_body(request, MAX_FORM_BYTES, services.settings.http.idle_seconds)
+    try:
+        return MultiDict(parse_qsl(body.decode(), max_num_fields=2 * MAX_CHOSEN))
+    except ValueError as error:
+        raise InputError("the form cannot be read") from error
+
+
+def pressed(form: MultiDict[str]) -> tuple[str, list[str]]:
+    """The action and what it is for. A row's button names its row; the others take the ticks."""
+    action, _, row = form.get("action", "").partition(" ")
+    return action, [row] if row else form.getall("pick", [])
 
 
 async def _follow(services: Services) -> None:

@@ -6,7 +6,8 @@ import time
 from tests.review.desk import mail
 
 GBK = (
-    b"From: a@shop.example\r\nSubject: \xb7\xa2\xc6\xb1\r\nContent-Type: text/plain; charset=gbk\r\n"
+    b"From: a@shop.example\r\nSubject: \xb7\xa2\xc6\xb1\r\n"
+    b"Content-Type: text/plain; charset=gbk\r\n"
     b"Content-Transfer-Encoding: 8bit\r\n\r\n"
     + "代开发票\r\n.以点开头\r\n..\r\n.\r\n完\r\n".encode("gbk")
 )

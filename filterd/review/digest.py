@@ -1,0 +1,106 @@
+"""Digests: a mail to each local recipient about their newly held mail, with a link to it.
+
+They go straight to `mail.relay`, so they are neither scored nor learned. Messages count as
+announced once the relay has accepted their digest; after a failure they are in the next one.
+"""
+
+import asyncio
+import re
+from collections.abc import Iterator, Sequence
+from email import policy
+from email.message import EmailMessage
+from email.utils import formatdate, make_msgid
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from filterd import relay
+from filterd.config import DigestSettings, Settings
+from filterd.errors import InputError
+from filterd.review import markup, signing
+from filterd.review.upkeep import DAY
+from filterd.store import Store
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+LISTED = 50
+"""A digest names the least certain messages, up to this many, and counts the rest."""
+
+_PURPOSE = "recipient"
+_LINK_LIKE = re.compile(r"(?<=[A-Za-z0-9_-])[.。．](?=[A-Za-z0-9])|(?<=\w)\.(?=\w)|:(?=//)")
+_POLICY = policy.SMTP.clone(cte_type="7bit")
+
+
+class Sent(Struct, omit_defaults=True):
+    recipient: str
+    messages: int
+    error: str = ""
+
+
+def link(digest: DigestSettings, store: Store, address: str) -> str:
+    ticket = signing.issue(store.audit.secret(), _PURPOSE, address, digest.link_days * DAY)
+    return f"{digest.url.rstrip('/')}/mine?link={ticket}"
+
+
+def link_holder(settings: Settings, store: Store, ticket: str) -> str | None:
+    """Whose link this is. Links stop working once their domain has no digests."""
+    address = settings.digest and signing.holder(store.audit.secret(), _PURPOSE, ticket)
+    return address if address and _is_local(settings, address) else None
+
+
+def _is_local(settings: Settings, address: str) -> bool:
+    domains = settings.digest.local_domains if settings.digest else ()
+    name, _, domain = address.lower().rpartition("@")
+    return bool(name) and domain in (own.lower().strip("@. ") for own in domains)
+
+
+def send_digests(settings: Settings, store: Store) -> Iterator[Sent]:
+    """Blocks. Nodes take turns, so the second finds nothing left to announce."""
+    if not (digest := settings.digest):
+        raise InputError("digests are off; add a [digest] table to the settings")
+    templates = markup.environment("filterd.review")
+    templates.filters["defang"] = _defang
+    with store.engine.lock("digest"):
+        for address, ids in store.queue.unannounced().items():
+            if not _is_local(settings, address):
+                continue
+            mail = _compose(settings, digest, store, templates, address, ids)
+            errors = asyncio.run(relay.send(settings.mail, digest.sender, [address], mail))
+            if not errors:
+                store.queue.announce(address, ids)
+            yield Sent(address, len(ids), errors.get(address, ""))
+
+
+def _defang(text: str) -> str:
+    """A mail reader would turn a spam's address into a link, under our name."""
+    return _LINK_LIKE.sub(r"[\g<0>]", " ".join(text.split())[:100])
+
+
+def _compose(
+    settings: Settings,
+    digest: DigestSettings,
+    store: Store,
+    templates: "Environment",
+    address: str,
+    ids: Sequence[str],
+) -> bytes:
+    values = {
+        "entries": list(store.queue.entries(ids[:LISTED])),
+        "total": len(ids),
+        "link": link(digest, store, address),
+        "link_days": f"{digest.link_days:g}",
+        "keep_days": f"{settings.quarantine.keep_days:g}",
+    }
+    mail = EmailMessage(_POLICY)
+    mail["Subject"] = f"{len(ids)} 封邮件被隔离 / {len(ids)} held in quarantine"
+    mail["Date"] = formatdate(localtime=True)
+    mail["Message-ID"] = make_msgid(domain="filterd.invalid")
+    # RFC 3834 5: no vacation reply is due to this.
+    mail["Auto-Submitted"] = "auto-generated"
+    mail.set_content(templates.get_template("digest.txt").render(values), cte="base64")
+    html = templates.get_template("digest.html").render(values)
+    mail.add_alternative(html, "html", cte="base64")
+    # Written as they stand in the envelope. `email` raises on some addresses that SMTP allows.
+    to = address if address.isprintable() else "undisclosed-recipients:;"
+    return f"From: {digest.sender}\r\nTo: {to}\r\n".encode() + mail.as_bytes()
