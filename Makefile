@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 PREFIX ?= /opt/filterd
 
-.PHONY: demo test lint install
+.PHONY: demo test lint install install-program install-service
 
 demo: $(VENV)/has-nothing
 	$(VENV)/bin/filterd demo $(OPTIONS)
@@ -17,9 +17,13 @@ lint: $(VENV)/has-test $(VENV)/has-lint
 	$(VENV)/bin/lint-imports
 
 # As root: the program, its user, its settings and its units. docs/service.md tells the rest.
-install:
+install: install-program install-service
+
+install-program:
 	umask 022 && $(PYTHON) -m venv $(PREFIX) && $(PREFIX)/bin/pip install --quiet '.[postgres]'
 	ln -sf $(PREFIX)/bin/filterd /usr/local/bin/filterd
+
+install-service:
 	install -D -m 644 systemd/sysusers.conf /etc/sysusers.d/filterd.conf
 	systemd-sysusers filterd.conf
 	install -d -m 700 -o filterd -g filterd /var/lib/filterd

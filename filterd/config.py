@@ -137,6 +137,12 @@ class TlsListenerSettings(ListenerSettings, frozen=True, kw_only=True):
 class SmtpSettings(TlsListenerSettings, frozen=True, kw_only=True):
     listen: str = "127.0.0.1:10024"
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # The next hop trusts the proxy, so whoever the proxy admits can send mail anywhere.
+        if any(ipaddress.ip_network(net, strict=False).prefixlen == 0 for net in self.allow):
+            raise ValueError("allow must name the mail servers: a /0 would make an open relay")
+
 
 class MilterSettings(ListenerSettings, frozen=True, kw_only=True):
     listen: str = "127.0.0.1:10026"

@@ -13,13 +13,18 @@ import structlog
 from structlog.typing import EventDict, FilteringBoundLogger
 
 
-class _StandardError:
+class _Output:
+    descriptor = 2
+
     def msg(self, line: bytes) -> None:
         # One write, so that workers' lines never mix. A full log disk must not stop the mail.
         with suppress(OSError):
-            os.write(2, line)
+            os.write(self.descriptor, line)
 
     info = warning = error = msg
+
+
+output = _Output()
 
 
 def _render(_logger: Any, level: str, event: EventDict) -> bytes:
@@ -34,7 +39,7 @@ def _render(_logger: Any, level: str, event: EventDict) -> bytes:
 
 
 log: FilteringBoundLogger = structlog.wrap_logger(
-    _StandardError(),
+    output,
     processors=[_render],
     wrapper_class=structlog.make_filtering_bound_logger("info"),
 ).bind()

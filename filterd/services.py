@@ -1,11 +1,13 @@
 """What a running process offers its gateways and pages."""
 
 import hmac
+import time
 from pathlib import Path
 
-from filterd import state
+from filterd import learn, state
 from filterd.config import Settings
 from filterd.follow import Follower
+from filterd.message import Channel, Example, Label
 from filterd.screen import Screen
 from filterd.store import Store
 
@@ -29,6 +31,18 @@ class Services:
         token = _token(settings)
         self.follower.configure(settings)
         self.token = token
+
+    def teach(self, channel: Channel, content: bytes | str, label: Label) -> learn.Taught:
+        """Blocks until the lesson is stored, and this process scores by it."""
+        example = Example(self.follower.judge.read(content), label, time.time())
+        taught = learn.teach(self.store, channel, [example])
+        self.follower.refresh()
+        return taught
+
+    def forget(self, channel: Channel, content: bytes | str) -> int:
+        forgotten = learn.forget(self.store, channel, [self.follower.judge.read(content)])
+        self.follower.refresh()
+        return forgotten
 
     def is_token(self, candidate: str) -> bool:
         return bool(self.token) and hmac.compare_digest(

@@ -71,6 +71,7 @@ def test_a_file_from_notepad_is_read_and_its_paths_start_beside_it(tmp_path):
         ('[classifier]\npreset = "best"', "classifier.preset"),
         ('[smtp]\nlisten = "10024"', "HOST:PORT"),
         ('[smtp]\nallow = ["everyone"]', "everyone"),
+        ('[smtp]\nallow = ["0.0.0.0/0"]', "open relay"),
         ('[http]\ntls_key = "key.pem"', "tls_cert"),
         ('[smpp]\nupstream = "127.0.0.1:2776"', "own address"),
         ('[mail]\nsubject_tag = "a\\r\\nBcc: b"', "subject_tag"),

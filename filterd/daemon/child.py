@@ -1,47 +1,76 @@
 """The daemon's child processes, from both ends.
 
 A child reads its settings as a JSON line on standard input, and each reload as another. When that
-pipe closes the parent is stopping or dead, and the child ends, so none is ever left behind.
+input ends the parent is stopping or dead, and the child ends too, so none is ever left behind.
 """
 
 import asyncio
+import socket
+import subprocess
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 
 import msgspec
 
 from filterd.config import Settings
 
 
-async def spawn(
-    module: str, settings: Settings, words: Sequence[str], descriptors: Sequence[int] = ()
-) -> asyncio.subprocess.Process:
-    child = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-m", module, *words),
-        stdin=asyncio.subprocess.PIPE,
-        stdout=asyncio.subprocess.PIPE,
-        pass_fds=descriptors,
-        # A terminal's Ctrl-C is for the parent, which ends its children in good order.
-        start_new_session=True,
-    )
-    send(child, settings)
-    return child
+@dataclass(eq=False)
+class Child:
+    _process: subprocess.Popen[bytes]
+    _reader: asyncio.StreamReader
+    _writer: asyncio.StreamWriter
+    _dismissed: bool = False
 
+    @classmethod
+    async def spawn(
+        cls, module: str, settings: Settings, words: Sequence[str], descriptors: Sequence[int] = ()
+    ) -> "Child":
+        ours, theirs = socket.socketpair()
+        reader, writer = await asyncio.open_unix_connection(sock=ours)
+        # Not uvloop's own spawn: to pass descriptors it calls setuid, which the sandbox forbids.
+        with theirs:
+            process = subprocess.Popen(  # noqa: ASYNC220
+                [sys.executable, "-P", "-m", module, *words],
+                stdin=theirs,
+                stdout=theirs,
+                pass_fds=descriptors,
+                # A terminal's Ctrl-C is for the parent, which ends its children in good order.
+                start_new_session=True,
+            )
+        child = cls(process, reader, writer)
+        child.send(settings)
+        return child
 
-def send(child: asyncio.subprocess.Process, settings: Settings) -> None:
-    assert child.stdin
-    if not child.stdin.is_closing():
-        child.stdin.write(msgspec.json.encode(settings) + b"\n")
+    def send(self, settings: Settings) -> None:
+        if not (self._dismissed or self._writer.is_closing()):
+            self._writer.write(msgspec.json.encode(settings) + b"\n")
 
+    async def line(self) -> bytes:
+        """The next line that the child prints; empty once it has ended."""
+        with suppress(ConnectionError):
+            return await self._reader.readline()
+        return b""
 
-def dismiss(child: asyncio.subprocess.Process) -> None:
-    assert child.stdin
-    child.stdin.close()
+    def dismiss(self) -> None:
+        if not (self._dismissed or self._writer.is_closing()):
+            self._writer.write_eof()
+        self._dismissed = True
+
+    def kill(self) -> None:
+        self._process.kill()
+
+    async def status(self) -> int:
+        self._writer.close()
+        return await asyncio.to_thread(self._process.wait)
 
 
 def receive() -> Settings | None:
     """In the child: wait for the next settings. `None` means that it is time to end."""
     # Unbuffered, since a buffered reader's lock would stall the interpreter's exit.
-    with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as pipe:
-        line = pipe.readline()
-    return msgspec.json.decode(line, type=Settings) if line.endswith(b"\n") else None
+    with suppress(ConnectionError), open(0, "rb", buffering=0, closefd=False) as parent:
+        if (line := parent.readline()).endswith(b"\n"):
+            return msgspec.json.decode(line, type=Settings)
+    return None

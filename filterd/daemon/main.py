@@ -7,6 +7,7 @@ a long SMS must meet in one process, and the workers share the rest.
 import asyncio
 import resource
 import signal
+import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -45,7 +46,7 @@ async def _serve(settings: Settings, load: Callable[[], Settings]) -> None:
     signals: asyncio.Queue[int] = asyncio.Queue()
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
-    async with running(settings) as (services, workers):
+    async with running(settings, listen(settings)) as (services, workers):
         _log_channels(services)
         log.info("ready", listen={name: t.listen for name, t in settings.listeners().items()})
         systemd.notify("READY=1")
@@ -58,8 +59,9 @@ async def _serve(settings: Settings, load: Callable[[], Settings]) -> None:
 
 
 @asynccontextmanager
-async def running(settings: Settings) -> AsyncIterator[tuple[Services, Workers]]:
-    sockets = listen(settings)
+async def running(
+    settings: Settings, sockets: dict[str, socket.socket]
+) -> AsyncIterator[tuple[Services, Workers]]:
     shared = {
         name: sockets.pop(name)
         for name in list(sockets)

@@ -7,7 +7,7 @@ import asyncio
 import time
 from dataclasses import dataclass
 
-from filterd.daemon import child
+from filterd.daemon.child import Child
 from filterd.errors import UnavailableError
 from filterd.log import log
 from filterd.message import CHANNELS, Channel
@@ -57,13 +57,11 @@ class Refits:
         services, started = self._services, time.monotonic()
         edition = (await asyncio.to_thread(services.store.counters))[f"{channel}.edition"]
         words = [channel, str(edition)]
-        trainer = await child.spawn("filterd.daemon.trainer", services.settings, words)
-        assert trainer.stdout
+        trainer = await Child.spawn("filterd.daemon.trainer", services.settings, words)
         try:
-            cause = (await trainer.stdout.read()).decode().strip()
-            status = await trainer.wait()
+            cause = (await trainer.line()).decode().strip()
         finally:
-            child.dismiss(trainer)
+            status = await trainer.status()
         seconds = time.monotonic() - started
         backlog.size = 0
         backlog.rest_until = time.monotonic() + max(REST * seconds, RETRY_SECONDS if status else 0)

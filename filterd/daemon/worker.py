@@ -18,7 +18,7 @@ from filterd.daemon.process import serving
 
 
 async def _beat() -> None:
-    with suppress(BrokenPipeError):
+    with suppress(ConnectionError):
         os.write(sys.stdout.fileno(), b"\n")
 
 

@@ -3,10 +3,9 @@
 import asyncio
 import socket
 from collections.abc import Mapping
-from contextlib import suppress
 
 from filterd import metrics
-from filterd.daemon import child
+from filterd.daemon.child import Child
 from filterd.errors import UnavailableError
 from filterd.log import log
 from filterd.services import Services
@@ -17,7 +16,7 @@ SILENT_SECONDS = 30
 class Workers:
     def __init__(self, services: Services, sockets: Mapping[str, socket.socket]) -> None:
         self._services, self._sockets = services, sockets
-        self._alive: set[asyncio.subprocess.Process] = set()
+        self._alive: set[Child] = set()
         self._keepers: list[asyncio.Task[None]] = []
         self._stopping = False
 
@@ -31,12 +30,12 @@ class Workers:
 
     def reload(self) -> None:
         for worker in self._alive:
-            child.send(worker, self._services.settings)
+            worker.send(self._services.settings)
 
     def dismiss(self) -> None:
         self._stopping = True
         for worker in self._alive:
-            child.dismiss(worker)
+            worker.dismiss()
 
     async def gone(self) -> None:
         await asyncio.gather(*self._keepers)
@@ -58,22 +57,19 @@ class Workers:
         descriptors = {name: listening.fileno() for name, listening in self._sockets.items()}
         words = [f"{name}={descriptor}" for name, descriptor in descriptors.items()]
         settings = self._services.settings
-        worker = await child.spawn(
+        worker = await Child.spawn(
             "filterd.daemon.worker", settings, words, [*descriptors.values()]
         )
-        assert worker.stdout
         self._alive.add(worker)
         if self._stopping:
-            child.dismiss(worker)
+            worker.dismiss()
         elif settings is not self._services.settings:
-            child.send(worker, self._services.settings)
+            worker.send(self._services.settings)
         try:
-            while await asyncio.wait_for(worker.stdout.readline(), SILENT_SECONDS):
+            while await asyncio.wait_for(worker.line(), SILENT_SECONDS):
                 if not ready.done():
                     ready.set_result(True)
         except TimeoutError:
-            with suppress(ProcessLookupError):
-                worker.kill()
+            worker.kill()
         self._alive.remove(worker)
-        child.dismiss(worker)
-        return await worker.wait()
+        return await worker.status()

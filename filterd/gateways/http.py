@@ -4,7 +4,6 @@ It only gives verdicts, since the caller still has the message. docs/http.md is 
 """
 
 import asyncio
-import time
 from collections.abc import Callable
 from typing import Annotated, TypeVar
 
@@ -12,12 +11,11 @@ import msgspec
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from filterd import learn
 from filterd.access import answer, api, read_body, read_json
 from filterd.errors import InputError
 from filterd.gateways.listener import server_tls
 from filterd.health import Health
-from filterd.message import Channel, Example, Label, Message
+from filterd.message import Channel, Label, Message
 from filterd.services import Services
 
 MAX_BATCH = 10_000
@@ -108,29 +106,15 @@ class Http:
 
     async def _learn(self, request: web.Request) -> web.Response:
         lesson, mail = await self._read(request, _Lesson)
-        content, label, services = _content(lesson.text, mail), lesson.label, self._services
-        if label is None:
+        content, teach = _content(lesson.text, mail), self._services.teach
+        if lesson.label is None:
             raise InputError("`label` is missing: give spam or ham")
-
-        def teach() -> learn.Taught:
-            example = Example(services.follower.judge.read(content), label, time.time())
-            taught = learn.teach(services.store, lesson.channel, [example])
-            services.follower.refresh()
-            return taught
-
-        return answer(await asyncio.to_thread(teach))
+        return answer(await asyncio.to_thread(teach, lesson.channel, content, lesson.label))
 
     async def _forget(self, request: web.Request) -> web.Response:
         lesson, mail = await self._read(request, _Lesson)
-        content, services = _content(lesson.text, mail), self._services
-
-        def forget() -> int:
-            document = services.follower.judge.read(content)
-            forgotten = learn.forget(services.store, lesson.channel, [document])
-            services.follower.refresh()
-            return forgotten
-
-        return answer({"forgotten": await asyncio.to_thread(forget)})
+        content, forget = _content(lesson.text, mail), self._services.forget
+        return answer({"forgotten": await asyncio.to_thread(forget, lesson.channel, content)})
 
     async def _healthz(self, request: web.Request) -> web.Response:
         trouble = await self._health.trouble()
