@@ -1,7 +1,6 @@
 """`filterd check`: verdicts, with no side effect and no daemon."""
 
 import os
-import sys
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -66,8 +65,7 @@ def command(
         if as_json:
             print_json(verdicts)
         else:
-            sys.stdout.writelines(_described(batch, verdicts))
-        sys.stdout.flush()
+            click.echo("".join(_described(batch, verdicts)), nl=False)
 
 
 def _batches(
@@ -92,7 +90,7 @@ def _batches(
 def _described(batch: _Batch, verdicts: Sequence[Verdict]) -> Iterator[str]:
     for at, (document, verdict) in enumerate(zip(batch.documents, verdicts, strict=True)):
         shown = document.subject or document.text
-        preview = shown if len(shown) <= _PREVIEW else f"{shown[: _PREVIEW - 1]}…"
+        preview = " ".join(shown[:_PREVIEW].split()) + "…" * (len(shown) > _PREVIEW)
         name = f"{batch.names[at]}  " if batch.names else ""
         reason = "" if verdict.reason == "model" else f"[{verdict.reason}]  "
         yield f"{verdict.action:<10}  {verdict.probability:.3f}  {inert(name + reason + preview)}\n"

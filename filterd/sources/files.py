@@ -11,6 +11,7 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import PurePath
 
 from filterd.errors import InputError
 from filterd.text.charset import decode
@@ -36,6 +37,10 @@ class Source:
         self.name, self._stream = name, stream
         self.head = stream.read1(_HEAD)
 
+    @property
+    def suffix(self) -> str:
+        return PurePath(self.name.lower().removesuffix(".gz")).suffix
+
     def error(self, cause: str, line: int = 0) -> InputError:
         return InputError(f"{self.name}, line {line}: {cause}" if line else f"{self.name}: {cause}")
 
@@ -51,7 +56,8 @@ class Source:
             yield block
             block = self._stream.read1(_BLOCK)
 
-    def whole(self, limit: int = MAX_FILE_BYTES, remedy: str = "split it") -> bytes:
+    def whole(self, limit: int = 0, remedy: str = "split it") -> bytes:
+        limit = limit or MAX_FILE_BYTES
         gathered = io.BytesIO()
         for block in self.blocks():
             gathered.write(block)

@@ -4,13 +4,13 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from filterd.config import MailSettings
 from filterd.errors import InputError
-from filterd.message import CHANNELS, Channel, Document, Example, Label
+from filterd.message import CHANNELS, Channel, Example, Label
 from filterd.sources import mailstore
-from filterd.sources.files import STANDARD_INPUT, Source, opened, split_lines
-from filterd.sources.names import label_of
+from filterd.sources.files import STANDARD_INPUT, opened
 from filterd.sources.tables import Found, TableReader
 from filterd.text.mail import read_mail
 
@@ -42,7 +42,7 @@ def gather(
     """
     if inputs.paths.count(STANDARD_INPUT) > 1:
         raise InputError("standard input (-) can be read only once")
-    reader = TableReader(inputs.channel, 0 if old else None, time.time(), mail.subject_tag, note)
+    reader = TableReader(inputs.channel, old, time.time(), mail.subject_tag, note)
     labels: list[Label | None] = [None] * len(inputs.tables)
     labels += ["ham"] * len(inputs.ham)
     labels += ["spam"] * len(inputs.spam)
@@ -64,7 +64,7 @@ def _table(path: str, reader: TableReader) -> Iterator[tuple[Channel, Example]]:
 def _labelled(
     path: str, label: Label, reader: TableReader, mail: MailSettings, dated: bool
 ) -> Found:
-    taught = reader.now if reader.taught is None else reader.taught
+    reader, taught = replace(reader, label=label), reader.default_taught
     mails: list[Example] = []
     others = []
     for file in mailstore.files(path):
@@ -75,7 +75,7 @@ def _labelled(
                     taught = (mailstore.arrival(raw) if dated else None) or taught
                     mails.append(Example(read_mail(raw, mail.subject_tag), label, taught))
             elif file == path:
-                return _lines(source, label, taught, reader.channel)
+                return reader.read(source)
             else:
                 others.append(file)
     found = [(reader.channel or "mail", example) for example in mails]
@@ -85,21 +85,7 @@ def _labelled(
             reader.note(f"{file}: left out, as it is not mail like the rest of its folder")
         else:
             with opened(file) as source:
-                found += _lines(source, label, taught, reader.channel)
+                found += reader.read(source)
     if not found:
         reader.note(f"{path}: holds no messages")
     return found
-
-
-def _lines(source: Source, label: Label, taught: float, channel: Channel | None) -> Found:
-    texts = [text for line in split_lines(source.text()) if (text := line.strip())]
-    sample = texts[:100]
-    if sum(map(_looks_labelled, sample)) > max(1, len(sample) * 0.7):
-        raise source.error(f"is a table with labels of its own; give it without --{label}")
-    return [(channel or "sms", Example(Document(text), label, taught)) for text in texts]
-
-
-def _looks_labelled(line: str) -> bool:
-    ends = (line.split(delimiter) for delimiter in "\t,;" if delimiter in line)
-    labelled = any(label_of(cells[at].strip('"')) for cells in ends for at in (0, -1))
-    return labelled or (line.startswith('{"') and '"label"' in line)

@@ -29,7 +29,7 @@ _TOO_BIG = "raise mail.max_megabytes to read it"
 
 def is_mail(source: Source) -> bool:
     head = source.fill_head()
-    if source.name.lower().removesuffix(".gz").endswith(".eml") or _FIRST.match(head):
+    if source.suffix == ".eml" or _FIRST.match(head):
         return True
     names = {field.name for field in split_fields(head, header_start(head))}
     return len(names & _MAIL_FIELDS) >= (1 if re.search(rb"\n\r?\n\s*\S", head) else 2)

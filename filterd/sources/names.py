@@ -20,7 +20,7 @@ _WORDS = _table(
     "非垃圾簡訊 非垃圾郵件",
 )
 _ANSWERS = _table(spam="1 true yes y 是", ham="0 false no n 否")
-_ZERO_OR_ONE = re.compile(r"\s*([01])[.,]0+\s*")
+_ZERO_OR_ONE = re.compile(r"\s*([01])([.,]0+)?([Ee][+-]?0+)?\s*")
 
 _COLUMNS = _table(
     label="label labels spam isspam spamham hamspam spamorham hamorspam v1 标签 標籤 標簽 "
@@ -31,6 +31,8 @@ _COLUMNS = _table(
     "邮件内容 郵件內容 邮件正文 评论内容 文本内容",
     subject="subject 主题 主題 主旨 邮件主题 郵件主旨",
     sender="from sender 发件人 寄件人 寄件者",
+    other="id index date time flag tag result email mail txt sentence description 序号 编号 日期 "
+    "时间 结果 判定 原文 邮件",
     html="html",
     channel="channel",
     taught="taught",
@@ -62,7 +64,10 @@ def is_word(label: str) -> bool:
 
 
 def column_of(heading: str) -> str | None:
-    """`kind` may be the label, if no column has a surer name. A remark in brackets is ignored."""
+    """A remark in brackets is ignored.
+
+    `kind` is the label if no column has a surer name, and `other` only shows a row to be a header.
+    """
     return _COLUMNS.get(_plain(heading[:_LONGEST]).partition("(")[0])
 
 

@@ -14,12 +14,12 @@ from itertools import islice
 
 from filterd.errors import InputError
 from filterd.sources.files import MAX_FILE_BYTES, MAX_LINE_BYTES, Source, split_lines
-from filterd.sources.names import label_of
+from filterd.sources.names import column_of, label_of
 
 Row = tuple[int, list[str]]
 
 SAMPLE_ROWS = 200
-_SAMPLE_CHARACTERS = 1 << 20
+SAMPLE_CHARACTERS = 1 << 20
 _DELIMITERS = "\t,;|，；"
 
 
@@ -30,21 +30,23 @@ class RowError(InputError):
 
 
 def delimiter_of(text: str) -> str:
-    """The one that sets a label apart in the most rows."""
-    sample = text[:_SAMPLE_CHARACTERS]
+    """The one that parts known headings in the first line or, failing that, the most labels."""
+    sample = text[:SAMPLE_CHARACTERS]
 
-    def labelled(delimiter: str) -> int:
-        rows = islice(bare(sample, delimiter), SAMPLE_ROWS * 10)
-        return sum(
-            len(cells) > 1 and any(label_of(cell.strip(' "')) for cell in cells)
-            for _, cells in rows
-        )
+    def fitness(delimiter: str) -> tuple[bool, int, bool]:
+        rows = islice(bare(sample, delimiter), SAMPLE_ROWS)
+        cells = [[cell.strip(' "') for cell in row] for _, row in rows] or [[]]
+        labelled = sum(len(row) > 1 and any(map(label_of, row)) for row in cells)
+        return {"label", "text"} <= set(map(column_of, cells[0])), labelled, len(cells[0]) > 1
 
-    return max(_DELIMITERS, key=lambda each: (labelled(each), each in sample.partition("\n")[0]))
+    return max(_DELIMITERS, key=fitness)
 
 
 def bare(text: str, delimiter: str) -> Iterator[Row]:
     """A row for each line, in which a quotation mark is a character like any other."""
+    if text.count("\r") > 2 * text.count("\n"):
+        # Excel for the Mac ends rows with CR, and keeps LF for a break inside a cell.
+        text = text.replace("\r", "\n")
     return enumerate((line.split(delimiter) for line in split_lines(text)), 1)
 
 

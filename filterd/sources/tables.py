@@ -1,4 +1,4 @@
-"""Labelled examples out of CSV, TSV, JSON Lines, a JSON array or xlsx, whatever the file's name.
+"""Examples out of CSV, TSV, JSON Lines, a JSON array, xlsx, or text with a message on each line.
 
 The first bad row raises `InputError`, naming its line.
 """
@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from filterd.message import CHANNELS, Channel, Document, Example
+from filterd.message import CHANNELS, Channel, Document, Example, Label
 from filterd.sources import columns, export, rows
 from filterd.sources.files import ZIP, Source, split_lines
 from filterd.sources.mailstore import is_mail
@@ -27,11 +27,13 @@ _CHANNELS: dict[str, Channel] = {channel: channel for channel in CHANNELS}
 class TableReader(msgspec.Struct):
     channel: Channel | None
     """Overrides what a row says or suggests."""
-    taught: float | None
+    old: bool
     """Overrides the time in an exported row."""
     now: float
     subject_tag: str
     note: Callable[[str], None]
+    label: Label | None = None
+    """The class of every message, in a file that has no labels."""
 
     def read(self, source: Source) -> Found:
         if is_mail(source):
@@ -40,14 +42,37 @@ class TableReader(msgspec.Struct):
             if source.head.startswith(ZIP):
                 return self._workbook(source)
             text = source.text()
-            if _JSON.match(text):
+            if _JSON.match(text) and (not self.label or source.suffix in (".json", ".jsonl")):
                 return [self._example(*record) for record in _json_records(text)]
-            found, titles = self._delimited(text)
+            if not self.label:
+                found, remarks = self._delimited(text, rows.delimiter_of(text))
+            else:
+                found, remarks = self._unlabelled(text, source.suffix, self.label)
         except RowError as error:
             raise source.error(str(error), error.line) from error
-        for line in titles:
-            self.note(f"{source.name}, line {line}: taken for a title, and left out")
+        for remark in remarks:
+            self.note(f"{source.name}, {remark}")
         return found
+
+    def _unlabelled(self, text: str, suffix: str, label: Label) -> tuple[Found, list[str]]:
+        """Only its name tells a spreadsheet's one column from text with a message on each line."""
+        if text.lstrip().startswith('{"'):
+            raise RowError(
+                1, "looks like JSON Lines; end its name in .jsonl, or give it as a TABLE"
+            )
+        sample = text[: rows.SAMPLE_CHARACTERS]
+        columns.refuse_labels(rows.bare(sample, rows.delimiter_of(text)), label)
+        if suffix in (".csv", ".tsv") and text.strip():
+            top = sample.partition("\n")[0]
+            headed = (each for each in "\t;" if "text" in map(column_of, top.split(each)[1:]))
+            return self._delimited(text, next(headed, export.DELIMITERS[suffix[1:]]))
+        texts = filter(None, map(str.strip, split_lines(text)))
+        channel, taught = self.channel or "sms", self.default_taught
+        return [(channel, Example(Document(each), label, taught)) for each in texts], []
+
+    @property
+    def default_taught(self) -> float:
+        return 0 if self.old else self.now
 
     def _workbook(self, source: Source) -> Found:
         found: Found = []
@@ -66,13 +91,12 @@ class TableReader(msgspec.Struct):
             self.note(f"{source.name}: left out, as {cause.partition(';')[0]}")
         return found
 
-    def _delimited(self, text: str) -> tuple[Found, list[int]]:
+    def _delimited(self, text: str, delimiter: str) -> tuple[Found, list[str]]:
         """Spreadsheets quote cells. Scripts often do not, and then a text may open with a quote.
 
         Read as quoted, such a file breaks or, worse, loses whole rows inside one cell. So the
         reading that fits every row wins and, if both do, the one that finds more examples.
         """
-        delimiter = rows.delimiter_of(text)
         if not any(mark in text for mark in (f'{delimiter}"', '\n"', '\r"')) and text[:1] != '"':
             return self._table(rows.bare(text, delimiter), delimiter)
         readings, errors = [], []
@@ -81,24 +105,30 @@ class TableReader(msgspec.Struct):
                 readings.append(self._table(reading(text, delimiter), delimiter))
             except RowError as error:
                 errors.append(error)
-            if readings and not any("\n" in each.document.text for _, each in readings[0][0]):
+            # With no labels to check it by, the bare reading fits anything, so it comes last.
+            if readings and (self.label or not _spans_lines(readings[0][0])):
                 break
         if not readings:
             # The reading that got further is the one that the file was written for.
             raise max(errors, key=lambda error: error.line)
         return max(readings, key=lambda reading: len(reading[0]))
 
-    def _table(self, table: Iterable[Row], delimiter: str = "") -> tuple[Found, list[int]]:
+    def _table(self, table: Iterable[Row], delimiter: str = "") -> tuple[Found, list[str]]:
+        if self.label:
+            table = columns.with_label(table, self.label)
         layout, records = columns.records(table, delimiter)
         cleaned = export.unguarded if "taught" in layout.columns else _trimmed
-        return [self._example(line, cleaned(record)) for line, record in records], layout.titles
+        found = [self._example(line, cleaned(record)) for line, record in records]
+        return found, list(layout.remarks())
 
     def _example(self, line: int, record: Mapping[str, Any]) -> tuple[Channel, Example]:
-        written = str(record.get("label", ""))
+        written = str(record.get("label", self.label or ""))
         if not (label := label_of(written)):
             # Cut short, since a row that has slipped has its message here.
             what = f"{written[:20]!r} is not a label" if written.strip() else "has no label"
             raise RowError(line, f"{what}; use spam or ham, 1 or 0, 垃圾 or 正常")
+        if self.label not in (None, label):
+            raise RowError(line, f"is labelled {label}; give the file without --{self.label}")
         # Other people's tables have a "channel" too, which names a carrier or a campaign.
         channel = self.channel or _CHANNELS.get(str(record.get("channel")).lower())
         channel = channel or ("mail" if "subject" in record else "sms")
@@ -109,7 +139,7 @@ class TableReader(msgspec.Struct):
                 document, taught = self._document(record, channel), self.now
         except msgspec.MsgspecError as error:
             raise RowError(line, str(error)) from error
-        return channel, Example(document, label, taught if self.taught is None else self.taught)
+        return channel, Example(document, label, 0 if self.old else taught)
 
     def _document(self, record: Mapping[str, Any], channel: Channel) -> Document:
         if channel == "sms" and "subject" not in record:
@@ -122,6 +152,10 @@ class TableReader(msgspec.Struct):
             f"Content-Type: text/{kind}; charset=utf-8\n\n{_string(record, 'text')}"
         )
         return msgspec.structs.replace(read_mail(raw.encode(), self.subject_tag), headers=())
+
+
+def _spans_lines(found: Found) -> bool:
+    return any("\n" in example.document.text for _, example in found)
 
 
 def _string(record: Mapping[str, Any], name: str) -> str:
