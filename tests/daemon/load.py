@@ -145,6 +145,6 @@ class Load(ExitStack):
     def _release(self):
         while True:
             status, page = self.site.http("/v1/quarantine?limit=5")
-            if status == 200 and (ids := [entry["id"] for entry in page["messages"]]):
-                self.site.http("/v1/quarantine/decide", {"action": "release", "ids": ids})
+            if status == 200 and (ids := [group["latest"]["id"] for group in page["groups"]]):
+                self.site.http("/v1/decisions", {"action": "release", "ids": ids})
             yield time.sleep(0.05)
