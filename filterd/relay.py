@@ -80,7 +80,10 @@ def own_name(relay: str) -> str:
 
 @lru_cache(maxsize=1)
 def _tls(settings: MailSettings) -> ssl.SSLContext:
-    return ssl.create_default_context(cafile=settings.relay_ca)
+    try:
+        return ssl.create_default_context(cafile=settings.relay_ca)
+    except OSError as error:
+        raise ConnectionError(f"relay_ca cannot be used: {error.strerror}") from error
 
 
 class _Connection(aiosmtplib.SMTP):

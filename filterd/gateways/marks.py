@@ -54,8 +54,9 @@ def status(outcome: Outcome, settings: MailSettings) -> Status:
     if not spam:
         overruled = verdict.score > threshold(settings.tag_cost)
         score = min(score, required - (1 if overruled else 0.01))
-    elif verdict.action == "quarantine":
-        score = max(score, round(threshold(settings.quarantine_cost), 2))
+    else:
+        cost = settings.tag_cost if verdict.action == "tag" else settings.quarantine_cost
+        score = max(score, round(threshold(cost), 2))
     if observed:
         figures = f"Observed, score={verdict.score:.2f}"
     else:

@@ -8,9 +8,9 @@ import asyncio
 import logging
 from collections import defaultdict
 from time import monotonic
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from aiosmtpd.smtp import SMTP, TLSSetupException
+from aiosmtpd.smtp import SMTP
 
 from filterd import metrics
 from filterd.errors import InputError, UnavailableError
@@ -62,7 +62,7 @@ class _Transaction:
 
 class _Handler:
     async def handle_exception(self, error: Exception) -> str:
-        if not isinstance(error, TLSSetupException | OSError):
+        if not isinstance(error, OSError):
             log_bug(error, gateway="smtp")
         return "451 4.3.0 Error in the spam filter, try again later"
 
@@ -81,6 +81,7 @@ class _Session(SMTP):
         self._origin: dict[str, str] = {}
         self._replies: list[str] = []
         self._pushed = 0
+        self._shaking_hands = False
         self.heard = monotonic()
         super().__init__(
             _Handler(),
@@ -109,13 +110,10 @@ class _Session(SMTP):
         return self._transaction is not None
 
     def expire(self) -> None:
-        transport: Any = self._original_transport or self.transport
-        if not self._writer.is_closing() and (self.transport is transport or self._secured()):
-            self._writer.write("".join((*self._replies, _CLOSING, "\r\n")).encode())
-        transport.abort()
-
-    def _secured(self) -> bool:
-        return bool(self.session and self.session.ssl)
+        if not self._shaking_hands:
+            self._replies.append(f"{_CLOSING}\r\n")
+            self._flush()
+        self._writer.transport.abort()
 
     def _reset_timeout(self, duration: float | None = None) -> None:
         """Called for each command. The gateway's one timer stands in for aiosmtpd's."""
@@ -138,11 +136,15 @@ class _Session(SMTP):
         # RFC 2920 3.2: the replies to a group of commands go out together.
         if grouped and not turn_is_over and b"\n" in self._unread:
             return
-        self._writer.write("".join(self._replies).encode(errors="replace"))
-        self._replies.clear()
+        self._flush()
         await self._writer.drain()
         if turn_is_over:
             await asyncio.sleep(0)
+
+    def _flush(self) -> None:
+        if not self._writer.is_closing():
+            self._writer.write("".join(self._replies).encode(errors="replace"))
+        self._replies.clear()
 
     @property
     def _unread(self) -> bytearray:
@@ -152,13 +154,13 @@ class _Session(SMTP):
         if not hostname:
             return await self.push("501 5.5.4 Syntax: EHLO hostname")
         assert self.session
-        self._set_rset_state()  # type: ignore[no-untyped-call]
+        self._set_post_data_state()
         self.session.host_name, self.session.extended_smtp = hostname, True
         offers = [
             self.hostname,
             "PIPELINING",
             f"SIZE {self._proxy.services.settings.mail.max_bytes}",
-            *(["STARTTLS"] if self.tls_context and not self._secured() else []),
+            *(["STARTTLS"] if self.tls_context and not self.session.ssl else []),
             f"XFORWARD {' '.join(wire.FORWARDED)}",
             "8BITMIME",
             "SMTPUTF8",
@@ -166,10 +168,24 @@ class _Session(SMTP):
         return await self.push("".join(f"250-{offer}\r\n" for offer in offers) + "250 DSN")
 
     async def smtp_STARTTLS(self, arg: str) -> None:
-        if self._secured():
-            await self.push("503 5.5.1 TLS is already active")
-        else:
-            await super().smtp_STARTTLS(arg)
+        # aiosmtpd's own leaves a connection open for good after a failed handshake.
+        assert self.session and self.transport
+        if not self.tls_context or self.session.ssl:
+            return await self.push("503 5.5.1 TLS is not offered")
+        self._replies.append("220 2.0.0 Ready to start TLS\r\n")
+        self._flush()
+        # RFC 3207 4.2: nothing that was said in the clear counts any more.
+        self._unread.clear()
+        self._set_post_data_state()
+        self.session.host_name, self._shaking_hands = None, True
+        try:
+            await self._writer.start_tls(self.tls_context)
+        except OSError as error:
+            refusals.refused("smtp", f"TLS failed: {error}")
+            return self.connection_lost(None)
+        self.transport = self._reader._transport = self._writer.transport  # type: ignore[attr-defined]
+        self.session.ssl, self._shaking_hands = {"started": True}, False
+        return None
 
     async def smtp_XFORWARD(self, arg: str | None) -> None:
         if self._transaction:
