@@ -20,7 +20,7 @@ FORMATS = ("jsonl", *DELIMITERS)
 _Time = Annotated[float, msgspec.Meta(ge=0, le=1e11)]
 _WRITTEN = ("text", "subject", "sender")
 _LISTS = ("headers", "links", "attachments")
-_COLUMNS = ("label", *_WRITTEN, "channel", "taught", *_LISTS)
+_COLUMNS = ("label", *_WRITTEN, "channel", "taught", *_LISTS, "overgrown")
 # Excel skips white space before a formula, and its East Asian editions take full-width signs too.
 _LIVE = re.compile(r"""['"\s=+\-@＝＋－＠]|[\d\s.,:/%Ee+-]+\Z""")
 
@@ -67,5 +67,6 @@ def restored(record: Mapping[str, Any], now: float) -> tuple[Document, float]:
     for name in _LISTS:
         if value := record.get(name):
             fields[name] = msgspec.json.decode(value) if isinstance(value, str) else value
+    fields["overgrown"] = record.get("overgrown") or False
     taught = now if record["taught"] == "" else str(record["taught"]).replace(",", ".")
-    return msgspec.convert(fields, Document), msgspec.convert(taught, _Time, strict=False)
+    return msgspec.convert((fields, taught), tuple[Document, _Time], strict=False)

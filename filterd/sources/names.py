@@ -39,6 +39,7 @@ _COLUMNS = _table(
     headers="headers",
     links="links",
     attachments="attachments",
+    overgrown="overgrown",
 )
 
 

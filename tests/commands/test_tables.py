@@ -230,7 +230,14 @@ TEXTS = st.lists(
     st.sampled_from([*"\"'=+-@,;\t\r\n 0发\0＝\ufeff", "ham", "\nspam\t", "\nham,"]), max_size=6
 ).map("".join)
 DOCUMENTS = st.builds(
-    Document, TEXTS, TEXTS, TEXTS, st.tuples(st.tuples(TEXTS, TEXTS)), st.tuples(TEXTS), st.just(())
+    Document,
+    TEXTS,
+    TEXTS,
+    TEXTS,
+    st.tuples(st.tuples(TEXTS, TEXTS)),
+    st.tuples(TEXTS),
+    st.just(()),
+    st.booleans(),
 )
 EXAMPLES = st.builds(Example, DOCUMENTS, st.sampled_from(["ham", "spam"]), st.floats(0, 2e9))
 
