@@ -48,10 +48,13 @@ O DeliveryMode=interactive
 O DefaultUser=nobody
 O DontProbeInterfaces=true
 O Timeout.ident=0
+O SevenBitInput=false
+O EightBitMode=pass8
 O InputMailFilters=filterd
 O Milter.macros.connect=j
+H?P?Return-Path: <$g>
 Xfilterd, S=local:{folder}/milter, F=T
-Mlocal, P=/bin/sh, F=DFMmn8, A=sh {folder}/deliver $u
+Mlocal, P=/bin/sh, F=lDFMmn8, A=sh {folder}/deliver $u
 Mprog, P=/bin/false, F=l, A=false
 S3
 R$* < $* > $*\t$2
@@ -67,14 +70,18 @@ def _unpacked(path):
 
 
 def _session(command, mail, recipients):
-    """Return the reply to the mail."""
-    envelope = "".join(f"RCPT TO:<{recipient}>\r\n" for recipient in recipients)
-    talk = f"EHLO client.test\r\nMAIL FROM:<from@client.test>\r\n{envelope}DATA\r\n".encode()
-    talk += re.sub(rb"(?m)^\.", b"..", mail) + b".\r\nQUIT\r\n"
-    done = subprocess.run(command, input=talk, capture_output=True, timeout=120)
-    replies = done.stdout.decode().splitlines()
-    assert replies and replies[-1].startswith("221"), done
-    return replies[-2]
+    """Return the first refusal, or else the reply to the mail."""
+    lines = [b"HELO client.test", b"MAIL FROM:<from@client.test>"]
+    lines += [f"RCPT TO:<{recipient}>".encode() for recipient in recipients]
+    lines += [b"DATA", re.sub(rb"(?m)^\.", b"..", mail) + b"."]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+        reply = server.stdout.readline()
+        while lines and reply[:1] in (b"2", b"3"):
+            server.stdin.write(lines.pop(0) + b"\r\n")
+            server.stdin.flush()
+            reply = server.stdout.readline()
+        server.communicate(b"QUIT\r\n", timeout=120)
+    return reply.decode()
 
 
 class _Scratch:
@@ -111,14 +118,15 @@ class Sendmail(_Scratch):
     """Calls the milter at `listen`, and delivers to files. It runs with no network at all."""
 
     def __init__(self):
-        self._binary, self.folder = _unpacked("usr/libexec/sendmail/sendmail"), public_folder()
+        self._binary = _unpacked("usr/libexec/sendmail/sendmail")
+        # Sendmail distrusts a socket anywhere below a folder that all can write to.
+        self.folder = public_folder("/run")
         self.listen = f"unix:{self.folder}/milter"
         (self.folder / "queue").mkdir(mode=0o700)
         (self.folder / "out").mkdir()
         shutil.chown(self.folder / "out", "nobody")
         (self.folder / "deliver").write_text(f'cd {self.folder}/out && tee "$@" >/dev/null\n')
         config = _SENDMAIL.format(folder=self.folder)
-        # Sendmail distrusts a socket anywhere below a folder that all can write to.
         (self.folder / "sendmail.cf").write_text(config)
 
     def send(self, mail, recipients):

@@ -26,6 +26,7 @@ in_flow_delay = 0
 message_size_limit = 60000000
 smtp_line_length_limit = 0
 local_header_rewrite_clients =
+notify_classes =
 """
 _MASTER = """
 pickup unix n - n 60 1 pickup
@@ -47,9 +48,9 @@ postlog unix-dgram n - n - 1 postlogd
 """
 
 
-def public_folder():
+def public_folder(parent=None):
     """A scratch folder that a peer's own user can enter, as it cannot pytest's."""
-    folder = Path(tempfile.mkdtemp(prefix="filterd-"))
+    folder = Path(tempfile.mkdtemp(prefix="filterd-", dir=parent))
     folder.chmod(0o755)
     return folder
 

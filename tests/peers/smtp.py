@@ -42,7 +42,7 @@ class Sink:
         self.mails, self.refuse, self.stall = [], {}, set()
         self.connections = self.stalled = 0
         self._extensions, self._tls = extensions, tls
-        self._listener, self._open = None, set()
+        self._listener, self.open = None, set()
 
     def __enter__(self):
         return self.up()
@@ -67,7 +67,7 @@ class Sink:
 
     def hang_up(self):
         """Drop every open connection."""
-        for peer in list(self._open):
+        for peer in list(self.open):
             with suppress(OSError):
                 peer.shutdown(socket.SHUT_RDWR)
 
@@ -81,7 +81,7 @@ class Sink:
             while True:
                 peer, _ = listener.accept()
                 self.connections += 1
-                self._open.add(peer)
+                self.open.add(peer)
                 threading.Thread(target=self._serve, args=[peer], daemon=True).start()
 
     def _serve(self, peer):
@@ -89,7 +89,7 @@ class Sink:
             if self._answer(peer, "CONNECT", "220 sink ESMTP") and self._talk(peer, tls=False):
                 with self._tls.wrap_socket(peer.dup(), server_side=True) as secured:
                     self._talk(secured, tls=True)
-        self._open.discard(peer)
+        self.open.discard(peer)
 
     def _answer(self, peer, step, reply, accept=None):
         if step in self.stall:

@@ -5,17 +5,15 @@ be answered gets an error code and a line in the log, and the client decides abo
 """
 
 import asyncio
-import time
 from time import monotonic
 
-from filterd import learn
 from filterd.errors import InputError, ProtocolError, UnavailableError
 from filterd.gateways.connections import PROGRESS_BYTES, Answering, MailGateway
 from filterd.gateways.listener import Gateway
 from filterd.gateways.refusals import refused
 from filterd.gateways.spamd import wire
 from filterd.log import log
-from filterd.message import Example, Label, Message, Outcome
+from filterd.message import Label, Message, Outcome
 from filterd.services import Services
 
 
@@ -105,14 +103,12 @@ def _refusal(error: ProtocolError | InputError) -> bytes:
 
 
 def _learn(services: Services, mail: bytes, label: Label | None) -> bytes:
-    document = services.follower.judge.read(mail)
     try:
         if label:
-            taught = learn.teach(services.store, "mail", [Example(document, label, time.time())])
+            taught = services.teach("mail", mail, label)
             changed = taught.added + taught.moved
         else:
-            changed = learn.forget(services.store, "mail", [document])
-        services.follower.refresh()
+            changed = services.forget("mail", mail)
     except UnavailableError as error:
         refused("spamd", str(error))
         return wire.failure(wire.TEMPFAIL, "The store is unavailable")
