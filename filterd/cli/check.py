@@ -54,6 +54,10 @@ def command(
         raise click.UsageError("give a TEXT, --lines FILE or --mail PATH; - is standard input")
     if [text, *lines, *mail].count(files.STANDARD_INPUT) > 1:
         raise click.UsageError("standard input (-) can be read only once")
+    if text and os.path.isfile(text):  # noqa: PTH113 (Path.is_file raises on a long name)
+        if lines or mail:
+            raise click.UsageError(f"{text} is a file; give --lines or --mail before each file")
+        click.echo("Checking these words. To check the file, give --lines or --mail.", err=True)
     explain = explain or not (lines or mail)
     judge = Follower(invocation.settings, invocation.store, read_only=True).judge
     for batch in _batches(judge, text, lines, mail):

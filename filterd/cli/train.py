@@ -47,6 +47,14 @@ def _teach(invocation: Invocation, channel: Channel, examples: list[Example]) ->
     rest = "".join(f", {count:,} {what}" for what, count in outcomes.items() if count)
     ham = len(examples) - spam
     click.echo(f"{channel}: read {ham:,} ham and {spam:,} spam: {taught.added:,} new{rest}")
+    if taught.known and (disputed := _disputed(examples)):
+        click.echo(f"{channel}: {disputed:,} came with both labels; the last one read counts")
+
+
+def _disputed(examples: list[Example]) -> int:
+    spam = {each.document.identity() for each in examples if each.label == "spam"}
+    ham = (each.document.identity() for each in examples if each.label == "ham")
+    return len(spam.intersection(ham))
 
 
 def _rebuild(invocation: Invocation, only: Channel | None) -> None:

@@ -10,7 +10,7 @@ from filterd.config import MailSettings
 from filterd.errors import InputError
 from filterd.message import CHANNELS, Channel, Example, Label
 from filterd.sources import mailstore
-from filterd.sources.files import STANDARD_INPUT, opened
+from filterd.sources.files import STANDARD_INPUT, Source, opened
 from filterd.sources.tables import Found, TableReader
 from filterd.text.mail import read_mail
 
@@ -65,27 +65,38 @@ def _labelled(
     path: str, label: Label, reader: TableReader, mail: MailSettings, dated: bool
 ) -> Found:
     reader, taught = replace(reader, label=label), reader.default_taught
-    mails: list[Example] = []
+    found: Found = []
     others = []
+
+    def take_mail(source: Source) -> None:
+        nonlocal taught
+        for _, raw in mailstore.split(source, mail.max_bytes):
+            # A mail with no date is taken to have come with the one before it.
+            taught = (mailstore.arrival(raw) if dated else None) or taught
+            example = Example(read_mail(raw, mail.subject_tag), label, taught)
+            found.append((reader.channel or "mail", example))
+
     for file in mailstore.files(path):
         with opened(file) as source:
             if mailstore.is_mail(source) or mailstore.in_maildir(file):
-                for _, raw in mailstore.split(source, mail.max_bytes):
-                    # A mail with no date is taken to have come with the one before it.
-                    taught = (mailstore.arrival(raw) if dated else None) or taught
-                    mails.append(Example(read_mail(raw, mail.subject_tag), label, taught))
+                take_mail(source)
             elif file == path:
-                return reader.read(source)
+                found += reader.read(source)
             else:
                 others.append(file)
-    found = [(reader.channel or "mail", example) for example in mails]
+    if found and others:
+        # A mail program keeps its indexes in the same folder, and they are not messages.
+        more = f" and {len(others) - 1:,} more" if others[1:] else ""
+        reader.note(f"{others[0]}{more}: left out, as not mail like the rest of the folder")
+        return found
     for file in others:
-        if mails:
-            # A mail program keeps its indexes in the same folder, and they are not messages.
-            reader.note(f"{file}: left out, as it is not mail like the rest of its folder")
-        else:
-            with opened(file) as source:
+        with opened(file) as source:
+            if reader.channel == "mail" and source.suffix in ("", ".txt"):
+                take_mail(source)
+            else:
                 found += reader.read(source)
     if not found:
         reader.note(f"{path}: holds no messages")
+    elif others and not reader.channel and len(found) > len(others):
+        reader.note(f"{path}: each line is a message; if each file is a mail, give --channel mail")
     return found

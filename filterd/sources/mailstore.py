@@ -31,8 +31,9 @@ def is_mail(source: Source) -> bool:
     head = source.fill_head()
     if source.suffix == ".eml" or _FIRST.match(head):
         return True
-    names = {field.name for field in split_fields(head, header_start(head))}
-    return len(names & _MAIL_FIELDS) >= (1 if re.search(rb"\n\r?\n\s*\S", head) else 2)
+    names = [field.name for field in split_fields(head, header_start(head))]
+    # A list of SMS may well open with "From: Mum" or "Date: Friday", so one field is not enough.
+    return len(_MAIL_FIELDS.intersection(names)) > 1 or names.count(b"subject") == 1
 
 
 def in_maildir(file: str) -> bool:

@@ -53,7 +53,9 @@ def bare(text: str, delimiter: str) -> Iterator[Row]:
 def quoted(text: str, delimiter: str) -> Iterator[Row]:
     """Rows as a spreadsheet writes them, each numbered by its first line."""
     csv.field_size_limit(MAX_LINE_BYTES)
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
     line = 1
     try:
         for cells in reader:

@@ -37,7 +37,9 @@ class TableReader(msgspec.Struct):
 
     def read(self, source: Source) -> Found:
         if is_mail(source):
-            raise source.error("is mail, which has no labels; give it as --ham or --spam")
+            raise source.error(
+                "is mail, which has no labels; give it, or its folder, as --ham or --spam"
+            )
         try:
             if source.head.startswith(ZIP):
                 return self._workbook(source)
@@ -97,7 +99,10 @@ class TableReader(msgspec.Struct):
         Read as quoted, such a file breaks or, worse, loses whole rows inside one cell. So the
         reading that fits every row wins and, if both do, the one that finds more examples.
         """
-        if not any(mark in text for mark in (f'{delimiter}"', '\n"', '\r"')) and text[:1] != '"':
+        if (
+            not any(mark in text for mark in (f'{delimiter}"', f'{delimiter} "', '\n"', '\r"'))
+            and text[:1] != '"'
+        ):
             return self._table(rows.bare(text, delimiter), delimiter)
         readings, errors = [], []
         for reading in (rows.quoted, rows.bare):

@@ -42,6 +42,11 @@ def test_train_check_and_forget(site, table, engine):
     assert one.lines("check", "--json", "-", input=SPAM)[0]["action"] == "pass"
 
 
+def test_a_message_with_both_labels_is_reported(bare):
+    assert "1 came with both labels" in bare.run("train", "-", input="spam,one\nham,one\n").stdout
+    assert [each["label"] for each in bare.lines("model", "export")] == ["ham"]
+
+
 def test_one_bad_row_teaches_nothing_from_any_file(bare, table, tmp_path):
     (tmp_path / "bad.csv").write_text("ham,one\nunsure,two\n")
     said = bare.run("train", table(), tmp_path / "bad.csv", ok=False).stderr
@@ -55,6 +60,7 @@ def test_one_bad_row_teaches_nothing_from_any_file(bare, table, tmp_path):
     [
         (["check"], "give a TEXT"),
         (["check", "--lines", "missing"], "missing: No such file"),
+        (["check", "--mail", __file__, __file__], "before each file"),
         (["train"], "no stored examples"),
         (["train", "-", "--ham", "-"], "only once"),
         (["forget"], "name a TABLE"),

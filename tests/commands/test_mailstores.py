@@ -93,6 +93,18 @@ def test_a_folder_of_mail(tmp_path):
     assert "Inbox.msf: left out" in notes[1]
 
 
+def test_a_folder_of_text_files(tmp_path):
+    (tmp_path / "1.txt").write_text("one\ntwo\n")
+    notes = []
+    found = gather(Inputs(ham=[str(tmp_path)]), MailSettings(), note=notes.append)
+    assert [example.document.text for example in found["sms"]] == ["one", "two"]
+    assert "--channel mail" in notes[0]
+    found = gather(Inputs(ham=[str(tmp_path)], channel="mail"), MailSettings())
+    assert [example.document.text for example in found["mail"]] == ["one\ntwo"]
+    (tmp_path / "1.txt").write_text("Subject: one\ntwo\n")
+    assert subjects(tmp_path) == ["one"]
+
+
 def test_arrival_trusts_the_server_before_the_sender():
     date = b"Date: Thu, 1 Jan 1970 00:00:07 +0000\n"
     assert mailstore.arrival(b"Received: by a; 1 Jan 1970 08:01:00 +0800\n" + date) == 60

@@ -134,6 +134,7 @@ def test_typed_commas_and_titles_are_reported(read):
     [
         saved(CLEAN, lineterminator="\r", quoting=csv.QUOTE_ALL),
         saved(CLEAN).replace("会\n", "会\r\n"),
+        "".join(f"{label}, {saved([[text]], quoting=csv.QUOTE_ALL)}" for label, text in CLEAN),
         "sep=;\n" + saved(CLEAN, delimiter=";"),
         saved([["v1", "v2", "", ""], *[[*row, "", ""] for row in CLEAN]]),
         saved([["短信", "2024"], ["label", "text"], *CLEAN]),
@@ -147,7 +148,7 @@ def test_typed_commas_and_titles_are_reported(read):
         ),
         workbook(one=[[int(a == "spam"), b] for a, b in CLEAN[:2]], two=CLEAN[2:]),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_other_forms(read, data):
     assert pairs(read(data)) == CLEAN
@@ -195,7 +196,7 @@ def test_a_file_of_one_class(read):
     assert pairs(read(saved([["id", "内容"], *enumerate(texts, 7)]), "a.csv", "spam")) == spam
     assert pairs(read(workbook(a=[[text] for text in ["text", *texts]]), "a.xlsx", "spam")) == spam
     assert pairs(read("\n".join(json.dumps({"text": t}) for t in texts), "a.jsonl", "spam")) == spam
-    lines = ['"Yes, I will"', "Yes, tomorrow", "No, thanks"]
+    lines = ["From: Mum", '"Yes, I will"', "Yes, tomorrow", "No, thanks"]
     assert pairs(read("\r\n\r\n".join(lines), "a.txt", "ham")) == [("ham", t) for t in lines]
 
 
