@@ -18,13 +18,15 @@ MIN_FREQUENCY = 20
 # Past the last ideograph come only tags, variation selectors and private use. They share the
 # table's last entry, which is unassigned and so invisible.
 TABLE_SIZE = 0x32400
-INVISIBLE, SPACE, MARK, DIGIT, LETTER, IDEOGRAPH = range(6)
+# As in filterd.text.fold, which cannot be imported before its table exists.
+INVISIBLE, SPACE, MARK, STOP, DIGIT, LETTER, IDEOGRAPH = range(7)
+STOPS = ",。!?;:、()【】"
 # Letters and symbols by category, but drawn as nothing.
 BLANKS = "\u115f\u1160\u3164\uffa0\u2800"
 LOOK_ALIKES = dict(
     zip(
-        "авекмнорстухіјѕԁαβεικνορτυχ〇",
-        "abekmhopctyxijsdabeikvoptux0",
+        "авекмнорстухіјѕԁαβεικνορτυχ〇薇溦嶶㣲",
+        "abekmhopctyxijsdabeikvoptux0微微微微",
         strict=True,
     )
 )
@@ -72,7 +74,7 @@ def kind(character: str) -> int:
     if character in "0123456789":
         return DIGIT
     if category[0] not in "LM":
-        return MARK
+        return STOP if character in STOPS else MARK
     # These scripts put no space between words.
     wide = unicodedata.east_asian_width(character) == "W" or "\u0e00" <= character <= "\u0eff"
     return IDEOGRAPH if wide else LETTER

@@ -22,7 +22,7 @@ _Header = tuple[str, list[tuple[str, str, tuple[int, ...]]]]
 def pack(fingerprint: str, arrays: Mapping[str, NDArray[Any]]) -> bytes:
     layout = [(name, array.dtype.str, array.shape) for name, array in arrays.items()]
     header = msgspec.json.encode((fingerprint, layout))
-    pieces: list[bytes | memoryview] = []
+    pieces: list[Any] = []
     for piece in (
         len(header).to_bytes(4, "little") + header,
         *(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data for array in arrays.values()),

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from filterd.bayes.arrays import pack, unpack
 from filterd.bayes.recipe import Recipe
+from filterd.bayes.selection import Tally
 from filterd.config import ClassifierSettings
 from filterd.errors import InputError
 from filterd.message import LABELS, Channel, Example
@@ -32,6 +33,10 @@ class Counts:
     def occurrences(self) -> NDArray[np.int32]:
         return self._tables[-1, :]
 
+    @property
+    def tally(self) -> Tally:
+        return Tally(self.examples, self.messages, self.occurrences)
+
     def add(self, examples: Sequence[Example]) -> None:
         self._count(examples, np.int32(1))
 
@@ -47,6 +52,8 @@ class Counts:
                 np.add.at(self.occurrences[side], rows.terms, step)
                 if self._recipe.textbook:
                     np.add.at(self.messages[side], _once_each(rows), step)
+                else:
+                    self.messages[side, 0] = 0  # Number 0 is no term.
 
     def __eq__(self, other: object) -> bool:
         return (
@@ -78,7 +85,26 @@ class Counts:
         return counts
 
 
+def tallies(
+    channel: Channel,
+    settings: ClassifierSettings,
+    examples: Sequence[Example],
+    counts: Counts | None,
+    now: float,
+) -> tuple[Tally, Tally | None]:
+    """The counts of all the examples and, for the `stable` selection, of the new ones."""
+    if counts is None:
+        counts = Counts(channel, settings)
+        counts.add(examples)
+    recipe = Recipe.of(channel, settings)
+    if recipe.selection != "stable":
+        return counts.tally, None
+    new = Counts(channel, settings)
+    new.add([example for example in examples if recipe.is_new(example, now)])
+    return counts.tally, new.tally
+
+
 def _once_each(rows: Rows) -> NDArray[np.int32]:
     first = np.append(np.diff(rows.terms, prepend=-1) != 0, False)
     first[rows.starts] = True
-    return rows.terms[first[:-1]]
+    return rows.terms.compress(first[:-1])

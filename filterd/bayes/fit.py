@@ -1,15 +1,31 @@
-"""From examples to a model."""
+"""From examples to a model, under either preset.
+
+The model depends on the starter, the examples and the settings, and not on the examples' order.
+Importing this module loads scipy, so only what trains should import it.
+"""
 
 import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from filterd.bayes.counts import Counts
-from filterd.bayes.model import LENGTH_FLOOR, Model, initial_model
-from filterd.config import ClassifierSettings
+from filterd.bayes import lessons
+from filterd.bayes.counts import Counts, tallies
+from filterd.bayes.lessons import Taught
+from filterd.bayes.model import DefaultModel, Model, TextbookModel, initial_model
+from filterd.bayes.recipe import Recipe
+from filterd.bayes.selection import Tally, log_ratios, misses_phi, select
+from filterd.bayes.starter import load_starter, load_written
+from filterd.bayes.trust import Fit, Sample
+from filterd.config import ChannelSettings, ClassifierSettings
 from filterd.message import Channel, Example
+from filterd.text.terms import scored_text
+
+MAX_SOLVED_CHARACTERS = 5_000_000
+"""Past twice this much text the solver sees a random sample, and as much again of what that
+sample leaves in doubt. The rest lie outside the margin, and add their counts alone."""
+
+_USUAL_COSTS = ChannelSettings()
 
 
 def fit(
@@ -20,40 +36,66 @@ def fit(
     *,
     now: float,
     progress: Callable[[float], None] | None = None,
+    costs: ChannelSettings = _USUAL_COSTS,
 ) -> Model:
-    prior = initial_model(channel, settings)
-    recipe = prior.recipe
-    if counts is None:
-        counts = Counts(channel, settings)
-        counts.add(examples)
-    if not examples or not (recipe.starter or counts.examples.all()):
-        return prior
-    kept = np.flatnonzero(counts.messages.sum(axis=0) >= (recipe.min_df if recipe.textbook else 1))
-    smoothed = counts.occurrences[:, kept] + (1 if recipe.textbook else 0.25)
-    ham, spam = np.log(smoothed / smoothed.sum(axis=1, keepdims=True))
-    ratios = spam - ham
-    ratios[(ratios > 0) & (ratios <= -math.log(recipe.phi))] = 0
-    table = prior.table
+    """`counts`, if given, are those of `examples`. At `costs` each example gets its own verdict."""
+    if not examples:
+        return initial_model(channel, settings)
+    recipe = Recipe.of(channel, settings)
+    progress = progress or (lambda _: None)
+    tally, new = tallies(channel, settings, examples, counts, now)
     if recipe.textbook:
-        table[kept, 0] = ratios
-        return Model(recipe, math.log(counts.examples[1] / counts.examples[0]), table)
-    table[kept, 1] = np.where(table[kept, 1], table[kept, 1], np.abs(ratios))
-    examples = sorted(examples, key=lambda example: example.document.identity())
-    rows = list(recipe.batches([example.document for example in examples]))
-    terms = np.searchsorted(kept, np.concatenate([each.terms for each in rows]))
-    starts = np.cumsum(np.concatenate([[0], *(np.diff(each.starts) for each in rows)]))
-    present = csr_array((np.ones(len(terms)), terms, starts), (len(examples), len(kept)))
-    weights, strengths = table[kept].T.astype(float)
-    lengths = np.sqrt(present @ strengths + LENGTH_FLOOR)
-    signs = np.array([1.0 if example.label == "spam" else -1.0 for example in examples])
-    gaps = 7 - signs * (prior.bias + present @ weights / lengths)
-    pulls = ahead = np.zeros(len(examples))
-    steps = 1 / (present @ (strengths * (present.T @ (1 / lengths))) / lengths + 0.05)
-    for turn in range(200):
-        moved = present @ (strengths * (present.T @ (ahead * signs / lengths))) * signs / lengths
-        last, pulls = pulls, np.maximum(ahead + steps * (gaps - moved - 0.05 * ahead), 0)
-        ahead = pulls + turn / (turn + 3) * (pulls - last)
-        if progress:
-            progress((turn + 1) / 200)
-    table[kept, 0] = weights + strengths * (present.T @ (pulls * signs / lengths))
-    return Model(recipe, prior.bias, table)
+        model: Model = _textbook(recipe, tally, new)
+    else:
+        model = _default(recipe, examples, tally, new, now, costs, progress)
+    progress(1)
+    return model
+
+
+def _textbook(recipe: Recipe, tally: Tally, new: Tally | None) -> TextbookModel:
+    weights = np.zeros(recipe.size)
+    ham, spam = tally.examples.tolist()
+    if not ham or not spam:
+        # The formulas would give every message the one class that there is.
+        return TextbookModel(recipe, 0, weights)
+    kept = select(recipe, tally, new)
+    ratios = log_ratios(tally.occurrences[:, kept], recipe.smoothing)
+    weights[kept] = np.where(misses_phi(ratios, recipe.phi), 0, ratios)
+    return TextbookModel(recipe, math.log(spam / ham), weights)
+
+
+def _default(
+    recipe: Recipe,
+    examples: Sequence[Example],
+    tally: Tally,
+    new: Tally | None,
+    now: float,
+    costs: ChannelSettings,
+    progress: Callable[[float], None],
+) -> DefaultModel:
+    keys = lessons.keys(examples)
+    order = keys.argsort()
+    examples = [examples[at] for at in order.tolist()]
+    taught = Taught(keys[order]).adding((), costs)
+    starter, written = load_starter(recipe), load_written(recipe)
+
+    def fitted(fair: Sequence[Example], hard: Sequence[Example] = ()) -> Fit:
+        return Fit(recipe, starter, Sample(recipe, now, fair, hard, written), tally, new)
+
+    sizes = np.array([len(scored_text(example.document)) + 1 for example in examples])
+    if sizes.sum() <= 2 * MAX_SOLVED_CHARACTERS:
+        trust = fitted(examples).run(costs, progress)
+    else:
+        first = _fitting(sizes)
+        pilot = fitted(examples[:first]).run(None, lambda done: progress(done * 0.3))
+        rest = examples[first:]
+        scores = DefaultModel(recipe, pilot.bias, pilot.cells).scores([e.document for e in rest])
+        progress(0.5)
+        hardest = np.where(keys[order][first:] & 1, scores, -scores).argsort(kind="stable")
+        hard = [rest[at] for at in hardest[: _fitting(sizes[first:][hardest])].tolist()]
+        trust = fitted(examples[:first], hard).run(costs, lambda done: progress(0.5 + done / 2))
+    return DefaultModel(recipe, trust.bias, trust.cells, taught)
+
+
+def _fitting(sizes: np.ndarray) -> int:
+    return int(sizes.cumsum().searchsorted(MAX_SOLVED_CHARACTERS))

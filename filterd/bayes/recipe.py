@@ -4,25 +4,24 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from hashlib import blake2b
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
 from msgspec import Struct
 
 from filterd.config import ClassifierSettings
-from filterd.message import Channel, Document
-from filterd.text import terms
+from filterd.message import Channel, Document, Example
 from filterd.text.fold import DATA
-from filterd.text.terms import Rows
+from filterd.text.terms import SCHEMES, Rows, Scheme
 from filterd.text.words import WordList, word_list
 
-METHOD = 1
+METHOD = 2
 """Raise this with any change to the terms, the fit or the layout of a model."""
 
 _PRESETS = {
-    "default": {"min_df": 2, "top_terms": 100_000, "b": 0.2, "d": 1.2},
-    "textbook": {"min_df": 2, "top_terms": 2_000, "b": 0.5, "d": 1.5},
+    "default": {"min_df": 2, "top_terms": 100_000, "b": 0.2, "d": 1.2, "smoothing": 0.25},
+    "textbook": {"min_df": 2, "top_terms": 2_000, "b": 0.5, "d": 1.5, "smoothing": 1},
 }
 _TEXTBOOK_BATCH = 1000
 
@@ -39,6 +38,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
     b: float
     d: float
     new_days: float
+    smoothing: float
 
     @classmethod
     def of(cls, channel: Channel, settings: ClassifierSettings) -> "Recipe":
@@ -59,34 +59,50 @@ class Recipe(Struct, frozen=True, kw_only=True):
         return word_list(self.dictionary)
 
     @property
+    def scheme(self) -> Scheme:
+        return SCHEMES[self.channel]
+
+    @property
     def size(self) -> int:
         """How many different terms there can be."""
-        return len(self.words) if self.textbook else terms.BUCKETS
+        return len(self.words) if self.textbook else self.scheme.size
 
     @property
     def fingerprint(self) -> str:
         words = self.words.digest if self.textbook or self.dictionary else ""
-        starter = _file_digest(starter_file(self.channel)) if self.starter else ""
+        starter = list(map(_file_digest, starter_files(self.channel))) if self.starter else []
         settings = msgspec.structs.replace(self, dictionary=words)
         facts = (METHOD, _file_digest(DATA / "fold.npz"), starter, settings)
         return blake2b(msgspec.json.encode(facts), digest_size=16).hexdigest()
 
+    def is_new(self, example: Example, now: float) -> bool:
+        return example.taught > max(now - self.new_days * 86_400, 0)
+
+    def segment(self, document: Document) -> list[int]:
+        """The textbook preset's terms, in order."""
+        return self.words.segment(document.subject + document.text)
+
     def batches(self, documents: Sequence[Document]) -> Iterator[Rows]:
         """Each message's terms in ascending order. Only the textbook preset has repeats."""
         if not self.textbook:
-            yield from terms.batches(documents)
+            yield from self.scheme.batches(documents)
             return
         for first in range(0, len(documents), _TEXTBOOK_BATCH):
             found: list[int] = []
             starts = [0]
             for document in documents[first : first + _TEXTBOOK_BATCH]:
-                found += sorted(self.words.segment(document.subject + document.text))
+                found += sorted(self.segment(document))
                 starts.append(len(found))
             yield Rows(np.array(found, np.int32), np.array(starts))
 
 
-def starter_file(channel: Channel) -> Path:
-    return DATA / f"starter-{channel}.npz"
+class StarterFiles(NamedTuple):
+    table: Path
+    written: Path
+
+
+def starter_files(channel: Channel) -> StarterFiles:
+    return StarterFiles(DATA / f"starter-{channel}.npz", DATA / f"written-{channel}.json.gz")
 
 
 @cache

@@ -1,12 +1,22 @@
 """What a model has learned, as readable text."""
 
+import heapq
+from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
 from msgspec import Struct
 
+from filterd.bayes.counts import tallies
 from filterd.bayes.model import Model
+from filterd.bayes.recipe import Recipe
+from filterd.bayes.selection import log_ratios, misses_phi, select
+from filterd.bayes.starter import load_written
+from filterd.bayes.table import Floats
 from filterd.config import ClassifierSettings
 from filterd.message import Channel, Evidence, Example
+
+_SAMPLE = 3000
 
 
 class Report(Struct, frozen=True):
@@ -31,7 +41,41 @@ def report(
     now: float,
     limit: int = 20,
 ) -> Report:
-    found = {each.term: each for one in examples[:500] for each in model.explain(one.document)}
-    ranked = sorted(found.values(), key=lambda each: each.weight)
-    kept = int(model.table[:, 0].astype(bool).sum())
-    return Report(model.recipe.selection, kept, kept, 0, ranked[::-1][:limit], ranked[:limit])
+    recipe = Recipe.of(channel, settings)
+    tally, new = tallies(channel, settings, examples, None, now)
+    kept = np.flatnonzero(select(recipe, tally, new))
+    gated = misses_phi(log_ratios(tally.occurrences[:, kept], recipe.smoothing), recipe.phi)
+    if recipe.textbook:
+        words = [recipe.words[term] for term in kept.tolist()]
+        weights = model.weights(kept.astype(np.int32))
+    else:
+        words = _vocabulary(recipe, examples, model)
+        weights = _weights_alone(recipe, words, model)
+    ranked = [Evidence(words[at], round(float(weights[at]), 3)) for at in weights.argsort()]
+    return Report(
+        recipe.selection,
+        seen=int(tally.messages.any(axis=0).sum()),
+        kept=len(kept),
+        gated=int(gated.sum()),
+        spam=[each for each in ranked[::-1][:limit] if each.weight > 0],
+        ham=[each for each in ranked[:limit] if each.weight < 0],
+    )
+
+
+def _vocabulary(recipe: Recipe, examples: Sequence[Example], model: Model) -> list[str]:
+    """Words to try on a model that knows only hashes: those that tell in its own examples."""
+    sample = heapq.nsmallest(_SAMPLE, examples, key=lambda example: example.document.identity())
+    found = Counter(
+        evidence.term
+        for example in [*sample, *load_written(recipe)][:_SAMPLE]
+        for evidence in model.explain(example.document)
+    )
+    least = 2 if len(found) > _SAMPLE else 1
+    return sorted(
+        word for word, times in found.items() if times >= least and word.isalpha() and word[1:]
+    )
+
+
+def _weights_alone(recipe: Recipe, words: list[str], model: Model) -> Floats:
+    """What each word adds to a message's sum, before that is divided by the message's length."""
+    return np.array([model.weights(recipe.scheme.spelling(word)).sum() for word in words])

@@ -12,12 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 DATA = Path(__file__).parent.parent / "data"
-INVISIBLE, SPACE, MARK, DIGIT, LETTER, IDEOGRAPH = range(6)
+INVISIBLE, SPACE, MARK, STOP, DIGIT, LETTER, IDEOGRAPH = range(7)
+"""The kinds of character. A stop is a mark that ends or encloses a clause."""
 
 with np.load(DATA / "fold.npz") as _table:
     KINDS: NDArray[np.uint8] = _table["kinds"]
-    _WITH_DIGITS = (_table["shifts"] + np.arange(len(KINDS))).astype(np.uint32)
-FOLDED: NDArray[np.uint32] = np.where(KINDS == DIGIT, np.uint32(ord("0")), _WITH_DIGITS)
+    FOLDED_WITH_DIGITS: NDArray[np.uint32] = (_table["shifts"] + np.arange(len(KINDS))).astype(
+        np.uint32
+    )
+FOLDED: NDArray[np.uint32] = np.where(KINDS == DIGIT, np.uint32(ord("0")), FOLDED_WITH_DIGITS)
 
 
 def code_points(text: str) -> NDArray[np.uint32]:
@@ -37,12 +40,19 @@ def fold_text(text: str, *, digits: bool = False) -> str:
     """
     codes = code_points(text)
     codes = codes[KINDS.take(codes, mode="clip") != INVISIBLE]
-    folded = as_text((_WITH_DIGITS if digits else FOLDED).take(codes, mode="clip"))
+    folded = as_text((FOLDED_WITH_DIGITS if digits else FOLDED).take(codes, mode="clip"))
     return _SPACES.sub(" ", _FILLER.sub("", folded))
 
 
 _SPACES = re.compile("  +")
 _FILLER = re.compile(r"(?<=[\u3400-\u9fff])(?:[^\w,。!?;]|_)++(?=[\u3400-\u9fff])")
+
+
+def fold_letters(text: str) -> str:
+    """The folded letters, ideographs and digits alone, for search. Digits keep their values."""
+    codes = code_points(text)
+    letters = codes[KINDS.take(codes, mode="clip") >= DIGIT]
+    return as_text(FOLDED_WITH_DIGITS.take(letters, mode="clip"))
 
 
 def locate(text: str, term: str) -> list[tuple[int, int]]:
@@ -69,4 +79,4 @@ def _letters(text: str, least: int = DIGIT) -> tuple[str, NDArray[np.intp]]:
 
 def _inside_word(text: str, edge: int) -> bool:
     kinds = KINDS.take(code_points(text[max(edge - 1, 0) : edge + 1]), mode="clip")
-    return kinds.tolist() == [LETTER, LETTER]
+    return kinds.tobytes() == bytes((LETTER, LETTER))

@@ -1,49 +1,170 @@
-"""The default preset's terms: hashed character n-grams and words of the folded text."""
+"""The default preset's terms, each hashed to a number below `Scheme.size`.
 
+They are n-grams of the folded characters, words and numbers, the shapes that those form, the
+length, and the words of a mail's subject and headers. Number 0 is no term and never has a weight.
+"""
+
+import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import chain
+from typing import NamedTuple, TypeVar
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
-from filterd.message import Document
-from filterd.text.fold import DIGIT, FOLDED, KINDS, code_points
+from filterd.message import Channel, Document
+from filterd.text.fold import DIGIT, FOLDED, IDEOGRAPH, LETTER, STOP, as_text, code_points
+from filterd.text.reading import Hashes, Reading, changes, grams, kinds, scrambled, shapes, spelled
 
-BITS = 22
-BUCKETS = 1 << BITS
 MAX_CHARACTERS = 3000
+"""How much of a text is scored as a whole."""
+MAX_FIELD_CHARACTERS = 100
+MAX_ATTACHMENT_NAMES = 5
+
+# A message's number in its batch and a term share 32 bits, so that one sort serves the batch.
+_TERM_BITS = 22
+_BATCH_MESSAGES = 1 << 32 - _TERM_BITS
+_BATCH_CHARACTERS = 50_000
+_LONGEST_SHAPE = 3
+_FIELD_WORD = re.compile(r"[a-z0]+|[^\x00-\x7f]")
+_LENGTH_CLASSES = (2 * np.log2(np.arange(1, MAX_CHARACTERS + 2))).astype(np.uint32)
+_LENGTHS = scrambled(~_LENGTH_CLASSES) * (_LENGTH_CLASSES > 0)
+
+Terms = NDArray[np.int32]
+_Number = TypeVar("_Number", np.int32, np.uint32)
 
 
 class Rows(NamedTuple):
     """The terms of several messages: those of message i are `terms[starts[i]:starts[i + 1]]`."""
 
-    terms: NDArray[np.int32]
+    terms: Terms
     starts: NDArray[np.intp]
 
 
-def _mix(values: NDArray[np.uint32]) -> NDArray[np.uint32]:
-    for factor in (0x7FEB352D, 0x846CA68B):
-        values = (values ^ values >> 16) * np.uint32(factor)
-    return values ^ values >> 16
+@dataclass(frozen=True, eq=False)
+class Scheme:
+    """Which terms a channel has."""
+
+    characters: NDArray[np.bool_]
+    """The kinds that n-grams are made of. Never spaces or marks, which anyone can sprinkle in."""
+    longest_gram: int
+    longest_phrase: int
+    text_bits: int
+    field_terms: int
+    """How many numbers, after those of the text's terms, are for the subject and headers."""
+
+    @property
+    def size(self) -> int:
+        return (1 << self.text_bits) + self.field_terms
+
+    def numbers(self, hashes: Hashes) -> Terms:
+        return (hashes >> 32 - self.text_bits).view(np.int32)
+
+    def terms(self, document: Document) -> Terms:
+        """One message's terms in ascending order, each once."""
+        streams = self._streams(Reading([scored_text(document)]))
+        hashes = [each for stream in streams for each in stream.grams]
+        hashes.append(_LENGTHS[len(streams[0].hashes) - 1, None])
+        terms = self.numbers(np.concatenate(hashes))
+        if self.field_terms:
+            terms = np.concatenate((terms, np.array(self._field_terms(document), np.int32)))
+        return _distinct(terms)
+
+    def spelling(self, word: str) -> Terms:
+        """The terms that a word brings to any text, which leaves out its shape and length."""
+        characters, words, _ = self._streams(Reading([word]))
+        return _distinct(self.numbers(np.concatenate([*characters.grams, *words.grams])))
+
+    def batches(self, documents: Sequence[Document]) -> Iterator[Rows]:
+        """The same as `terms` for each message, and several times as fast on short ones."""
+        texts = [scored_text(document) for document in documents]
+        for batch in split(texts):
+            yield self._rows(documents[batch], Reading(texts[batch]))
+
+    def _rows(self, documents: Sequence[Document], reading: Reading) -> Rows:
+        owners = np.arange(len(documents), dtype=np.uint32) << _TERM_BITS
+        streams = self._streams(reading)
+        sizes = [np.diff((stream.hashes == 0).nonzero()[0], prepend=-1) for stream in streams]
+        keys = [owners | self.numbers(_LENGTHS[sizes[0] - 1]).view(np.uint32)]
+        for stream, size in zip(streams, sizes, strict=True):
+            owner = owners.repeat(size)
+            keys += (
+                owner[: len(each)] | self.numbers(each).view(np.uint32) for each in stream.grams
+            )
+        if self.field_terms:
+            fields = [self._field_terms(document) for document in documents]
+            terms = np.fromiter(chain.from_iterable(fields), np.uint32)
+            keys.append(owners.repeat([len(each) for each in fields]) | terms)
+        found = _distinct(np.concatenate(keys))
+        starts = np.append(found.searchsorted(owners), len(found))
+        return Rows((found & (1 << _TERM_BITS) - 1).view(np.int32), starts)
+
+    def _streams(self, reading: Reading) -> tuple["_Stream", ...]:
+        characters = reading.hashes[self.characters.take(reading.kinds)]
+        _, run_kinds, runs = reading.runs()
+        words = runs[spelled(run_kinds)]
+        shape = shapes(run_kinds, runs)
+        return (
+            _Stream(characters, grams(characters, self.longest_gram)),
+            _Stream(words, grams(words, self.longest_phrase)),
+            _Stream(shape, grams(shape, _LONGEST_SHAPE)[1:]),
+        )
+
+    def _field_terms(self, document: Document) -> list[int]:
+        return [term for field in fields(document) for term in self.field(*field).values()]
+
+    @lru_cache(maxsize=256)  # noqa: B019 - there are two schemes, and both live for ever
+    def field(self, name: str, value: str) -> dict[str, int]:
+        """The term of each word of a field. The empty word stands for the field's presence."""
+        folded = as_text(FOLDED.take(code_points(value), mode="clip"))
+        first, seed = 1 << self.text_bits, crc32(name.encode())
+        return {
+            word: first + crc32(word.encode(errors="replace"), seed) % self.field_terms
+            for word in ("", *_FIELD_WORD.findall(folded))
+        }
 
 
-_HASHES = _mix(FOLDED) | 1
+class _Stream(NamedTuple):
+    hashes: Hashes
+    grams: list[Hashes]
+
+
+SCHEMES: dict[Channel, Scheme] = {
+    "sms": Scheme(kinds(STOP, DIGIT, LETTER, IDEOGRAPH), 4, 2, 22, 0),
+    # A mail has words enough. Longer n-grams of it cost time and, measured, accuracy too.
+    "mail": Scheme(kinds(STOP, DIGIT, IDEOGRAPH), 2, 1, 21, 1 << 18),
+}
 
 
 def scored_text(document: Document) -> str:
-    return f"{document.subject} {document.text[:MAX_CHARACTERS]}"
+    text = f"{document.subject}\n{document.text}" if document.subject else document.text
+    return text[:MAX_CHARACTERS]
 
 
-def text_terms(text: str) -> NDArray[np.int32]:
-    codes = code_points(text)
-    ones = _HASHES.take(codes[KINDS.take(codes, mode="clip") >= DIGIT])
-    twos = ones[:-1] * ones[1:] * ones[1:]
-    threes = ones[:-2] * twos[1:] * twos[1:]
-    terms = np.sort(np.concatenate((ones, twos, threes)) >> 32 - BITS)
-    return terms[np.diff(terms, prepend=BUCKETS) != 0].view(np.int32)
+def fields(document: Document) -> list[tuple[str, str]]:
+    named = (
+        ("subject", document.subject),
+        ("from", document.sender),
+        *document.headers,
+        *(("attachment", name) for name in document.attachments[:MAX_ATTACHMENT_NAMES]),
+    )
+    return [(name, value[:MAX_FIELD_CHARACTERS]) for name, value in named if value]
 
 
-def batches(documents: Sequence[Document]) -> Iterator[Rows]:
-    for first in range(0, len(documents), 1000):
-        rows = [text_terms(scored_text(each)) for each in documents[first : first + 1000]]
-        yield Rows(np.concatenate(rows), np.cumsum([0, *map(len, rows)]))
+def split(texts: Sequence[str]) -> Iterator[slice]:
+    """Batches small enough for their arrays to stay in the processor's cache."""
+    ends = np.cumsum([len(text) for text in texts])
+    first = 0
+    while first < len(texts):
+        fitting = int(ends.searchsorted(ends[first] + _BATCH_CHARACTERS, "right"))
+        last = min(fitting, first + _BATCH_MESSAGES)
+        yield slice(first, last)
+        first = last
+
+
+def _distinct(values: NDArray[_Number]) -> NDArray[_Number]:
+    values.sort()
+    return values.compress(changes(values))

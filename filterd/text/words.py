@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from hashlib import blake2b
+from itertools import pairwise
 from pathlib import Path
 
 import ahocorasick
@@ -21,6 +22,7 @@ MAX_WORD_CHARACTERS = 32
 MAX_WORD_LIST_BYTES = 64 * 2**20
 
 _CHINESE = f"{chr(FIRST)}-{chr(LAST)}"
+CHINESE = re.compile(f"[{_CHINESE}]+")
 _OTHER = re.compile(f"[^{_CHINESE}]+")
 _ENTRY = re.compile(rf"^[ \t]*([{_CHINESE}]{{2,{MAX_WORD_CHARACTERS}}})(?![^\s,])", re.MULTILINE)
 
@@ -49,6 +51,11 @@ class WordList:
         """The terms of the cleaned text: at each place the longest word, or else one character."""
         return [term for _, term in self._automaton.iter_long(_key(clean(text)))]
 
+    def sizes(self, chinese: str) -> list[int]:
+        """The length of each term of a text that is already clean."""
+        ends = [end // 3 for end, _ in self._automaton.iter_long(_key(chinese))]
+        return [end - last for last, end in pairwise([-1, *ends])]
+
     @cached_property
     def _automaton(self) -> ahocorasick.Automaton:
         # iter_long is forward maximum matching only if every single character is a word too.
@@ -60,7 +67,7 @@ class WordList:
 
 
 def _key(text: str) -> str:
-    """A node's children are searched one by one, so bytes make a far faster trie than ideographs."""
+    """A node's children are searched one by one, so a trie of bytes is far faster."""
     return text.encode().decode("latin-1")
 
 

@@ -1,0 +1,40 @@
+"""The starter of each channel: a fitted table, and the model-written examples that go with it."""
+
+import gzip
+
+import msgspec
+import numpy as np
+
+from filterd.bayes.recipe import Recipe, starter_files
+from filterd.bayes.table import USUAL_SCALE, Scale, Trust
+from filterd.message import Example
+
+
+def load_starter(recipe: Recipe) -> Trust:
+    """The starter, or an empty table where the settings want none."""
+    cells = np.zeros(recipe.size, np.int32)
+    if not recipe.starter:
+        return Trust(cells, USUAL_SCALE)
+    with np.load(starter_files(recipe.channel).table) as stored:
+        cells[stored["gaps"].cumsum()] = np.ascontiguousarray(stored["bytes"].T).view("<i4")[:, 0]
+        return Trust(cells, Scale(*stored["scale"].tolist()))
+
+
+def load_written(recipe: Recipe) -> list[Example]:
+    if not recipe.starter:
+        return []
+    data = gzip.decompress(starter_files(recipe.channel).written.read_bytes())
+    return msgspec.json.decode(data, type=list[Example])
+
+
+def save_starter(recipe: Recipe, trust: Trust, written: list[Example]) -> None:
+    files = starter_files(recipe.channel)
+    terms = np.flatnonzero(trust.cells)
+    np.savez_compressed(
+        files.table,
+        gaps=np.diff(terms, prepend=0).astype(np.uint32),
+        # Like bytes of each cell, side by side, compress far better than whole cells.
+        bytes=trust.cells[terms].astype("<i4").view(np.uint8).reshape(-1, 4).T.copy(),
+        scale=trust.scale,
+    )
+    files.written.write_bytes(gzip.compress(msgspec.json.encode(written), mtime=0))
