@@ -86,6 +86,17 @@ def _distinct(examples: Sequence[Example]) -> dict[bytes, Example]:
     return {each.document.identity(): each for each in examples if learnable(each.document)}
 
 
+def _fitted(
+    settings: Settings,
+    channel: Channel,
+    examples: Sequence[Example],
+    now: float,
+    progress: Progress | None = None,
+) -> Model:
+    costs = settings.channel(channel)
+    return fit(channel, settings.classifier, examples, now=now, progress=progress, costs=costs)
+
+
 def folds(is_spam: Flags, count: int, seed: int = 0) -> NDArray[np.intp]:
     """Each message's fold. Every fold has the same mix of ham and spam."""
     order = np.random.default_rng(seed).permutation(len(is_spam))
@@ -111,13 +122,7 @@ def cross_validate(
 
     for fold in range(count):
         training = [unique[at] for at in np.flatnonzero(fold_of != fold)]
-        model = fit(
-            channel,
-            settings.classifier,
-            training,
-            now=time.time(),
-            progress=partial(advance, fold),
-        )
+        model = _fitted(settings, channel, training, time.time(), partial(advance, fold))
         trial.score(model, np.flatnonzero(fold_of == fold))
     return trial.finish(training, len(examples), "repeated or empty")
 
@@ -136,7 +141,7 @@ def train_and_test(
     trial = Trial.of(channel, "a test", unseen)
     trial.notes.append(f"The model was taught {len(known):,} examples.")
     examples = list(known.values())
-    model = fit(channel, settings.classifier, examples, now=time.time(), progress=progress)
+    model = _fitted(settings, channel, examples, time.time(), progress)
     trial.score(model, np.arange(len(unseen)))
     return trial.finish(examples, len(tests), "repeated, empty or also in training")
 
@@ -189,14 +194,14 @@ class _Site:
         self.model = initial_model(channel, settings.classifier)
 
     def teach(self, example: Example) -> None:
-        identity, classifier = example.document.identity(), self._settings.classifier
+        identity = example.document.identity()
         if (had := self.examples.get(identity)) and had.label == example.label:
             return
         self.examples[identity] = example
         self._unfitted += 1
         if self._unfitted >= max(_LEAST_BETWEEN_FITS, self._fitted * _GROWTH_BETWEEN_FITS):
             examples = list(self.examples.values())
-            self.model = fit(self._channel, classifier, examples, now=example.taught)
+            self.model = _fitted(self._settings, self._channel, examples, example.taught)
             self._unfitted, self._fitted = 0, len(examples)
         elif self._unfitted <= MOST_CORRECTIONS:
             self.model = self.model.corrected([example], self._settings.channel(self._channel))
