@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 RESPONSE = 0x80000000
 SUBMIT, DELIVER = 4, 5
 SENDER, RECIPIENT = "10690000", "13800138000"
+PASSWORD = b"pa55w0rd"
 
 
 @dataclass
@@ -86,7 +87,7 @@ class Smpp(_Wire):
 
     def bind(self, account="esme", kind="transceiver"):
         command = {"receiver": 1, "transmitter": 2, "transceiver": 9}[kind]
-        return self.pack(command, account.encode() + b"\0secret\0\0\x34\0\0\0")
+        return self.pack(command, account.encode() + b"\0%b\0\0\x34\0\0\0" % PASSWORD)
 
     def message(
         self,
@@ -183,7 +184,7 @@ class Cmpp(_Wire):
 
     def bind(self, account="esme", kind="transceiver"):
         return self.pack(
-            1, struct.pack(">6s16xBI", account.encode(), self._version << 4, 101120000)
+            1, struct.pack(">6s16sBI", account.encode(), PASSWORD, self._version << 4, 101120000)
         )
 
     def message(

@@ -24,6 +24,8 @@ class Connection:
         self.closed = False
         self._sequences = itertools.count(1001)
         self._changed, self._writing = threading.Condition(), threading.Lock()
+
+    def start(self):
         threading.Thread(target=self._read, daemon=True).start()
 
     def write(self, data):
@@ -87,6 +89,7 @@ class Client(Connection):
         if tls:
             connected = tls.wrap_socket(connected, server_hostname="127.0.0.1")
         super().__init__(wire, connected, self._answer)
+        self.start()
         self.bound = kind and self.call(wire.bind(account, kind))
 
     def __enter__(self):
@@ -149,7 +152,9 @@ class Smsc:
                 with suppress(OSError):
                     if self._tls:
                         connected = self._tls.wrap_socket(connected, server_side=True)
-                    self.connections.append(Connection(self.wire, connected, self._answer))
+                    connection = Connection(self.wire, connected, self._answer)
+                    self.connections.append(connection)
+                    connection.start()
 
     def _answer(self, connection, pdu):
         wire = self.wire

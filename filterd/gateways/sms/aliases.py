@@ -11,7 +11,7 @@ from collections import Counter, OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
-from filterd.gateways.sms.codec import Receipt
+from filterd.gateways.sms.codec import Answer, Receipt
 from filterd.gateways.sms.link import Answered, Request
 from filterd.store.sms import RECEIPT_DAYS, Alias
 
@@ -49,13 +49,8 @@ class Aliases:
         self._known: OrderedDict[tuple[str, str], Alias] = OrderedDict()
         self._awaited: Counter[tuple[str, str]] = Counter()
         self._awaited_elsewhere: set[tuple[str, str]] = set()
+        self._early: dict[Request, tuple[Receipt, asyncio.TimerHandle]] = {}
         self.unsaved: list[Alias] = []
-
-    def add(self, route: str, upstream_id: str, client_id: str) -> None:
-        if upstream_id:
-            alias = Alias(route, _plain(upstream_id), client_id, time.time())
-            self.unsaved.append(alias)
-            self.learn([alias])
 
     def learn(self, aliases: Iterable[Alias]) -> None:
         known = self._known
@@ -67,37 +62,61 @@ class Aliases:
             known.popitem(last=False)
 
     def expect(self, route: str, recipients: Sequence[str]) -> None:
-        """Until `stop_expecting`, receipts from these recipients may lack their alias."""
+        """Until `answered`, receipts from these recipients may lack their alias."""
         self._awaited.update(_numbers(route, recipients))
 
-    def stop_expecting(self, route: str, recipients: Sequence[str]) -> None:
+    def answered(
+        self, route: str, recipients: Sequence[str], answer: Answer | None, client_id: str
+    ) -> None:
+        if answer and answer.status == "ok":
+            self._add(route, answer.id, client_id)
         self._awaited -= Counter(_numbers(route, recipients))
+        self._review_early()
 
     def expect_elsewhere(self, sending: Iterable[tuple[str, str]]) -> None:
         self._awaited_elsewhere = {_numbers(route, [to])[0] for route, to in sending}
+        self._review_early()
 
     def watch(self, request: Request) -> Answered | None:
         """For a passing message, whose id may be one that the upstream has used before."""
         return partial(self._passed, request) if self._known else None
 
-    def pass_receipt(self, request: Request, receipt: Receipt, waited: float = 0) -> None:
-        route = request.link.other.route
-        if id := self._known and self._find(route, receipt.ids):
-            request.forward(pdu=request.link.bind.codec.with_id(request.pdu, id))
-        elif waited < EARLY_SECONDS and self._is_awaited(route, receipt):
-            step = 0.02
+    def pass_receipt(self, request: Request, receipt: Receipt) -> None:
+        if self._is_early(request, receipt):
             loop = asyncio.get_running_loop()
-            loop.call_later(step, self.pass_receipt, request, receipt, waited + step)
+            self._early[request] = (
+                receipt,
+                loop.call_later(EARLY_SECONDS, self._pass_early, request),
+            )
         else:
-            request.forward()
+            self._forward(request, receipt)
+
+    def _forward(self, request: Request, receipt: Receipt) -> None:
+        id = self._known and self._find(request.link.other.route, receipt.ids)
+        request.forward(pdu=request.link.bind.codec.with_id(request.pdu, id) if id else None)
+
+    def _pass_early(self, request: Request) -> None:
+        receipt, timer = self._early.pop(request)
+        timer.cancel()
+        self._forward(request, receipt)
+
+    def _review_early(self) -> None:
+        for request, (receipt, _) in list(self._early.items()):
+            if not self._is_early(request, receipt):
+                self._pass_early(request)
 
     def _passed(self, request: Request, response: bytes | None) -> None:
         link = request.link
         if response and not link.inbound:
             answer = link.bind.codec.answer(response)
             if answer.status == "ok" and self._find(link.route, [answer.id]):
-                self.add(link.route, answer.id, "")
+                self._add(link.route, answer.id, "")
         request.relay(response)
+
+    def _add(self, route: str, upstream_id: str, client_id: str) -> None:
+        if upstream_id:
+            self.unsaved.append(Alias(route, _plain(upstream_id), client_id, time.time()))
+            self.learn(self.unsaved[-1:])
 
     def _find(self, route: str, ids: Sequence[str]) -> str:
         for id in ids:
@@ -106,8 +125,11 @@ class Aliases:
                     return alias.client_id
         return ""
 
-    def _is_awaited(self, route: str, receipt: Receipt) -> bool:
-        return bool(self._awaited or self._awaited_elsewhere) and any(
+    def _is_early(self, request: Request, receipt: Receipt) -> bool:
+        if not (self._awaited or self._awaited_elsewhere):
+            return False
+        route = request.link.other.route
+        return not self._find(route, receipt.ids) and any(
             number in self._awaited or number in self._awaited_elsewhere
             for number in _numbers(route, receipt.addresses)
         )

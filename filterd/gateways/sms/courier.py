@@ -10,7 +10,10 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar, TypeVarTuple
 
+from msgspec import Struct
+
 from filterd.chores import Chore
+from filterd.errors import UnavailableError
 from filterd.gateways.sms import stored
 from filterd.gateways.sms.aliases import MAX_ALIASES, Aliases
 from filterd.gateways.sms.codec import Answer
@@ -25,10 +28,15 @@ ANSWER_SECONDS = LEASE_SECONDS * 2 / 3
 THROTTLED_PAUSES = (0.1, 0.5, 1, 2, 4)
 """A part that is told to try later is sent again after each of these."""
 
-_RECEIPTS_A_CLAIM, _RECEIPT_WINDOW = 200, 8
+_RELEASES_A_CLAIM, _RECEIPTS_A_CLAIM, _RECEIPT_WINDOW = 50, 200, 8
 
 _T = TypeVar("_T")
 _Arguments = TypeVarTuple("_Arguments")
+
+
+class _Lease(Struct):
+    releases: list[Release]
+    since: float
 
 
 class Courier:
@@ -67,11 +75,12 @@ class Courier:
         news = None
         with self._reading:
             news = await self._call(self._store.sms.news, self._serial, MAX_ALIASES, [*receipting])
-        self._aliases.expect_elsewhere(news.sending if news and self._shared else ())
         if not news:
+            self._aliases.expect_elsewhere(())
             return
         self._serial = news.serial
         self._aliases.learn(news.aliases)
+        self._aliases.expect_elsewhere(news.sending if self._shared else ())
         for route in news.releases & releasing.keys():
             self._begin(f"release {route}", self._release_all, releasing[route])
         for route in news.receipts:
@@ -110,32 +119,29 @@ class Courier:
 
     async def _release_all(self, link: Link) -> None:
         """One PDU at a time, so as to take as little as possible of the account's window."""
-        releases = self._store.releases
-        while link in self._outlets():
-            claimed = await self._call(releases.claim, [link.other.route])
+        while link in link.bind.outlets():
+            claimed = await self._call(
+                self._store.releases.claim, [link.other.route], _RELEASES_A_CLAIM
+            )
             if not claimed:
                 return
-            [release] = claimed
-            if self._shared and any(release.recipient_options):
-                # The receipt may come to another node, which must first see that one is due.
+            lease = _Lease(claimed, time.monotonic())
+            if self._shared:
+                # A receipt may come to another node, which must first see that one is due.
                 await asyncio.sleep(2 * POLL_SECONDS)
-            errors = await self._release(link, release)
-            await self._save_aliases()
-            await self._call(releases.finish, release, errors)
-            report = log.warning if errors else log.info
-            report("release", gateway=self._gateway, id=release.id, errors=[*{*errors.values()}])
+            # Should the bind end, the rest are claimed again when their lease runs out.
+            while claimed and link in link.bind.outlets():
+                errors = await self._release(link, claimed[0], lease)
+                await self._record(claimed.pop(0), errors, lease)
 
-    async def _release(self, link: Link, release: Release) -> dict[str, str]:
+    async def _release(self, link: Link, release: Release, lease: _Lease) -> dict[str, str]:
         errors: dict[str, str] = {}
-        renewed = time.monotonic()
         for part in release.parts:
             recipients = [to for to in release.recipients if to not in errors]
             if not recipients:
                 break
             for pause in (*THROTTLED_PAUSES, None):
-                if time.monotonic() - renewed > (LEASE_SECONDS - ANSWER_SECONDS) / 2:
-                    renewed = time.monotonic()
-                    await self._call(self._store.releases.renew, release)
+                await self._renew(lease)
                 if release.valid_until and release.valid_until <= time.time():
                     return dict.fromkeys(release.recipients, "its validity period has passed")
                 answer = await self._send_part(link, part, recipients)
@@ -145,21 +151,40 @@ class Courier:
             errors |= _errors(answer, recipients, "upstream" if link.inbound else "client")
         return errors
 
+    async def _renew(self, lease: _Lease) -> None:
+        if time.monotonic() > lease.since + (LEASE_SECONDS - ANSWER_SECONDS) / 2:
+            lease.since = time.monotonic()
+            for release in lease.releases:
+                await self._call(self._store.releases.renew, release)
+
+    async def _record(self, release: Release, errors: dict[str, str], lease: _Lease) -> None:
+        """It persists while the lease lasts, since what is not recorded is sent again."""
+        while True:
+            try:
+                await self._save_aliases()
+                await self._call(self._store.releases.finish, release, errors)
+                break
+            except UnavailableError:
+                if time.monotonic() > lease.since + LEASE_SECONDS:
+                    raise
+                await asyncio.sleep(POLL_SECONDS)
+        report = log.warning if errors else log.info
+        report("release", gateway=self._gateway, id=release.id, errors=sorted({*errors.values()}))
+
     async def _send_part(self, link: Link, part: bytes, recipients: list[str]) -> Answer | None:
         codec, route = link.bind.codec, link.other.route
         id, pdu = stored.read_part(part)
-        self._aliases.expect(route, recipients)
-        try:
-            response = await link.call(codec.only_to(pdu, recipients), ANSWER_SECONDS)
-        finally:
-            self._aliases.stop_expecting(route, recipients)
+        # What is released to a client has no receipt.
+        if link.inbound:
+            self._aliases.expect(route, recipients)
+        response = await link.call(codec.only_to(pdu, recipients), ANSWER_SECONDS)
         answer = codec.answer(response) if response else None
-        if answer and answer.status == "ok" and link.inbound:
-            self._aliases.add(route, answer.id, id)
+        if link.inbound:
+            self._aliases.answered(route, recipients, answer, id)
         return answer
 
     async def _send_receipts(self, link: Link) -> None:
-        while link in self._outlets():
+        while link in link.bind.outlets():
             claimed = await self._call(
                 self._store.sms.claim_receipts, link.route, _RECEIPTS_A_CLAIM
             )

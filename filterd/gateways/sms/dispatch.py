@@ -22,7 +22,7 @@ from filterd.message import Message, Outcome
 from filterd.services import Services
 from filterd.text import sms
 
-UNFINISHED_COST = 100
+UNFINISHED_COST = 10
 """Holding on some of a message's parts counts as this many times the mistake of holding on all."""
 
 
@@ -181,9 +181,9 @@ class Dispatcher:
         others = list(set(request.part.recipients).difference(held))
 
         def answered(response: bytes | None) -> None:
-            self.aliases.stop_expecting(route, others)
-            if response and (answer := codec.answer(response)).status == "ok":
-                self.aliases.add(route, answer.id, request.id)
+            answer = codec.answer(response) if response else None
+            self.aliases.answered(route, others, answer, request.id)
+            if response and answer and answer.status == "ok":
                 response = codec.with_id(response, request.id)
             request.relay(response)
 

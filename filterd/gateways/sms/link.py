@@ -32,6 +32,8 @@ class Owner(Protocol):
     @property
     def ending(self) -> bool: ...
 
+    def outlets(self) -> list["Link"]: ...
+
     def requested(self, link: "Link", pdu: bytes) -> None: ...
 
     def broke(self, link: "Link", error: ProtocolError) -> None: ...
@@ -146,7 +148,8 @@ class Link(asyncio.Protocol):
     def _read(self) -> None:
         self._resuming, now = False, self._loop.time()
         for _ in range(_PDUS_A_TURN):
-            if not self.listening or self._at == len(self._stream):
+            if self._at == len(self._stream):
+                self._stream, self._at = b"", 0
                 return self._pause(False)
             if self._must_wait():
                 return self._pause(True)

@@ -1,0 +1,164 @@
+"""Releases go out over a live bind, and receipts come back under the ids that the client knows."""
+
+import time
+
+from filterd import config, review
+from tests.harness import until
+from tests.peers.sms_wire import CMPP3, RECIPIENT, SENDER, SMPP
+from tests.sms.rig import HAM, LONG_SPAM, SPAM
+
+OTHER = "13700137000"
+
+
+def test_a_release_waits_for_a_bind_of_its_own_account(rig):
+    with rig.client() as client:
+        id = client.submit(SPAM, registered=1).id
+    stranger = rig.client(account="other")
+    stranger.submit(SPAM + "！")
+    mine, theirs = rig.held()
+    until(lambda: rig.smsc.connections[0].closed)
+    rig.site.run("quarantine", "release", "--no-teach", mine["id"])
+    rig.decide("release", theirs)
+    until(lambda: len(rig.held("releasing")) == 1)
+    assert (rig.texts("releasing"), len(rig.sent())) == ([SPAM], 1)
+
+    client = rig.client()
+    assert until(lambda: client.receipts) == [(id, "DELIVRD")]
+    assert rig.sent()[1] == rig.wire.message(SPAM, registered=1)
+    assert client.responses == {} and stranger.received == []
+
+
+def test_a_transmitter_and_a_receiver_share_the_work(smpp):
+    smpp.smsc.receipts = False
+    transmitter, receiver = smpp.client("transmitter"), smpp.client("receiver")
+    assert receiver.submit(SPAM).status == 4
+    released, deleted = (transmitter.submit(SPAM, registered=1).id for _ in range(2))
+    smpp.decide("delete", smpp.held()[1])
+    until(lambda: receiver.receipts)
+    assert smpp.release() == []
+    smpp.receipt(smpp.smsc.messages[0].id)
+    assert receiver.receipts == [(deleted, "DELETED"), (released, "DELIVRD")]
+    assert transmitter.received == []
+
+
+def test_a_receipt_that_outruns_its_response_still_gets_the_known_id(rig):
+    client, wire = rig.client(), rig.wire
+    id, upstream = client.submit(SPAM, registered=1).id, rig.smsc.connections[-1]
+    rig.smsc.stalled = True
+    rig.decide("release", *rig.held())
+    [released] = until(lambda: rig.smsc.ignored)
+    upstream.send(wire.receipt(wire.id(5)))
+    assert rig.receipt(wire.id(6), OTHER).status == 0
+    upstream.write(wire.response(released, 0, wire.id(5)))
+    until(lambda: client.receipts == [(wire.id(6), "DELIVRD"), (id, "DELIVRD")])
+
+
+def test_a_receipt_may_spell_the_id_another_way(smpp):
+    smpp.smsc.receipts, client = False, smpp.client()
+    for answered, receipted in [
+        ("00AB12CD", "ab12cd"),
+        ("1c8f3a", "0001871674"),
+        ("11259375", "ABCDEF"),
+    ]:
+        id = client.submit(SPAM, registered=1).id
+        ids, smpp.smsc.ids = smpp.smsc.ids, iter([answered])
+        assert smpp.release() == []
+        smpp.smsc.ids = ids
+        smpp.receipt(receipted, with_options=False)
+        assert client.receipts[-1] == (id, "DELIVRD")
+
+
+def test_an_id_that_the_upstream_uses_again_is_left_alone(rig):
+    client, smsc = rig.client(), rig.smsc
+    client.submit(SPAM)
+    assert rig.release() == []
+    ids, smsc.ids = smsc.ids, iter([smsc.messages[0].id])
+    id = client.submit(HAM, registered=1).id
+    smsc.ids = ids
+    assert until(lambda: client.receipts) == [(id, "DELIVRD")]
+
+
+def test_a_throttled_release_is_retried_and_a_refused_one_is_held_with_the_reason(rig):
+    client, pdus = rig.client(), rig.wire.messages(LONG_SPAM)
+    client.calls(pdus)
+    rig.smsc.statuses.append(rig.wire.FINAL)
+    reason = f"the upstream refused it with status {rig.wire.FINAL:#04x}"
+    assert rig.release() == [reason]
+    assert (rig.held()[0]["copies"][0]["error"], rig.sent()) == (reason, [])
+    rig.smsc.statuses += [0, rig.wire.THROTTLED]
+    assert rig.release() == []
+    assert rig.sent() == pdus
+
+
+def test_a_release_that_the_upstream_drops_is_held_again(rig):
+    rig.client().submit(SPAM)
+    rig.smsc.stalled = True
+    rig.decide("release", *rig.held())
+    until(lambda: rig.smsc.ignored)
+    rig.smsc.drop()
+    assert "did not answer" in until(rig.held)[0]["copies"][0]["error"]
+
+
+def test_each_recipient_is_released_or_deleted_alone(rig):
+    client = rig.client()
+    id = client.submit(SPAM, [RECIPIENT, OTHER], registered=1).id
+    assert rig.release(recipient=OTHER) == []
+    assert [pdu.recipients for pdu in rig.smsc.messages] == [[OTHER]]
+    rig.decide("delete", *rig.held())
+    until(lambda: client.receipts == [(id, "DELIVRD"), (id, "DELETED")])
+    assert [(pdu.sender, pdu.recipients) for pdu in client.received] == [
+        (OTHER, [SENDER]),
+        (RECIPIENT, [SENDER]),
+    ]
+
+
+def test_nothing_is_released_past_its_validity_and_only_who_asked_gets_a_receipt(rig):
+    client = rig.client()
+    assert client.submit(SPAM + "！").status == 0
+    rig.decide("delete", *rig.held())
+    id = client.submit(SPAM, registered=1, validity="200101000000032+").id
+    [message] = rig.held()
+    assert message["valid_until"] == 1577808000
+    # As if it had been released in time, and had then waited for a bind.
+    rig.store.releases.queue(message["id"])
+    until(lambda: not rig.held("releasing"))
+    review.expire(config.load(rig.site.config), rig.store)
+    assert until(lambda: client.receipts) == [(id, "EXPIRED")]
+    assert rig.sent() == []
+
+
+def test_receipts_survive_a_restart_and_the_purge(own_rig, engine):
+    rig = own_rig(CMPP3, **engine)
+    rig.smsc.receipts, client = False, rig.client()
+    released = client.submit(SPAM, registered=1).id
+    assert rig.release() == []
+    deleted = client.submit(SPAM, registered=1).id
+    client.close()
+    until(lambda: rig.smsc.connections[0].closed)
+    rig.decide("delete", *rig.held())
+    rig.site.process.kill()
+    rig.site.process.wait()
+    rig.store.sms.sweep()
+    rig.store.quarantine.purge(time.time() + 1, time.time() + 1)
+    rig.site.start()
+
+    client = rig.client()
+    rig.receipt(rig.smsc.messages[0].id)
+    until(lambda: set(client.receipts) == {(released, "DELIVRD"), (deleted, "DELETED")})
+    rig.site.stop()
+    with rig.store.engine.read() as transaction:
+        assert transaction.rows("SELECT * FROM sms_receipts") == []
+
+
+def test_one_node_releases_and_another_takes_the_receipt(own_rig, postgres):
+    store = postgres.database()
+    one = own_rig(store=store)
+    other = own_rig(smsc=one.smsc, store=store)
+    transmitter, receiver = one.client("transmitter"), other.client("receiver", one.account)
+    id = transmitter.submit(SPAM, registered=1).id
+    one.smsc.stalled = True
+    other.decide("release", *other.held())
+    [released] = until(lambda: one.smsc.ignored)
+    one.smsc.connections[1].send(SMPP.receipt("abc"))
+    one.smsc.connections[0].write(SMPP.response(released, 0, "abc"))
+    assert until(lambda: receiver.receipts) == [(id, "DELIVRD")]
