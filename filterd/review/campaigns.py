@@ -6,6 +6,7 @@ looked up. A message joins only if it resembles the campaign's first, so a campa
 Until it is grouped, a message is listed alone.
 """
 
+import re
 import time
 
 import numpy as np
@@ -15,13 +16,13 @@ from filterd.store import Store
 from filterd.store.campaigns import Campaign
 from filterd.store.shelves import Kept
 
-RESEMBLANCE = 0.6
+RESEMBLANCE = 0.5
 """Enough for another name, number or link in an SMS of 40 characters."""
 
 _SKETCH = 48
 _MARKS = 4
 _RUN = 8
-_ONE_DIGIT = bytes.maketrans(b"123456789", b"0" * 9)
+_NUMBER = re.compile(rb"[0-9]+")
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -52,7 +53,7 @@ def gather(store: Store, shelf: Kept, seconds: float) -> None:
 def _sketch(channel: Channel, letters: str) -> list[int]:
     if not letters:
         return []
-    text = letters.encode().translate(_ONE_DIGIT).ljust(_RUN)
+    text = _NUMBER.sub(b"0", letters.encode()).ljust(_RUN)
     runs = np.ndarray((len(text) - _RUN + 1,), "<u8", text, strides=(1,))
     mixed = (runs + np.uint64(CHANNELS.index(channel))) * _MIXER
     hashes = ((mixed ^ (mixed >> np.uint64(29))) * _MIXER >> np.uint64(32)).astype(np.uint32)

@@ -12,7 +12,7 @@ from filterd.store import counters
 from filterd.store.engine import Engine, Transaction, slots
 from filterd.store.shelves import UNGROUPED, batches, count_bytes, moving
 from filterd.store.shelves import Kept as Kept
-from filterd.text.fold import fold_text
+from filterd.text.fold import fold_letters
 
 SEARCHED_CHARACTERS = 2000
 PREVIEW_CHARACTERS = 160
@@ -32,7 +32,7 @@ def first_id(moment: float) -> str:
 
 def letters(text: str) -> str:
     """The form in which text is searched."""
-    return fold_text(text[:SEARCHED_CHARACTERS], digits=True).replace(" ", "")
+    return fold_letters(text[:SEARCHED_CHARACTERS])
 
 
 class Copy(Struct, gc=False):

@@ -1,8 +1,9 @@
 """Reading the quarantine: lists, single messages, and what a digest has yet to announce."""
 
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from datetime import date, datetime, time
+from datetime import date, timedelta
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -85,6 +86,8 @@ class Group(Struct):
 
 
 _COLUMNS = ", ".join(Entry.__struct_fields__[:-3])
+_GLANCE = 1000
+_FIRST_DAY, _LAST_DAY = date(1970, 1, 1), date(2500, 1, 1)
 _OPEN = ("held", "tagged", "queued", "sending")
 
 
@@ -93,19 +96,21 @@ class Queue:
         self._engine = engine
 
     def ids(self, filter: Filter, limit: int = 2**31, skip: int = 0) -> list[str]:
-        where, values = _where(filter)
-        order = "score, id DESC" if filter.order == "doubt" else "id DESC"
         with self._engine.read() as transaction:
-            rows = transaction.rows(
-                f"SELECT id FROM messages WHERE {where} ORDER BY {order} LIMIT ? OFFSET ?",
-                (*values, limit, skip),
-            )
-        return [id for (id,) in rows]
+            return _first(transaction, "id", filter, limit, skip)
 
     def groups(self, filter: Filter, limit: int, skip: int = 0) -> list[Group]:
         where, values = _where(filter)
-        order = "min(score)" if filter.order == "doubt" else "max(id) DESC"
+        order = "min(score), campaign DESC" if filter.order == "doubt" else "max(id) DESC"
         with self._engine.read() as transaction:
+            # Summing up every campaign is slow when there are many. But then the first messages
+            # name the page's campaigns, and only those are summed. A search must not run twice.
+            if not (filter.search or filter.recipient or filter.sender):
+                first = _first(transaction, "campaign", filter, _GLANCE + skip, 0)
+                named = list(dict.fromkeys(first))[skip : skip + limit]
+                if len(named) == limit:
+                    where, skip = f"{where} AND campaign IN ({slots(named)})", 0
+                    values += named
             rows = transaction.rows(
                 f"SELECT max(id), count(*), min(score) FROM messages WHERE {where}"
                 f" GROUP BY campaign ORDER BY {order} LIMIT ? OFFSET ?",
@@ -193,9 +198,22 @@ class Queue:
                 )
 
 
+def _first(
+    transaction: Transaction, column: str, filter: Filter, limit: int, skip: int
+) -> list[str]:
+    where, values = _where(filter)
+    order = "score, campaign DESC, id DESC" if filter.order == "doubt" else "id DESC"
+    rows = transaction.rows(
+        f"SELECT {column} FROM messages WHERE {where} ORDER BY {order} LIMIT ? OFFSET ?",
+        (*values, limit, skip),
+    )
+    return [value for (value,) in rows]
+
+
 def _where(filter: Filter) -> tuple[str, list[object]]:
-    def day(day: date, clock: time) -> str:
-        return first_id(datetime.combine(max(day, date(1971, 1, 1)), clock).timestamp())
+    def midnight(day: date, later: int = 0) -> str:
+        day = min(max(day, _FIRST_DAY), _LAST_DAY) + timedelta(later)
+        return first_id(time.mktime(day.timetuple()))
 
     # `id || ''` keeps SQLite on the index that covers the query, and off the table's wide rows.
     tests: list[tuple[str, object]] = [
@@ -203,8 +221,8 @@ def _where(filter: Filter) -> tuple[str, list[object]]:
         ("campaign = ?", filter.campaign),
         ("channel = ?", filter.channel),
         ("id || '' <= ?", filter.newest),
-        ("id || '' >= ?", filter.since and day(min(filter.since, _LAST_DAY), time.min)),
-        ("id || '' < ?", filter.until and day(min(filter.until, _LAST_DAY), time.max) + "z"),
+        ("id || '' >= ?", filter.since and midnight(filter.since)),
+        ("id || '' < ?", filter.until and midnight(filter.until, 1)),
         ("instr(lower(sender), lower(?)) > 0", filter.sender.strip()),
         (
             "id || '' IN (SELECT id FROM recipients WHERE instr(lower(address), lower(?)) > 0"
@@ -219,9 +237,6 @@ def _where(filter: Filter) -> tuple[str, list[object]]:
         conditions.append(f"id || '' IN (SELECT id FROM searched WHERE {every})")
         values += words
     return " AND ".join(conditions), values
-
-
-_LAST_DAY = date(2500, 1, 1)
 
 
 def _copies(transaction: Transaction, ids: Sequence[str]) -> dict[str, list[Copy]]:

@@ -28,10 +28,11 @@ def migrate(schema: Schema) -> None:
         key=["id"],
     )
     # A list page is answered from this index alone. A new message's campaign is made from its id,
-    # so a hold appends to it, and touches no page that its neighbours in the commit do not.
+    # so the holds of one commit share a page of it. Newest first, or in the search for the newest
+    # fifty every row would displace the one before.
     schema.run(
         "CREATE INDEX messages_listed"
-        " ON messages (shelf, campaign, id, score, channel, valid_until, sender)"
+        " ON messages (shelf, campaign DESC, id DESC, score, channel, valid_until, sender)"
     )
     schema.run("CREATE INDEX messages_settled ON messages (shelf, settled) WHERE settled > 0")
     schema.table("parts", {"id": str, "number": int, "content": bytes}, key=["id", "number"])

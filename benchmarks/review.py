@@ -1,0 +1,166 @@
+"""The review pages with a full quarantine, and filtering meanwhile. Prints Markdown.
+
+    python -m benchmarks.review CORPORA [--messages N] [--postgres]
+
+Half the held messages are Chinese spam mail and half are spam SMS, drawn again and again from the
+corpora. The pages are timed before grouping, when each message is a campaign of its own, and after.
+"""
+
+import math
+import random
+import statistics
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from datetime import date
+from http.client import HTTPConnection
+from pathlib import Path
+from urllib.parse import urlencode
+
+import click
+import psutil
+
+from benchmarks import corpora
+from filterd import config
+from filterd.message import MAIL_ROUTE, Channel, Message, Verdict
+from filterd.review import campaigns
+from filterd.store import Store
+from filterd.store.quarantine import Copy, new_id
+from filterd.store.queue import Filter
+from filterd.store.shelves import UNGROUPED
+from tests.harness import TOKEN, Site
+from tests.peers.postgres import Postgres
+
+COMMIT = 50
+REPEATS = 7
+PAGES: dict[str, dict[str, object]] = {
+    "newest first": {},
+    "least certain first": {"order": "doubt"},
+    "page 20": {"skip": 950},
+    "not grouped": {"grouped": "false"},
+    "one channel": {"channel": "sms"},
+    "one sender": {"sender": "sender77@"},
+    "one recipient": {"recipient": "user77@"},
+    "one day": {"since": date.today()},
+    "search, common word": {"search": "发票"},
+    "search, absent word": {"search": "鼹鼠"},
+}
+
+
+def fill(store: Store, folder: Path, count: int) -> dict[Channel, float]:
+    """Return the CPU seconds that one hold took."""
+    pools = {
+        corpora.channel_of(name): [
+            (sample.content, sample.example().document)
+            for sample in corpora.load(folder, name)
+            if sample.label == "spam"
+        ]
+        for name in ("mail-zh", "sms-zh")
+    }
+    chance, start = random.Random(1), time.time() - 20 * 86400
+    spent = dict.fromkeys(pools, 0.0)
+    for first in range(0, count, COMMIT):
+        channel = list(pools)[first // COMMIT % 2]
+        copies = []
+        for number in range(first, first + COMMIT):
+            content, document = chance.choice(pools[channel])
+            sender, to = (f"{who}{chance.randrange(5000)}@b.example" for who in ("sender", "user"))
+            message = Message(channel, "benchmark", content, sender, [to], MAIL_ROUTE)
+            verdict = Verdict("quarantine", 1, chance.uniform(4.6, 20), "model")
+            when = start + 20 * 86400 * number / count
+            part = content if isinstance(content, bytes) else content.encode()
+            copies.append(
+                Copy(new_id(when), "held", when, message, document, verdict, [to], [part])
+            )
+        before = time.process_time()
+        store.quarantine.keep(copies, 2**40)
+        spent[channel] += time.process_time() - before
+    return {channel: seconds / (count / 2) for channel, seconds in spent.items()}
+
+
+class Client:
+    def __init__(self, site: Site) -> None:
+        self._connection = HTTPConnection("127.0.0.1", site.port("http"))
+        self._headers = {"Authorization": f"Bearer {TOKEN}"}
+        self._connection.request("POST", "/sign-in", f"token={TOKEN}")
+        with self._connection.getresponse() as response:
+            self._headers["Cookie"] = response.headers["Set-Cookie"].partition(";")[0]
+
+    def seconds(self, path: str, body: bytes | None = None) -> float:
+        started = time.perf_counter()
+        self._connection.request("POST" if body else "GET", path, body, self._headers)
+        response = self._connection.getresponse()
+        response.read()
+        assert response.status == 200, (path, response.status)
+        return time.perf_counter() - started
+
+
+def page_times(site: Site) -> Iterator[str]:
+    client, daemon = Client(site), psutil.Process(site.process.pid)
+    client.seconds("/")
+    for query in PAGES.values():
+        before = sum(daemon.cpu_times()[:2])
+        wall = statistics.median(client.seconds(f"/?{urlencode(query)}") for _ in range(REPEATS))
+        yield f"{wall * 1e3:.0f} ({(sum(daemon.cpu_times()[:2]) - before) / REPEATS * 1e3:.0f})"
+
+
+def filtering(site: Site, browsing: str | None) -> str:
+    """The time of /v1/check at 200 calls a second, while a page is fetched without a pause."""
+    done = threading.Event()
+
+    def browse() -> None:
+        client = Client(site)
+        while browsing and not done.is_set():
+            client.seconds(browsing)
+
+    reviewer = threading.Thread(target=browse)
+    reviewer.start()
+    client, times = Client(site), []
+    body = '{"text": "明天下午三点开会，请准时参加", "explain": false}'.encode()
+    for _ in range(1000):
+        times.append(client.seconds("/v1/check", body) * 1e3)
+        time.sleep(0.005)
+    done.set()
+    reviewer.join()
+    return f"{statistics.median(times):.2f} | {statistics.quantiles(times, n=100)[-1]:.2f}"
+
+
+@click.command(help=__doc__)
+@click.argument("folder", metavar="CORPORA", type=click.Path(exists=True, path_type=Path))
+@click.option("--messages", default=200_000, show_default=True)
+@click.option("--postgres", is_flag=True, help="Use a scratch PostgreSQL, not SQLite.")
+def main(folder: Path, messages: int, postgres: bool) -> None:
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        engine = {"store": stack.enter_context(Postgres()).database()} if postgres else {}
+        site = Site(scratch, http={}, **engine)
+        store = Store(config.load(site.config))
+        for channel, seconds in fill(store, folder, messages).items():
+            print(f"Holding, {channel}: {seconds * 1e6:.0f} µs of CPU in commits of {COMMIT}.")
+        stack.callback(site.stop)
+        site.start()
+        ungrouped = list(page_times(site))
+        site.stop()
+        left, before = _ungrouped(store), time.process_time()
+        campaigns.gather(store, "held", math.inf)
+        cost = (time.process_time() - before) / max(left, 1)
+        print(f"Grouping the last {left:,}: {cost * 1e6:.0f} µs of CPU each.\n")
+        site.start()
+        print("| page: median ms (the daemon's CPU) | before grouping | after |\n|---|---|---|")
+        for row in zip(PAGES, ungrouped, page_times(site), strict=True):
+            print(f"| {' | '.join(row)} |")
+        print("\n| /v1/check, ms | median | 99th percentile |\n|---|---|---|")
+        search = f"/?{urlencode(PAGES['search, common word'])}"
+        for name, path in (("alone", None), ("while listing", "/"), ("while searching", search)):
+            print(f"| {name} | {filtering(site, path)} |")
+
+
+def _ungrouped(store: Store) -> int:
+    entries = store.queue.entries(store.queue.ids(Filter()))
+    return sum(entry.campaign.startswith(UNGROUPED) for entry in entries)
+
+
+if __name__ == "__main__":
+    main()
