@@ -56,7 +56,7 @@ def difference(raw: bytes) -> str:
         known = [label for label in labels if webencodings.lookup(label) and label != "us-ascii"]
         return "charset label overruled" if known else "no usable charset label"
     if Counter(theirs) == Counter(ours):
-        return "text that may be hidden moved to the end"
+        return "same text in another order"
     if _is_within(theirs, ours):
         return "more text"
     if _is_within(ours, theirs) and any(p.get_content_subtype() == "html" for p in message.walk()):

@@ -132,6 +132,12 @@ def _plain(css: str) -> str:
 
 
 def inline_declarations(style: str) -> Declarations:
+    """The result may be shared, since mail from one template repeats its styles."""
+    return _short_declarations(style) if len(style) < 256 else _declarations(_plain(style))
+
+
+@lru_cache(maxsize=1024)
+def _short_declarations(style: str) -> Declarations:
     return _declarations(_plain(style))
 
 

@@ -41,8 +41,6 @@ _TABLE = frozenset(("table", "thead", "tbody", "tfoot", "tr"))
 _TABLE_PARTS = (_TABLE | {"td", "th", "caption"}) - {"table"}
 # A browser ends these at start tags where libxml2 leaves them open.
 _SELF_ENDING = frozenset(("p", "li", "dd", "dt", "a", "button", "nobr", "option", "head", "select"))
-# And libxml2 ends these at start tags where a browser leaves them open.
-_ENDED_EARLY = frozenset(("a", "b", "big", "font", "i", "s", "small", "strike", "tt", "u"))
 _DEFAULTS: dict[str, dict[str, str]] = {
     "pre": {"white-space": "pre"},
     "xmp": {"white-space": "pre"},
@@ -104,6 +102,8 @@ class _Reader:
         self._hidden: list[str] = []
         self._sink = (self._shown, False)
         self._links: dict[str, None] = {}
+        self._hider = ""
+        """The element in which the text stopped showing."""
         self._conditional = False
         self._misnested = False
 
@@ -113,13 +113,14 @@ class _Reader:
         parser = etree.HTMLParser(target=self, huge_tree=True)  # type: ignore[call-overload]
         feeds = _feeds(source)
         last_style = None
+        stalled = False
         parser.feed("<html>")
         for index, feed in feeds:
             tags = feed.count("<")
             cost = tags * (TAG_STEPS + len(self._open) // 256) + feed.count("&") // 4
-            if len(source) > 1:
-                # One endless tag could have millions of attributes, which come in one call.
-                cost += (len(feed.split()) + feed.count("/") + feed.count("=")) // 4
+            if stalled:
+                # This may be one endless tag, whose attributes would all come in one call.
+                cost += (len(feed.split()) + feed.count("/") + feed.count("=")) // 2
             if not self._budget.spend(cost):
                 rest = chain([feed], (feed for _, feed in feeds))
                 self._finish(parser)
@@ -129,6 +130,7 @@ class _Reader:
                 self._finish(parser)
                 self._misnested = True
             parser.feed(feed)
+            stalled = not self._pending
             if self._open[-1][0] not in _NEVER_SHOWN:
                 self._drain(shown, doubtful, hidden)
             if shown.full():
@@ -149,9 +151,8 @@ class _Reader:
 
     def _drain(self, *visibles: Visible) -> None:
         self._flush()
-        for sink, visible in zip(
-            (self._shown, self._doubtful, self._hidden), visibles, strict=True
-        ):
+        sinks = (self._shown, self._doubtful, self._hidden)
+        for sink, visible in zip(sinks, visibles, strict=True):
             if sink:
                 visible.add("".join(sink).replace("\n", " ").replace(_BREAK, "\n"))
                 sink.clear()
@@ -174,7 +175,9 @@ class _Reader:
     def start(self, tag: str, attributes: dict[str, str]) -> None:
         look = self._look
         parent = self._open[-1][0]
-        if self._sink[0] is not self._shown:
+        if self._sink[0] is self._shown:
+            self._hider = tag
+        elif not self._misnested:
             self._check_nesting(parent, tag)
         self._open.append((tag, look))
         if tag in _NEVER_SHOWN:
@@ -209,7 +212,7 @@ class _Reader:
             return
         tag, look = self._open.pop()
         if tag in _GAPS:
-            if self._sink[0] is not self._shown:
+            if self._sink[0] is not self._shown and not self._misnested:
                 self._check_nesting(tag, "")
             self.data(_GAPS[tag])
         elif tag in _NEVER_SHOWN:
@@ -219,7 +222,8 @@ class _Reader:
         if look is not self._look:
             was_shown = self._sink[0] is self._shown
             self._switch(look)
-            self._misnested |= tag in _ENDED_EARLY and was_shown and look.hidden()
+            # An element that shows inside a hidden one may go on further in a browser.
+            self._misnested |= was_shown and self._sink[0] is not self._shown
 
     def comment(self, text: str) -> None:
         if text.startswith("[if"):
@@ -240,15 +244,8 @@ class _Reader:
         if tag and not self._misnested:
             ends_others = tag != "br" and (tag in _GAPS or tag in _SELF_ENDING)
             self._misnested = (parent in _TABLE) != (tag in _TABLE_PARTS) or (
-                ends_others and self._hider() in _SELF_ENDING
+                ends_others and self._hider in _SELF_ENDING
             )
-
-    def _hider(self) -> str:
-        """The open element that began to hide text, if it is near."""
-        for tag, outside in self._open[:-17:-1]:
-            if not outside.hidden():
-                return tag
-        return "p"
 
     def _add_rules(self, css: str) -> None:
         maybe_inert = self._sink[0] is not self._shown

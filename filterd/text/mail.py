@@ -22,10 +22,10 @@ COVER_NOTE = 100
 """A mail that shows fewer characters than this is also read for the text that it has attached."""
 MAX_ENCODED_DEPTH = 3
 """How deep a mail may lie in other mails' base64 or quoted-printable."""
-OPENING = 3000
-"""The start of the text, which weighs most in scoring. Many parts share it."""
+OPENING = 2000
+"""The start of the text, which is scored however long the subject is. Long parts share it."""
 FEW_PARTS = 3
-"""This many are read even with no budget left, and keep their order however long they are."""
+"""This many are read even with no budget left."""
 SHARERS = 20
 """How many parts can share the opening."""
 
@@ -177,9 +177,17 @@ class _Content:
         return [decode_value(values.get(b"subject", b"")), content.text]
 
 
+def _cut(text: str, limit: int) -> int:
+    """Where to end a start of at most `limit` characters: between words, if there is a gap near."""
+    if len(text) <= limit:
+        return len(text)
+    gap = max(text.rfind(space, max(limit - 80, 0), limit + 1) for space in " \n")
+    return gap if gap > 0 else limit
+
+
 def _arrange(texts: list[str]) -> list[str]:
-    """The texts in order; or, if they are many and long, the start of each and then the rest."""
-    if len(texts) <= FEW_PARTS or sum(map(len, texts)) <= OPENING:
+    """The texts in order; or, if they are long, the start of each and then the rest."""
+    if len(texts) == 1 or sum(map(len, texts)) <= OPENING:
         return texts
     in_order = range(len(texts))
     by_length = sorted(in_order, key=lambda index: len(texts[index]))
@@ -192,7 +200,7 @@ def _arrange(texts: list[str]) -> list[str]:
     room = OPENING
     for index in by_length:
         if index in chosen:
-            shares[index] = min(len(texts[index]), room // (len(chosen) - len(shares)) - 1)
+            shares[index] = _cut(texts[index], room // (len(chosen) - len(shares)) - 1)
             room -= shares[index] + 1
     starts = [texts[index][: shares[index]] for index in sorted(shares)]
     rests = [text[shares.get(index, 0) :] for index, text in enumerate(texts)]

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from filterd.text.bounds import WINDOW, Budget
-from filterd.text.mail import MAX_ENCODED_DEPTH, OPENING, read_mail
+from filterd.text.mail import MAX_ENCODED_DEPTH, MAX_HEADER, OPENING, read_mail
 from filterd.text.mime import MAX_ATTACHMENTS, MAX_NAME, MAX_OPENED
+from filterd.text.terms import MAX_CHARACTERS
 from filterd.text.transfer import undo_transfer
 
 ADVERT = "本公司代开各类发票，价格优惠，欢迎来电咨询。"
@@ -97,8 +98,8 @@ def test_an_alternative_replaces_only_its_siblings():
 @pytest.mark.parametrize("wrap", [part, encoded, attached])
 def test_a_forwarded_mail(wrap):
     inner = "Subject: =?gbk?B?t6LGsQ==?=\n" + encoded(ADVERT)
-    mail = multipart("mixed", part(LETTER), wrap(inner, "message/rfc822"))
-    assert text(mail) == f"{LETTER.strip()}\n发票\n{ADVERT}"
+    mail = multipart("mixed", part(LETTER[:500]), wrap(inner, "message/rfc822"))
+    assert text(mail) == f"{LETTER[:500].strip()}\n发票\n{ADVERT}"
 
 
 def test_mails_encoded_in_mails_are_followed_only_so_far():
@@ -123,12 +124,25 @@ def test_many_long_attachments_do_not_make_a_mail_overgrown(media):
     assert not document.overgrown
 
 
-@pytest.mark.parametrize(("count", "length"), [(4, 6000), (19, 6000), (300, 500), (10_000, 10)])
+@pytest.mark.parametrize(
+    ("count", "length"), [(1, 6000), (4, 6000), (19, 6000), (300, 500), (10_000, 10)]
+)
 @pytest.mark.parametrize("place", [0, 0.5, 1])
 def test_decoy_parts_leave_the_real_text_in_the_opening(count, length, place):
     parts = [part(f"{number:05} {LETTER[:length]}") for number in range(count)]
     parts.insert(int(count * place), encoded(ADVERT))
     assert ADVERT in text(multipart("mixed", *parts))[:OPENING]
+
+
+def test_long_parts_share_the_opening_and_lose_no_word():
+    words = text(multipart("mixed", *[part(LETTER)] * 30, part(ADVERT))).split()
+    assert words.index(ADVERT) < len(words) / 2
+    words.remove(ADVERT)
+    assert words == LETTER.split()
+
+
+def test_the_opening_is_what_is_scored():
+    assert MAX_HEADER + OPENING <= MAX_CHARACTERS
 
 
 def test_attachment_names():
