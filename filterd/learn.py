@@ -121,7 +121,15 @@ def fitted(
     except InputError:
         counts = recount(settings, channel, history.examples)
     now = time.time()
-    model = fit(channel, settings.classifier, history.examples, counts, now=now, progress=progress)
+    model = fit(
+        channel,
+        settings.classifier,
+        history.examples,
+        counts,
+        now=now,
+        progress=progress,
+        costs=settings.channel(channel),
+    )
     labels = Counter(example.label for example in history.examples)
     stamp = modelfile.Stamp(made_under, int(now * 1e6), history.position, dict(labels))
     return stamp, modelfile.pack(stamp, model.to_bytes()), counts

@@ -1,0 +1,114 @@
+"""The daemon itself: starting, teaching, more workers, and a long run."""
+
+import json
+import socket
+import time
+from contextlib import ExitStack
+from functools import partial
+from statistics import median
+
+import psutil
+
+from benchmarks.speed import clients, sms
+from benchmarks.speed.bench import Bench, Run, drive, heading, megabytes, row, serving, smtp_sink
+from tests.harness import Site, until
+from tests.peers.sms_wire import CMPP3, SMPP
+
+_DOORS = ("smtp", "milter", "spamd", "http")
+
+
+def _taught_site(bench: Bench, **settings: object) -> Site:
+    site = bench.site(bench.halves("mail-zh")[0] + bench.halves("mail-en")[0], **settings)
+    site.run("train", *bench.files(bench.halves("short-zh")[0]))
+    return site
+
+
+def _post(site: Site, path: str, bodies: list[dict[str, object]], pid: int) -> Run:
+    client = partial(clients.http, site.settings["http"]["listen"], path, "application/json")
+    return drive([pid], client, [json.dumps(body).encode() for body in bodies], 1)
+
+
+def start(bench: Bench) -> None:
+    heading("site", "listeners", "ready, s", "MB")
+    every = {door: {} for door in (*_DOORS, "smpp", "cmpp")}
+    for name, listeners, site in (
+        ("fresh", "smtp, http", bench.site(smtp={}, http={})),
+        ("both channels taught", "all six", _taught_site(bench, **every)),
+    ):
+        waits = []
+        for _ in range(5):
+            began = time.perf_counter()
+            with serving(site) as pid:
+                waits.append(time.perf_counter() - began)
+                site.http("/v1/check", {"texts": [text for _, text in bench.load("sms-zh")]})
+                size = megabytes([pid])
+        row(name, listeners, median(waits), size)
+
+
+def teach(bench: Bench) -> None:
+    heading("with 100,000 examples stored", "p50, ms", "p99, ms")
+    site, unseen = bench.site(bench.many(100_000), http={}), bench.load("sms-zh")
+    checks = [{"text": text, "explain": False} for _, text in unseen[:1000]]
+
+    def report(title: str, run: Run) -> None:
+        row(title, run.milliseconds(50), run.milliseconds(99))
+
+    with serving(site) as pid:
+        report("checking one", _post(site, "/v1/check", checks * 5, pid))
+        lessons = [{"text": text, "label": label} for label, text in unseen[-200:]]
+        report("teaching one", _post(site, "/v1/learn", lessons, pid))
+        until(psutil.Process(pid).children, 90)
+        during = Run(0)
+        while not site.events("refit"):
+            during.latencies = [*during.latencies, *_post(site, "/v1/check", checks, pid).latencies]
+        report(f"checking one, during a refit of {site.events('refit')[0]['seconds']} s", during)
+
+
+def workers(bench: Bench) -> None:
+    heading("workers", "mails/s", "cores used", "MB")
+    mails = [clients.on_the_wire(sample.content) for sample in bench.halves("mail-en")[1]]
+    site = _taught_site(bench, spamd={})
+    for count in (1, 2):
+        site.configure(workers=count)
+        with serving(site) as pid:
+            client = partial(clients.spamd, site.settings["spamd"]["listen"])
+            run = drive([pid], client, mails * 10, 8)
+            row(count, run.count / run.seconds, run.cpu / run.seconds, megabytes([pid]))
+
+
+def soak(bench: Bench) -> None:
+    heading("messages", "MB", "descriptors", "threads")
+    unseen = bench.halves("mail-zh")[1] + bench.halves("mail-en")[1]
+    mails = [clients.on_the_wire(sample.content) for sample in (unseen * 2)[:5000]]
+    scripts, texts = [*map(clients.milter_script, mails)], bench.halves("short-zh")[1]
+    with smtp_sink() as sink, sms.smsc(SMPP) as smsc, sms.smsc(CMPP3) as ismg:
+        site = _taught_site(
+            bench,
+            **{door: {} for door in _DOORS},
+            mail={"relay": f"127.0.0.1:{sink}"},
+            smpp={"upstream": smsc},
+            cmpp={"upstream": ismg},
+        )
+        at = {door: site.settings[door]["listen"] for door in (*_DOORS, "smpp", "cmpp")}
+        with serving(site) as pid:
+            daemon, total = psutil.Process(pid), 0
+            for lap in range(10):
+                total += drive([pid], partial(clients.smtp, at["smtp"]), mails).count
+                total += drive([pid], partial(clients.milter, at["milter"]), scripts).count
+                total += drive([pid], partial(clients.spamd, at["spamd"]), mails).count
+                total += drive([pid], partial(clients.http, at["http"], "/v1/check"), mails).count
+                for wire in (SMPP, CMPP3):
+                    messages = sms.encoded(wire, texts[lap:], 40_000)
+                    total += sms.submit(wire, at[wire.listener], [pid], messages).count
+                if lap in (0, 1, 4, 9):
+                    row(total, megabytes([pid]), daemon.num_fds(), daemon.num_threads())
+            print()
+            heading("idle connections", "a live milter client's p50, ms", "p99, ms")
+            for idle in (0, 1000):
+                with ExitStack() as stack:
+                    for door in _DOORS * (idle // len(_DOORS)):
+                        stack.enter_context(
+                            socket.create_connection(("127.0.0.1", site.port(door)))
+                        )
+                    run = drive([pid], partial(clients.milter, at["milter"]), scripts, 1)
+                row(idle, run.milliseconds(50), run.milliseconds(99))

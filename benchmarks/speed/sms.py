@@ -1,0 +1,206 @@
+"""The SMS proxies beside rspamd, and what a held message costs the database."""
+
+import itertools
+import multiprocessing
+import select
+import socket
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import psycopg
+
+from benchmarks.corpora import Sample
+from benchmarks.peers import Rspamd
+from benchmarks.speed import clients
+from benchmarks.speed.bench import Bench, Run, drive, heading, metered, row, serving
+from filterd.message import GTUBE
+from tests.peers.postgres import Postgres
+from tests.peers.sms_wire import CMPP3, SMPP
+
+WINDOW = 32
+_MESSAGES = 40_000
+
+
+def _pdus(connection: socket.socket, unread: bytearray) -> list[bytes]:
+    """Those that one read completes."""
+    if not (data := connection.recv(2**16)):
+        raise ConnectionError
+    unread += data
+    pdus = []
+    while len(unread) >= 4 and len(unread) >= (length := int.from_bytes(unread[:4])):
+        pdus.append(bytes(unread[:length]))
+        del unread[:length]
+    return pdus
+
+
+def _accept_all(wire: Any, listening: socket.socket) -> None:
+    accepted = wire.response(wire.parse(wire.message("好")), 0, wire.id(1))
+    while True:
+        connection, unread = listening.accept()[0], bytearray()
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        with connection, suppress(ConnectionError):
+            connection.sendall(wire.response(wire.parse(_pdus(connection, unread)[0])))
+            while True:
+                numbers = (_sequence(wire, pdu) for pdu in _pdus(connection, unread))
+                connection.sendall(b"".join(wire.numbered(accepted, n) for n in numbers))
+
+
+def _sequence(wire: Any, pdu: bytes) -> int:
+    return int.from_bytes(pdu[wire.header - 4 : wire.header])
+
+
+@contextmanager
+def smsc(wire: Any) -> Iterator[str]:
+    """An upstream that accepts everything, in a process of its own. Give its address."""
+    with socket.create_server(("127.0.0.1", 0)) as listening:
+        process = multiprocessing.get_context("fork").Process(
+            target=_accept_all, args=(wire, listening)
+        )
+        process.start()
+        try:
+            yield f"127.0.0.1:{listening.getsockname()[1]}"
+        finally:
+            process.kill()
+            process.join()
+
+
+def encoded(wire: Any, samples: Sequence[Sample], count: int) -> list[list[bytes]]:
+    """The PDUs of each message, each message to a number of its own."""
+    chosen = enumerate(itertools.islice(itertools.cycle(samples), count))
+    return [wire.messages(text, n % 256, to=f"138{n:08}") for n, (_, text) in chosen]
+
+
+def submit(
+    wire: Any,
+    listen: str,
+    pids: Sequence[int],
+    messages: Sequence[Sequence[bytes]],
+    *,
+    rate: float = 0,
+    window: int = WINDOW,
+) -> Run:
+    """Keep the window full or, with `rate`, send that many a second whatever is answered.
+
+    A message's latency is that of its last part.
+    """
+    host, _, port = listen.rpartition(":")
+    numbers = itertools.count(1)
+    numbered = [[wire.numbered(pdu, next(numbers)) for pdu in pdus] for pdus in messages]
+    lasts, sent, answered = list(itertools.accumulate(map(len, messages))), [], {}
+    with socket.create_connection((host, int(port))) as connection:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        connection.sendall(wire.bind())
+        _pdus(connection, unread := bytearray())
+        with metered(len(messages), pids) as run:
+            began, responses = time.perf_counter(), []
+            while len(answered) < lasts[-1]:
+                now, burst = time.perf_counter(), []
+                while (at := len(sent)) < len(messages) and (
+                    at < (now - began) * rate
+                    if rate
+                    else (at and lasts[at - 1]) - len(answered) < window
+                ):
+                    burst += numbered[at]
+                    sent.append(now)
+                connection.sendall(b"".join(burst))
+                if select.select([connection], [], [], 0.0005 if rate else 60)[0]:
+                    responses += (pdus := _pdus(connection, unread))
+                    answered |= dict.fromkeys(
+                        (_sequence(wire, p) for p in pdus), time.perf_counter()
+                    )
+    assert {wire.parse(response).status for response in responses} == {0}
+    run.latencies = [answered[last] - start for last, start in zip(lasts, sent, strict=True)]
+    return run
+
+
+def proxies(bench: Bench) -> None:
+    heading(
+        *("corpus", "path", "held, %", "filterd, SMS/CPU-s", "rspamd", "ratio"),
+        *("half load, SMS/s", "added p50, ms", "added p99, ms"),
+    )
+    for name in ("sms-zh", "short-zh"):
+        taught, unseen = bench.halves(name)
+        with Rspamd(exact=False) as rspamd:
+            rspamd.learn(taught[:5000])
+            client = partial(clients.http, f"127.0.0.1:{rspamd.scan_port}", "/checkv2")
+            mails = [sample.as_mail() for sample in unseen[:5000]]
+            peer = drive([each.pid for each in rspamd.processes], client, mails)
+        for wire in (SMPP, CMPP3):
+            messages = encoded(wire, unseen, _MESSAGES)
+            with smsc(wire) as upstream:
+                site = bench.site(taught, **{wire.listener: {"upstream": upstream}})
+                listen = site.settings[wire.listener]["listen"]
+                with serving(site) as pid:
+                    run = submit(wire, listen, [pid], messages)
+                    fates = [line["fate"] for line in site.events("message")]
+                    half = run.count / run.seconds / 2
+                    paced = submit(
+                        wire, listen, [pid], encoded(wire, unseen[::-1], _MESSAGES), rate=half
+                    )
+                direct = submit(wire, upstream, [], messages, rate=half)
+            verdicts = site.lines("check", "--json", "--lines", "-", input=_lines(unseen[::-1]))
+            short = [len(wire.messages(text)) == 1 for _, text in unseen[::-1]]
+            passing = [
+                one and v["action"] == "pass" for one, v in zip(short, verdicts, strict=True)
+            ]
+            paced.latencies = list(itertools.compress(paced.latencies, itertools.cycle(passing)))
+            row(
+                *(name, wire.listener, 100 * fates.count("held") / len(fates)),
+                *(run.rate, peer.rate, run.rate / peer.rate, half),
+                *(paced.milliseconds(p) - direct.milliseconds(p) for p in (50, 99)),
+            )
+
+
+def _lines(samples: Sequence[Sample]) -> str:
+    return "".join(f"{text}\n" for _, text in samples)
+
+
+def database(bench: Bench) -> None:
+    heading(
+        *("store", "held message", "at once", "held/s", "node CPU, µs"),
+        *("server CPU, µs", "table bytes", "WAL bytes"),
+    )
+    texts = [sample for sample in bench.load("sms-zh") if sample.label == "spam"]
+    mails = [
+        clients.on_the_wire(b"Subject: %b\n%b" % (GTUBE.encode(), sample.content))
+        for name in ("mail-zh", "mail-en")
+        for sample in bench.load(name)
+        if sample.label == "spam"
+    ]
+    with Postgres(durable=True) as server, smsc(SMPP) as upstream:
+        postmaster = int((server.folder / "data" / "postmaster.pid").read_text().split()[0])
+        for engine, kind, at_once in itertools.product(
+            ("SQLite", "PostgreSQL"), ("SMS", "mail"), (1, WINDOW)
+        ):
+            store = {"store": server.database()} if engine == "PostgreSQL" else {}
+            site = bench.site(**store, milter={}, smpp={"upstream": upstream})
+            site.run("rules", "add", "block", "prefix", "1069")
+            with serving(site) as pid, ExitStack() as stack:
+                before = _sizes(site)
+                cost = stack.enter_context(metered(0, [postmaster]))
+                if kind == "SMS":
+                    messages = encoded(SMPP, texts, 2000 if at_once == 1 else 20_000)
+                    run = submit(
+                        SMPP, site.settings["smpp"]["listen"], [pid], messages, window=at_once
+                    )
+                else:
+                    client = partial(clients.milter, site.settings["milter"]["listen"])
+                    run = drive([pid], client, [*map(clients.milter_script, mails)] * 2, at_once)
+            held = [line["fate"] for line in site.events("message")].count("held")
+            assert held >= run.count
+            grown = [(now - was) / held for was, now in zip(before, _sizes(site), strict=True)]
+            row(
+                *(engine, kind, at_once, run.count / run.seconds, 1e6 / run.rate),
+                *((1e6 * cost.cpu / held, *grown) if store else ("", grown[0], "")),
+            )
+
+
+def _sizes(site: Any) -> tuple[float, ...]:
+    if "store" not in site.settings:
+        return ((site.state / "filterd.db").stat().st_size,)
+    with psycopg.connect(site.settings["store"]) as connection:
+        query = "SELECT pg_database_size(current_database()), pg_current_wal_lsn() - '0/0'"
+        return tuple(map(float, connection.execute(query).fetchone()))
