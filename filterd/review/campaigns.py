@@ -16,7 +16,7 @@ from filterd.store import Store
 from filterd.store.campaigns import Campaign
 from filterd.store.shelves import Kept
 
-RESEMBLANCE = 0.5
+RESEMBLANCE = 0.55
 """Enough for another name, number or link in an SMS of 40 characters."""
 
 _SKETCH = 48

@@ -21,7 +21,7 @@ from filterd.review.view import read_document
 from filterd.store import Store
 from filterd.store.audit import Event
 from filterd.store.queue import Entry, Filter, Words
-from filterd.store.shelves import batches
+from filterd.store.shelves import paced
 
 MAX_CHOSEN = 1000
 TAUGHT_PER_CAMPAIGN = 5
@@ -100,7 +100,7 @@ def _apply(
         instructive.update(found[:TAUGHT_PER_CAMPAIGN])
     results = {id: Result(id, "absent") for id in ids}
     mail: dict[str, list[str]] = {}
-    for some in batches(list(results)):
+    for some in paced(list(results)):
         entries = {entry.id: entry for entry in store.queue.entries(some)}
         if held := [id for id, entry in entries.items() if entry.shelf == "held"]:
             if decision.action == "release":

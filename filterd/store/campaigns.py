@@ -7,7 +7,7 @@ from msgspec import Struct
 from filterd.message import Channel
 from filterd.store.engine import Engine, slots
 from filterd.store.quarantine import first_id
-from filterd.store.shelves import BATCH, UNGROUPED, Kept, batches
+from filterd.store.shelves import BATCH, UNGROUPED, Kept, batches, paced
 
 
 class Campaign(Struct, frozen=True):
@@ -58,7 +58,7 @@ class Campaigns:
         old = first_id(before)
         with self._engine.read() as transaction:
             marks = transaction.rows("SELECT mark FROM campaigns WHERE campaign < ?", (old,))
-        for some in batches(sorted(marks)):
+        for some in paced(sorted(marks)):
             with self._engine.write() as transaction:
                 transaction.run_each(
                     "DELETE FROM campaigns WHERE mark = ? AND campaign < ?",

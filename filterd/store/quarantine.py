@@ -10,12 +10,15 @@ from msgspec import Struct
 from filterd.message import MAIL_ROUTE, Document, Message, Verdict
 from filterd.store import counters
 from filterd.store.engine import Engine, Transaction, slots
-from filterd.store.shelves import UNGROUPED, batches, count_bytes, moving
+from filterd.store.shelves import UNGROUPED, count_bytes, moving, paced
 from filterd.store.shelves import Kept as Kept
 from filterd.text.fold import fold_letters
 
 SEARCHED_CHARACTERS = 2000
 PREVIEW_CHARACTERS = 160
+MOST_AT_ONCE = 50_000
+"""Messages that one call expires or purges, so that a backlog cannot delay a shutdown."""
+
 TAGGED_SHARE = 0.25
 """Tagged copies have room of their own, this share of the limit, so they never block a hold."""
 
@@ -121,7 +124,7 @@ class Quarantine:
         """Bring back what an event discarded, where the content is still here. Return how many."""
         discarded = "event = ? AND state IN ('deleted', 'dismissed')"
         restored: set[str] = set()
-        for ids in batches(self._ids(f"recipients WHERE {discarded}", event)):
+        for ids in paced(self._ids(f"recipients WHERE {discarded}", event)):
             with moving(self._engine, ids) as transaction:
                 rows = transaction.rows(
                     "UPDATE recipients SET event = NULL,"
@@ -143,7 +146,7 @@ class Quarantine:
             *(first_id(held_before), now, first_id(tagged_before)),
             *(MAIL_ROUTE, first_id(held_before), now),
         )
-        for ids in batches(overdue):
+        for ids in paced(overdue[:MOST_AT_ONCE]):
             with moving(self._engine, ids) as transaction:
                 transaction.run(
                     "UPDATE recipients SET error = '', lease = 0, event = NULL,"
@@ -157,7 +160,7 @@ class Quarantine:
     def purge(self, content_before: float, states_before: float) -> None:
         """Drop the content, and later all trace, of messages that were settled by these times."""
         settled = "messages WHERE shelf = ? AND settled > 0 AND settled < ?"
-        for some in batches(self._ids(settled, "settled", content_before)):
+        for some in paced(self._ids(settled, "settled", content_before)[:MOST_AT_ONCE]):
             with moving(self._engine, some) as transaction:
                 # Asked again, since a decision may have been undone meanwhile.
                 ids = transaction.rows(
@@ -167,7 +170,7 @@ class Quarantine:
                 )
                 for table in ("parts", "searched"):
                     transaction.run_each(f"DELETE FROM {table} WHERE id = ?", ids)
-        for some in batches(self._ids(settled, "emptied", states_before)):
+        for some in paced(self._ids(settled, "emptied", states_before)[:MOST_AT_ONCE]):
             with moving(self._engine, some) as transaction:
                 for table in ("recipients", "messages"):
                     transaction.run(f"DELETE FROM {table} WHERE id IN ({slots(some)})", some)

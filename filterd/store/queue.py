@@ -20,7 +20,7 @@ MAX_QUERY = 320
 Words = Annotated[str, Meta(max_length=MAX_QUERY, pattern=r"^[^\x00\ud800-\udfff]*$")]
 
 
-class Filter(Struct, frozen=True, omit_defaults=True, kw_only=True):
+class Filter(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     """Which messages to list. An empty field matches all."""
 
     shelf: Shelf = "held"

@@ -31,12 +31,26 @@ UNGROUPED = "z"
 BATCH = 250
 """Messages changed in one transaction: few enough that a hold hardly waits."""
 
+_LONGEST_PAUSE = 0.1
 _SHELF_OF = {"held": "held", "tagged": "tagged", "queued": "releasing", "sending": "releasing"}
 _T = TypeVar("_T")
 
 
 def batches(items: Sequence[_T]) -> Iterator[Sequence[_T]]:
     return (items[start : start + BATCH] for start in range(0, len(items), BATCH))
+
+
+def paced(items: Sequence[_T]) -> Iterator[Sequence[_T]]:
+    """Batches to write, with a pause after each as long as it took.
+
+    SQLite's writers do not queue: a hold that waits for the lock only tries again now and then.
+    """
+    pause = 0.0
+    for some in batches(items):
+        time.sleep(pause)
+        started = time.monotonic()
+        yield some
+        pause = min(time.monotonic() - started, _LONGEST_PAUSE)
 
 
 @contextmanager

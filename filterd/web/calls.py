@@ -22,16 +22,17 @@ PATIENCE = 10
 """Seconds in which a request starts releases itself. The daemon sends the rest."""
 
 _T = TypeVar("_T")
+_Shape = TypeVar("_Shape", bound=msgspec.Struct)
 
 
 class Named(msgspec.Struct):
     id: Words
 
 
-def parse(fields: Mapping[str, object], shape: type[_T]) -> _T:
+def parse(fields: Mapping[str, object], shape: type[_Shape]) -> _Shape:
     """Read a query or a form, in which an empty field is one that was not filled in."""
     try:
-        filled = {name: value for name, value in fields.items() if value != ""}
+        filled = {name: fields[name] for name in shape.__struct_fields__ if fields.get(name)}
         return msgspec.convert(filled, shape, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(str(error)) from error

@@ -81,7 +81,7 @@ class _Pages:
             "action": action,
             "ids": [pick for pick in picks if not pick.startswith("*")],
             "campaigns": [pick[1:] for pick in picks if pick.startswith("*")],
-            "recipient": visit.form.get("recipient", ""),
+            "recipient": query.get("only"),
             "teach": visit.form.get("teach", "true"),
         }
         decision = structs.replace(parse(fields, Decision), filter=parse(query, Filter))

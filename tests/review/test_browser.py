@@ -126,8 +126,10 @@ def test_a_rule_added_on_the_page_holds_the_next_mail(desk, pages):
     with page.expect_download() as download:
         page.click("text=Original")
     assert Path(download.value.path()).read_bytes().endswith(raw)
+    page.check("[name=teach]")
     click(page, ".copy:has-text('bob@') button")
     assert [sent.recipients for sent in desk.sink.mails] == [["bob@corp.example"]]
+    assert desk.examples() == (0, 0)
     click(page, "nav >> text=Rules")
     click(page, "text=Remove")
     assert desk.store.rules.all() == []
