@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 PREFIX ?= /opt/filterd
 
-.PHONY: demo test lint install install-program install-service
+.PHONY: demo test lint install install-program install-service install-postfix
 
 demo: $(VENV)/has-nothing
 	$(VENV)/bin/filterd demo $(OPTIONS)
@@ -33,6 +33,15 @@ install-service:
 	systemctl daemon-reload
 	systemctl enable filterd.socket filterd.service
 	systemctl restart filterd.service
+
+# As root: add filterd after Postfix's other milters, and the way back in for releases.
+install-postfix:
+	postconf -h smtpd_milters | grep -qE ':10026|filterd' || \
+		postconf "smtpd_milters = $$(postconf -h smtpd_milters) inet:127.0.0.1:10026"
+	postconf milter_default_action=tempfail
+	grep -qE '^(127.0.0.1|localhost):10025' /etc/postfix/master.cf || \
+		cat plugins/postfix/relay.master.cf >>/etc/postfix/master.cf
+	postfix reload || postfix start
 
 $(VENV)/bin/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -8,7 +8,7 @@ folder=$1
 case ${2:-outside} in
 outside)
   mkdir -p "$folder/opt" "$folder/bin" "$folder/out" "$folder/source"
-  cp -r Makefile etc systemd tests/daemon/scenario.sh "$folder/source"
+  cp -r Makefile etc plugins systemd tests/daemon/scenario.sh "$folder/source"
   cp -a /etc "$folder/etc"
   rm -rf "$folder"/etc/systemd/system/* "$folder/etc/filterd"
   chmod 755 "$folder/opt" "$folder/bin"

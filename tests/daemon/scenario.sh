@@ -22,28 +22,39 @@ systemctl is-active filterd
 logged ready
 api http://127.0.0.1:8025/healthz
 
-# It filters a mail, with workers and a Unix socket that Postfix's user can reach.
-sed -i 's/^# workers = 1/workers = 2/; s/^# \[smtp\]/[smtp]/' /etc/filterd/filterd.toml
-sed -i 's|^listen = "127.0.0.1:10026"|listen = "unix:/var/spool/postfix/filterd/milter"|' \
-  /etc/filterd/filterd.toml
-systemctl stop filterd
-systemctl start filterd-postfix.socket filterd
-reach() {
-  setpriv --reuid "$1" --regid "$2" --clear-groups /opt/filterd/bin/python3 -c \
-    'import socket; socket.socket(socket.AF_UNIX).connect("/var/spool/postfix/filterd/milter")'
-}
-reach postfix postfix
-if reach nobody nogroup; then false; fi
-smtp-sink -u nobody -D /tmp/delivered 127.0.0.1:10025 10 &
-/opt/filterd/bin/python3 -c '
+# It filters mail for Debian's own Postfix, set up as the guide says.
+mkdir -p /var/spool/postfix /var/lib/postfix
+chown postfix /var/lib/postfix
+cp /usr/share/postfix/master.cf.dist /etc/postfix/master.cf
+printf '%s\n' 'compatibility_level = 3.6' 'myhostname = mx.test' 'inet_protocols = ipv4' \
+  'defer_transports = smtp' 'smtpd_peername_lookup = no' 'smtp_dns_support_level = disabled' \
+  'alias_maps =' 'local_recipient_maps =' 'mynetworks = 127.0.0.0/8' >/etc/postfix/main.cf
+make -C /run/source install-postfix install-postfix
+filterd doctor
+filters() {
+  /opt/filterd/bin/python3 -c '
 import smtplib
 from filterd.message import GTUBE
-with smtplib.SMTP("127.0.0.1", 10024, "client") as client:
+with smtplib.SMTP("127.0.0.1", 25, "client") as client:
     for body in ("See you at noon.", GTUBE):
         client.sendmail("a@example.com", ["b@example.org"], f"Subject: Lunch\r\n\r\n{body}\r\n")
 '
-[ "$(grep -c '^X-Spam-Status: No' /tmp/delivered)" = 1 ]
-[ "$(filterd quarantine list --json | wc -l)" = 1 ]
+  eventually queued "$1"
+  [ "$(filterd quarantine list --json | wc -l)" = "$1" ]
+}
+queued() { [ "$(grep -ral 'X-Spam-Status: No' /var/spool/postfix/deferred | wc -l)" = "$1" ]; }
+filters 1
+
+# So it does with workers, and over a Unix socket in the chroot that only Postfix can reach.
+sed -i 's/^# workers = 1/workers = 2/' /etc/filterd/filterd.toml
+sed -i 's|^listen = "127.0.0.1:10026"|listen = "unix:/var/spool/postfix/filterd/milter"|' \
+  /etc/filterd/filterd.toml
+postconf smtpd_milters=unix:filterd/milter
+postfix reload
+systemctl stop filterd
+systemctl start filterd-postfix.socket filterd
+filters 2
+[ "$(stat -c %G:%a /var/spool/postfix/filterd/milter)" = postfix:660 ]
 
 # The trainer runs in the sandbox, and root's commands leave nothing that the service cannot open.
 api -d '{"text": "代开发票，点数优惠", "label": "spam"}' http://127.0.0.1:8025/v1/learn
