@@ -1,17 +1,20 @@
 """Failing peers and a failing store: nothing acknowledged is lost, and memory stays bounded."""
 
+import random
 import socket
 import sqlite3
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
 import psutil
 import pytest
 
 from filterd.gateways.sms.link import MAX_WINDOW
+from filterd.gateways.sms.stored import read_part
 from tests.harness import until
 from tests.peers.sms_wire import CMPP2, DELIVER, PASSWORD, RESPONSE, SMPP, tlv
-from tests.sms.rig import HAM, LONG_HAM, LONG_SPAM, SPAM, accepted
+from tests.sms.rig import HAM, LONG_HAM, LONG_SPAM, PREAMBLE, SPAM, accepted
 
 
 def test_a_client_that_is_not_bound_can_store_and_send_nothing(rig):
@@ -114,6 +117,41 @@ def test_a_flood_takes_bounded_memory(own_rig, flood):
         assert rig.client().submit(SPAM).status == 0
         assert daemon.memory_info().rss - before < 40 * 2**20
         rig.smsc.drop()
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_in_a_muddle_of_parts_whatever_is_acknowledged_is_forwarded_or_kept(own_rig, seed):
+    """Four binds share three references, repeat and drop parts, vanish, and are throttled."""
+    rig = own_rig(sms={"part_seconds": 0.01})
+    rig.smsc.statuses += random.Random(seed).choices([0, 0, 0, SMPP.THROTTLED], k=5000)
+
+    def send(name):
+        draw, acknowledged, client = random.Random(f"{seed} {name}"), set(), rig.client()
+        for n in range(100):
+            pieces = [
+                draw.choice([HAM, HAM, SPAM]) + draw.choice(["", f"{name}{n}"]) for _ in "abc"
+            ]
+            text = "".join((piece + PREAMBLE)[:67] for piece in pieces)
+            pdus = SMPP.messages(text, draw.randrange(3))
+            pdus = draw.choice([pdus, pdus, draw.choices(pdus, k=draw.randint(1, 4))])
+            if draw.random() < 0.1:
+                client.send(*pdus)
+                client.close()
+                client = rig.client()
+                continue
+            responses = client.calls(pdus) if draw.random() < 0.5 else map(client.call, pdus)
+            acknowledged |= {p for p, r in zip(pdus, responses, strict=True) if r.status == 0}
+        return acknowledged
+
+    with ThreadPoolExecutor(4) as pool:
+        acknowledged = set().union(*pool.map(send, "wxyz"))
+    with rig.store.engine.read() as transaction:
+        parts = transaction.rows(
+            "SELECT content FROM parts JOIN messages USING (id) WHERE kept = 'held'"
+        )
+    kept = {SMPP.numbered(read_part(part)[1], 0) for (part,) in parts}
+    assert kept and len(acknowledged) > 300
+    assert acknowledged <= kept | set(rig.sent())
 
 
 def test_a_locked_store_defers_holds_and_delays_nothing_else(own_rig):

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from filterd.gateways.sms.parts import MAX_PART_BYTES
 from tests.harness import until
 from tests.peers.sms_wire import SMPP, split, tlv
 from tests.sms.rig import (
@@ -163,6 +164,18 @@ def test_with_a_window_of_one_the_part_that_shows_the_advert_is_held(rig):
     # The same bind is waited for again as soon as it sends parts together.
     assert accepted(client.calls(rig.wire.messages(PREAMBLE + LONG_SPAM, 1)))
     assert (rig.sent(), rig.texts()) == (pdus, [PREAMBLE + LONG_SPAM])
+
+
+def test_with_a_window_of_one_ham_that_starts_like_held_spam_passes_whole(smpp):
+    client, spam, ham = smpp.client(), SMPP.messages(LONG_SPAM), SMPP.messages(LONG_HAM)
+    assert accepted([client.call(pdu) for pdu in spam + ham])
+    assert (smpp.sent(), smpp.texts()) == (spam[:1] + ham, [LONG_SPAM])
+
+
+def test_a_part_too_large_for_a_handset_is_a_message_of_its_own(smpp):
+    parts = split(LONG_HAM * 2 + SPAM, size=MAX_PART_BYTES + 1)
+    smpp.client().calls([SMPP.message(b"", udhi=True, options=tlv(0x0424, p)) for p in parts])
+    assert smpp.smsc.contents == parts[:1]
 
 
 def test_the_model_needs_more_evidence_to_hold_on_a_first_part(own_rig):

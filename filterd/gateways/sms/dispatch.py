@@ -87,6 +87,7 @@ class Dispatcher:
             if group.whole or self._is_blocked(message, group, whole=known.whole):
                 self._then(self._services.screen(message), requests, group)
             else:
+                group.passed.update(map(_number, requests))
                 self._pass(requests)
 
     def _is_blocked(self, message: Message, group: Group, *, whole: bool) -> bool:

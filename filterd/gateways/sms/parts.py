@@ -52,6 +52,8 @@ class Group:
         """Once it is held or rejected."""
         self.ids: dict[int, str] = {}
         """Of the parts that are held."""
+        self.passed: set[int] = set()
+        """The parts that went on before the message was whole."""
 
     def takes(self, number: int, content: _Content, now: float) -> bool:
         """References are reused, by some senders for every message, so the key is not enough."""
@@ -130,6 +132,9 @@ class Parts:
         if last and last.takes(number, content, now):
             return last
         repeats = last and last.whole and last.parts[number] == content
+        if last and last.outcome and number in last.passed:
+            # It may begin another message, which must not be held for the sake of this one.
+            repeats = False
         return self._remember(Group(key, now, last if repeats else None))
 
     def _remember(self, group: Group) -> Group:
