@@ -16,6 +16,7 @@ WORDS = [
     b"Content-Type: multipart/alternative; boundary=c\n",
     b"Content-Type: multipart/digest; boundary=b\n",
     b"Content-Type: message/rfc822\n",
+    b"Content-Type: text/plain; charset=utf-16be\n",
     b"Content-Type: text/html\n\n",
     b"Content-Disposition: attachment; filename=a.eml\n",
     b"Content-Transfer-Encoding: base64\n",

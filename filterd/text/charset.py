@@ -1,8 +1,8 @@
 """Bytes to text, for mail, training files and word lists.
 
 chardetng names the encoding and the WHATWG Encoding Standard's decode step applies it, so a byte
-order mark wins. Labels are too often wrong to obey, and only say which language to expect. Nothing
-here raises: a byte that does not decode becomes U+FFFD.
+order mark wins. Labels are too often wrong to obey, and, but for UTF-16, only say which language
+to expect. Nothing here raises: a byte that does not decode becomes U+FFFD.
 """
 
 import re
@@ -49,7 +49,7 @@ _TWO_BYTE_UTF8 = bytes(range(0xE0))
 
 def decode(data: bytes, label: str = "") -> str:
     """The text of `data`, whose sender says that it is in the charset `label`."""
-    if data.isascii() and b"\x1b" not in data:
+    if data.isascii() and b"\x1b" not in data and not is_utf16(label):
         return data.decode()
     return webencodings.decode(data, _detect(data, label))[0]
 
@@ -61,7 +61,14 @@ def decode_in_pieces(data: bytes, label: str = "") -> Iterable[str]:
     return webencodings.iter_decode(windows(data), _detect(data, label))[0]
 
 
+def is_utf16(label: str) -> bool:
+    """The one kind of label that is obeyed, since chardetng does not know the encoding."""
+    return label.lower() in ("utf-16", "utf-16le", "utf-16be")
+
+
 def _detect(data: bytes, label: str) -> str:
+    if is_utf16(label):
+        return label
     hint = _hint(label[:64])
     sample = _sample(data, _SAMPLES.get(hint, _SAMPLE))
     detector = EncodingDetector()

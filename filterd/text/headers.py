@@ -12,7 +12,7 @@ from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
 from filterd.text.bounds import search
-from filterd.text.charset import decode
+from filterd.text.charset import decode, is_utf16
 from filterd.text.transfer import unbase64_run
 from filterd.text.visible import one_line
 
@@ -114,6 +114,8 @@ def _field_end(raw: bytes, start: int, end: int) -> int:
 
 def decode_value(value: bytes, label: str = "") -> str:
     """A raw value as one line of text. `label` is the charset to expect of bare 8-bit bytes."""
+    # A body may be in UTF-16, but its header never is.
+    label = "" if is_utf16(label) else label
     bare, *words = _WORD.split(value[:MAX_VALUE_BYTES])
     if not words:
         return one_line(decode(bare, label))

@@ -21,7 +21,7 @@ def test_gbk_under_a_wrong_label(label, times):
     assert decode(ADVERT.encode("gbk") * times, label) == ADVERT * times
 
 
-@pytest.mark.parametrize("label", ["gb2312", "big5", "iso-8859-1", "utf-8", "", "utf-16"])
+@pytest.mark.parametrize("label", ["gb2312", "big5", "iso-8859-1", "utf-8", ""])
 @pytest.mark.parametrize("text", ["发票", ADVERT, "ok 👍"])
 def test_utf8_under_any_label(label, text):
     assert decode(text.encode(), label) == text
@@ -59,6 +59,13 @@ def test_other_encodings(text, codec, label):
 @pytest.mark.parametrize("text", [ADVERT, "ham\thello\n"])
 def test_a_byte_order_mark_wins(codec, text):
     assert decode(f"\ufeff{text}".encode(codec), "gb2312") == text
+
+
+@pytest.mark.parametrize("label", ["utf-16le", "UTF-16BE"])
+@pytest.mark.parametrize("text", [ADVERT, "hello", ADVERT * 5000], ids=len)
+def test_a_utf16_label_is_obeyed(label, text):
+    data = text.encode(label)
+    assert decode(data, label) == "".join(decode_in_pieces(data, label)) == text
 
 
 @pytest.mark.parametrize("codec", ["utf-8", "gbk"])

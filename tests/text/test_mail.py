@@ -58,6 +58,13 @@ def test_one_text_however_it_is_encoded(media, transfer, encode, codec, label):
     assert read_mail(head % (media, label, transfer) + encode(TEXT.encode(codec))).text == TEXT
 
 
+def test_a_utf16_body_leaves_the_header_as_it_is():
+    head = "Subject: hi 发票\nContent-Type: text/plain; charset=utf-16be\n"
+    body = base64.encodebytes(TEXT.encode("utf-16be"))
+    document = read_mail(head.encode() + b"Content-Transfer-Encoding: base64\n\n" + body)
+    assert (document.subject, document.text) == ("hi 发票", TEXT)
+
+
 def test_big5():
     raw = "Subject: 發票\nContent-Type: text/plain; charset=big5\n\n代開發票".encode("big5")
     assert (read_mail(raw).subject, read_mail(raw).text) == ("發票", "代開發票")
