@@ -24,7 +24,7 @@ def filterd_action(routable):
     # Scripts run one at a time, so every message waits behind a slow answer.
     seconds = 1
     # One part is weaker evidence than the whole message.
-    part_probability = 0.999
+    part_probability = 0.997
     opt_out = (
         r"\W*(td|t|n|r|qx|0{4,5}|\u9000[\u8ba2\u8a02]|\u53d6\u6d88|\u62d2\u6536"
         r"|stop( ?all)?|unsubscribe|cancel|end|quit)\W*"

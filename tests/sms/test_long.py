@@ -182,7 +182,7 @@ def test_the_model_needs_more_evidence_to_hold_on_a_first_part(own_rig):
     rig = own_rig(classifier={"min_examples": 0})
     first = ("澳门赌场上线，注册即送彩金888元，百家乐真人荷官，提款秒到，加微信领取。" * 2)[:67]
     score = rig.site.http("/v1/check", {"text": first})[1]["score"]
-    for reference, (margin, held) in enumerate([(1, []), (3, [first])]):
+    for reference, (margin, held) in enumerate([(0.5, []), (2, [first])]):
         rig.site.stop()
         rig.site.configure(sms={"tag_cost": 1e-3, "quarantine_cost": math.exp(score - margin)})
         rig.site.start()

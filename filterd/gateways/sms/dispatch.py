@@ -22,7 +22,7 @@ from filterd.message import Message, Outcome
 from filterd.services import Services
 from filterd.text import sms
 
-UNFINISHED_COST = 10
+UNFINISHED_COST = 3
 """Holding on some of a message's parts counts as this many times the mistake of holding on all."""
 
 
