@@ -8,7 +8,7 @@ import asyncio
 import re
 import socket
 import ssl
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
 from hashlib import blake2b
@@ -37,7 +37,6 @@ _EXTENSION = {
 }
 _COMMAND_BYTES = 510
 _CONTROL = re.compile(rb"[\x00-\x1f\x7f]")
-_DOT_AFTER_BARE_CR = re.compile(rb"\r(?=\.\r)")
 _TO_PRIVATE_USE = {byte: 0xF700 + byte for byte in range(0x80, 0x100)}
 _FROM_PRIVATE_USE = {0xF700 + byte: 0xDC00 + byte for byte in range(0x80, 0x100)}
 
@@ -134,14 +133,11 @@ class _Connection(aiosmtplib.SMTP):
 
     async def transmit(self, mail: bytes) -> Reply:
         # The library's own DATA would rewrite every bare CR, and stall the loop on a large mail.
-        pieces, start = [], 0
-        while start < len(mail):
-            if start:
+        pieces: list[bytes] = []
+        for piece in _stuffed(mail):
+            if pieces:
                 await asyncio.sleep(0)
-            end = mail.find(b"\n", start + WINDOW) + 1 or len(mail)
-            pieces.append(_stuffed(mail[start:end]))
-            start = end
-        pieces[-1:] = [b"".join([*pieces[-1:], b".\r\n"])]
+            pieces.append(piece)
         if not self.protocol:
             raise aiosmtplib.SMTPServerDisconnected("Connection lost")
         for piece in pieces:
@@ -161,15 +157,26 @@ class _Connection(aiosmtplib.SMTP):
         self.close()
 
 
-def _stuffed(lines: bytes) -> bytes:
-    """Whole lines as DATA carries them, so that no next hop can see the mail end early."""
-    # RFC 5321 2.3.8: a bare LF must not be sent. A bare CR stays, unless it could close the mail.
-    if lines.count(b"\n") != lines.count(b"\r\n"):
-        lines = lines.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
-    if not lines.endswith(b"\n"):
-        lines += b"\r\n"
-    lines = _DOT_AFTER_BARE_CR.sub(b"\r\n", lines).replace(b"\n.", b"\n..")
-    return b"." + lines if lines.startswith(b".") else lines
+def _stuffed(mail: bytes, window: int = WINDOW) -> Iterator[bytes]:
+    """The mail as DATA carries it, end mark included, so that no next hop sees it end early."""
+    start = 0
+    while True:
+        # Never cut between the bytes of a line end, or before the dot after one.
+        end = start + window
+        end += mail.startswith(b"\n", end)
+        end += mail.startswith(b".", end)
+        piece = mail[start:end]
+        # RFC 5321 2.3.8: a bare LF must not be sent. A bare CR stays, unless a dot follows it.
+        if piece.count(b"\n") != piece.count(b"\r\n"):
+            piece = piece.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
+        piece = piece.replace(b"\r.", b"\r\n.").replace(b"\n.", b"\n..")
+        if not start and piece.startswith(b"."):
+            piece = b"." + piece
+        if end >= len(mail):
+            yield piece + (b".\r\n" if mail[-1:] in (b"\n", b"") else b"\r\n.\r\n")
+            return
+        yield piece
+        start = end
 
 
 def _checked(response: aiosmtplib.SMTPResponse) -> Reply:
@@ -215,7 +222,8 @@ class Pool:
         connection.hang_up()
 
 
-_FAILURES = (aiosmtplib.SMTPException, OSError)
+# A host name that cannot be one raises UnicodeError.
+_FAILURES = (aiosmtplib.SMTPException, OSError, UnicodeError)
 
 
 class Delivery:

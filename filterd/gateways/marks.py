@@ -1,7 +1,8 @@
 """What a verdict does to a mail's header, the same through every mail gateway.
 
 Our fields follow SpamAssassin's, which Sieve rules expect, and are ASCII. No other byte changes
-unless `subject_tag` is set. A header too large to clean raises `InputError`.
+unless `subject_tag` is set. A header too large to clean raises `InputError`, whose text is the
+SMTP reply.
 """
 
 import re
@@ -16,12 +17,14 @@ from msgspec import Struct
 from filterd.bayes.risk import threshold
 from filterd.config import MailSettings
 from filterd.errors import InputError
+from filterd.gateways.refusals import (
+    HEADER_TOO_BIG,
+    MAX_FOREIGN_MARKS,
+    MAX_HEADER_BYTES,
+    TOO_MANY_MARKS,
+)
 from filterd.message import Outcome
 from filterd.text.headers import Field, decode_value, header_end, header_start, split_fields
-
-MAX_HEADER_BYTES = 2 * 2**20
-MAX_FOREIGN_MARKS = 1000
-"""Incoming X-Spam-* fields. Postfix reads its queue file again for each one that it removes."""
 
 _MARK = re.compile(rb"\nx-(?:spam|filterd)-")
 _SUBJECT = re.compile(rb"\nsubject[ \t]*:")
@@ -75,7 +78,7 @@ def header_edits(mail: bytes, outcome: Outcome, settings: MailSettings) -> Edits
     start = header_start(head)
     end = header_end(head, start)
     if end > MAX_HEADER_BYTES:
-        raise InputError(f"The header is larger than {MAX_HEADER_BYTES} bytes")
+        raise InputError(HEADER_TOO_BIG)
     lowered = b"\n" + head[start:end].lower()
 
     def field(line: re.Match[bytes]) -> Field:
@@ -83,7 +86,7 @@ def header_edits(mail: bytes, outcome: Outcome, settings: MailSettings) -> Edits
 
     removed = [field(line) for line in islice(_MARK.finditer(lowered), MAX_FOREIGN_MARKS + 1)]
     if len(removed) > MAX_FOREIGN_MARKS:
-        raise InputError(f"The header has more than {MAX_FOREIGN_MARKS} X-Spam fields")
+        raise InputError(TOO_MANY_MARKS)
     edits = Edits([(b"X-Spam-Status", summary.text.encode())], removed)
     if not summary.spam:
         return edits
@@ -116,8 +119,8 @@ def _encoded(tag: str) -> bytes:
 
 def edited(mail: bytes, edits: Edits) -> bytes:
     """For the gateways that hand back the mail itself."""
-    # A mailbox's "From " line stays first. A byte order mark would spoil our first field's name.
-    top = 0 if mail.startswith(BOM_UTF8) else header_start(mail)
+    # A mailbox's "From " line stays first. A byte order mark goes: it would spoil a field's name.
+    first, top = len(BOM_UTF8) if mail.startswith(BOM_UTF8) else 0, header_start(mail)
     line_end = mail.find(b"\n", top)
     newline = b"\r\n" if line_end < 0 or mail.endswith(b"\r", 0, line_end) else b"\n"
     changes = [(field.start, field.end, b"") for field in edits.removed]
@@ -125,7 +128,7 @@ def edited(mail: bytes, edits: Edits) -> bytes:
         field, value = edits.subject
         changes.append((field.value_start, field.end, b" " + value + newline))
     view, position = memoryview(mail), top
-    pieces = [view[:top], *(name + b": " + value + newline for name, value in edits.added)]
+    pieces = [view[first:top], *(name + b": " + value + newline for name, value in edits.added)]
     if mail.startswith((b" ", b"\t"), top):
         # An indented first line would continue our field, and turn the body into header.
         pieces.append(newline)

@@ -6,8 +6,6 @@ import struct
 
 from filterd.config import Address
 
-POSTFIX_STEPS = 0x1FFFFF
-
 
 class Client:
     def __init__(self, listen):
@@ -75,8 +73,9 @@ def packet(command, data=b""):
     return struct.pack("!I", len(data) + 1) + command + data
 
 
-def negotiation(version=6, steps=POSTFIX_STEPS):
-    return packet(b"O", struct.pack("!III", version, 0x1FF, steps))
+def negotiation(version=6, actions=0x1FF, steps=0x1FFFFF):
+    """By default, what Postfix offers."""
+    return packet(b"O", struct.pack("!III", version, actions, steps))
 
 
 def mail_packets(mail, recipients=("to@mx.test",)):

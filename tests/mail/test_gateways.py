@@ -66,6 +66,7 @@ def test_hostile_mail_gets_a_verdict_or_a_refusal_in_bounded_memory(start, sink)
         b"".join(map(multipart, range(10_000))) + SPAM,
         b"Subject: " + b"=?gbk?B?t6LGsQ==?=\r\n " * 50_000 + b"end\r\n" + SPAM,
         b"A: b\r\n" * 170_000 + SPAM,
+        SPAM + b"\r." * 2_000_000 + b"\r\n",
         b"Content-Type: text/html\r\n\r\n" + b"<div><b>" * 500_000 + b"\r\n",
     ]
     site = start()

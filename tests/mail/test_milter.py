@@ -43,9 +43,9 @@ def test_a_mail_is_rebuilt_below_a_received_field(size):
 
 def test_postfix_is_asked_for_one_reply_a_mail_and_an_old_server_gets_them_all():
     options, _ = events(negotiation() + b"".join(mail_packets(HAM)))
-    assert struct.unpack("!III", options[5:]) == (6, 0x19, 0x1FF3C0)
+    assert struct.unpack("!III", options[5:17]) == (6, 0x119, 0x1FF3C0)
     packets = [packet(b"M", b"<>\0"), packet(b"L", b"A\0b\0"), packet(b"N"), packet(b"E", b"end")]
-    options, *replies, mail = events(negotiation(2, 0x3F) + b"".join(packets))
+    options, *replies, mail = events(negotiation(2, 0x3F, 0x3F) + b"".join(packets))
     assert struct.unpack("!III", options[5:]) == (2, 0x19, 0)
     assert replies == [wire.CONTINUE] * 3 and mail.content.endswith(b"\r\nA: b\r\n\r\nend")
 

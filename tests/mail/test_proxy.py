@@ -2,7 +2,9 @@
 
 import asyncio
 import smtplib
+import socket
 import ssl
+import struct
 import subprocess
 
 import pytest
@@ -10,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from filterd import relay
-from filterd.config import MailSettings
+from filterd.config import MailSettings, SmtpSettings
 from filterd.gateways.refusals import MAX_RECIPIENTS
 from filterd.gateways.smtp import wire
 from tests.harness import free_port, program, until
@@ -111,6 +113,23 @@ def test_a_next_hop_that_is_down_or_silent_defers(door, client):
 
 
 @proxy
+@pytest.mark.parametrize("step", ["RCPT", "."])
+def test_a_client_that_vanishes_frees_the_next_hop(door, step):
+    stalled = door.sink.stalled
+    door.sink.stall.add(step)
+    with Smtp(door.listen) as client:
+        client.socket.sendall(b"MAIL FROM:<>\r\nRCPT TO:<to@mx.test>\r\nDATA\r\n" + stuffed(HAM))
+        until(lambda: door.sink.stalled > stalled)
+        client.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    # Once this is answered, the proxy has seen the reset.
+    with Smtp(door.listen):
+        door.sink.stall.clear()
+    until(lambda: not door.sink.open)
+    door.arrived(step == ".")
+    assert door.site.events("bug") == []
+
+
+@proxy
 def test_the_connection_to_the_next_hop_is_kept_and_may_go_stale(door, client):
     client.send(HAM)
     before = door.sink.connections
@@ -124,6 +143,17 @@ def test_the_connection_to_the_next_hop_is_kept_and_may_go_stale(door, client):
     assert client.ask(stuffed(HAM)[:-2]).startswith("250")
     last = door.arrived(4)[-1]
     assert last.recipients == ["a@mx.test", "b@mx.test"] and b"192.0.2.7" in last.commands[0]
+
+
+@proxy
+def test_a_kept_connection_is_closed_after_many_mails_or_a_rest(door, client):
+    door.sink.hang_up()
+    before = door.sink.connections
+    for _ in range(relay.MAILS_PER_CONNECTION + 1):
+        client.send(HAM)
+    door.arrived(relay.MAILS_PER_CONNECTION + 1)
+    assert door.sink.connections == before + 2
+    until(lambda: not door.sink.open)
 
 
 @proxy
@@ -196,6 +226,8 @@ def test_a_relay_that_is_postfixs_filtered_port_is_noticed(started, sink, mode):
 
 
 def test_a_stranger_cannot_relay(started, sink):
+    with pytest.raises(ValueError, match="open relay"):
+        SmtpSettings(allow=("0.0.0.0/0",))
     site = started(smtp={"allow": ["192.0.2.0/24"]}, mail={"relay": sink.address})
     with pytest.raises(smtplib.SMTPConnectError, match="421"):
         smtplib.SMTP("127.0.0.1", site.port("smtp"), "client.test")
@@ -257,6 +289,7 @@ def test_send_reports_each_recipient_and_suits_an_old_next_hop():
         assert sink.mails[0].raw == b"A: b\r\n\r\n.c\r\n"
         sink.refuse["."] = "452 Later"
         assert send(sink.port) == {"a@x": "452 Later", "b@x": "550 No"}
+    assert asyncio.run(relay.send(MailSettings(relay="a..b:25"), "", ["a@x"], HAM))
     assert [reason[:3] for reason in send(free_port()).values()] == ["451", "451"]
 
 
@@ -272,10 +305,12 @@ def test_data_is_read_the_same_however_it_is_cut(text, size):
     assert data.end() == mail
 
 
-@given(_TRICKY)
-def test_no_relayed_mail_has_a_lone_dot_by_anyones_line_ends(mail):
-    sent = relay._stuffed(mail)
-    assert b"." not in sent.splitlines() and sent.count(b"\n") == sent.count(b"\r\n")
+@given(_TRICKY, st.integers(1, 9))
+def test_a_relayed_mail_has_one_lone_dot_by_anyones_line_ends(mail, window):
+    [sent] = relay._stuffed(mail)
+    assert sent.splitlines().index(b".") == len(sent.splitlines()) - 1
+    assert sent.count(b"\n") == sent.count(b"\r\n")
+    assert b"".join(relay._stuffed(mail, window)) == sent
 
 
 @given(st.binary() | st.text().map(str.encode))

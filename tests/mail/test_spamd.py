@@ -16,7 +16,7 @@ from tests.peers.dovecot import Dovecot
 from tests.peers.exim import Exim
 
 spamd = through("spamd")
-NOVEL = mail("本周六上午社区图书馆举办陶艺体验课，名额二十人，请带好围裙。")
+NOVEL = mail("周六陶艺课记得带围裙")
 
 
 def verdict(site, sent):
@@ -60,6 +60,11 @@ def test_each_of_spamcs_commands(door):
 def test_an_indented_first_line_does_not_join_our_field(door):
     marks, rest = split_marks(door.through(b" indented\r\nX-Spam-Flag: YES\r\n"))
     assert len(marks) == 1 and rest == b"\r\n indented\r\nX-Spam-Flag: YES\r\n"
+
+
+@spamd
+def test_a_byte_order_mark_does_not_cut_the_header_in_two(door):
+    assert door.through(b"\xef\xbb\xbf" + SPAM) == door.through(SPAM)
 
 
 @spamd
@@ -145,6 +150,7 @@ def test_a_request_is_read_the_same_however_it_is_cut(size, compressed):
         (b"CHECK SPAMC/1.5\r\nContent-length: " + b"9" * 5000 + b"\r\n\r\n", ProtocolError),
         (request(b"CHECK", b"plain", b"Compress: zlib\r\n"), ProtocolError),
         (request(b"CHECK", zlib.compress(HAM)[:-9], b"Compress: zlib\r\n"), ProtocolError),
+        (request(b"CHECK", zlib.compress(HAM) + b"x", b"Compress: zlib\r\n"), ProtocolError),
         (request(b"CHECK", zlib.compress(bytes(10**5)), b"Compress: zlib\r\n"), InputError),
         (b"CHECK SPAMC/1.5\r\nContent-length: 1001\r\n\r\n", InputError),
         (b"CHECK SPAMC/1.5\r\n\r\n" + bytes(1001), InputError),

@@ -11,7 +11,7 @@ from time import monotonic
 
 from filterd.errors import InputError, ProtocolError, UnavailableError
 from filterd.gateways import refusals
-from filterd.gateways.connections import Answering, MailGateway
+from filterd.gateways.connections import PROGRESS_BYTES, Answering, MailGateway
 from filterd.gateways.listener import Gateway
 from filterd.gateways.marks import header_edits
 from filterd.gateways.milter import wire
@@ -39,10 +39,15 @@ class _Connection(Answering):
         self._conversation.receive(data)
         if self.waiting:
             self.transport.pause_reading()
-        else:
-            self._advance()
+            return
+        self._advance()
+        if len(data) >= PROGRESS_BYTES and not self.transport.get_write_buffer_size():
+            # The loop would read on for megabytes, and a flood of tiny packets is slow to parse.
+            self.transport.pause_reading()
+            asyncio.get_running_loop().call_soon(self.transport.resume_reading)
 
-    def _advance(self, replies: bytes = b"") -> None:
+    def _advance(self, first: bytes = b"") -> None:
+        replies = bytearray(first)
         conversation, settings = self._conversation, self.gateway.services.settings.mail
         try:
             while not self.waiting and (event := conversation.next(settings.max_bytes)):
@@ -108,6 +113,5 @@ class _Connection(Answering):
         try:
             edits = header_edits(mail.content, outcome, self.gateway.services.settings.mail)
         except InputError as error:
-            cause = refusals.unmarkable(error)
-            return wire.refusal(refusals.refused("milter", cause, wire.address(mail.sender)))
+            return wire.refusal(refusals.refused("milter", str(error), wire.address(mail.sender)))
         return self._conversation.acceptance(mail, edits, outcome.held)

@@ -14,7 +14,13 @@ from io import BytesIO
 
 from filterd.errors import ProtocolError
 from filterd.gateways.marks import Edits
-from filterd.gateways.refusals import MAX_RECIPIENTS, TOO_BIG, TOO_MANY_RECIPIENTS
+from filterd.gateways.refusals import (
+    HEADER_TOO_BIG,
+    MAX_HEADER_BYTES,
+    MAX_RECIPIENTS,
+    TOO_BIG,
+    TOO_MANY_RECIPIENTS,
+)
 from filterd.relay import envelope_text
 
 MAX_PACKET_BYTES = 4 * 2**20
@@ -22,6 +28,11 @@ MAX_PACKET_BYTES = 4 * 2**20
 
 _VERSION = 6
 _ACTIONS = 0x01 | 0x08 | 0x10  # Add headers, remove recipients, change headers.
+_CHOOSE_MACROS = 0x100
+# By step: connect, HELO, MAIL, RCPT, DATA, end of mail, end of header. An empty list would bring
+# the default ones, some of which cost Postfix an address look-up.
+_MACRO_NAMES = (b"j", b"-", b"-", b"-", b"-", b"i", b"-")
+_MACRO_LISTS = b"".join(b"%s%s\0" % (step.to_bytes(4), n) for step, n in enumerate(_MACRO_NAMES))
 _SKIPPED_STEPS = 0x40 | 0x100 | 0x200  # End of header, unknown commands, DATA.
 _LEADING_SPACE = 0x100000
 _HEADER, _BODY, _MACROS, _CONNECT, _HELO, _MAIL, _RCPT, _END = b"LBDCHMRE"
@@ -122,17 +133,8 @@ class Conversation:
             raise ProtocolError("a milter command came before the negotiation")
         if command in (_HEADER, _BODY, _RCPT, _END):
             mail = self.mail = self.mail or Mail()
-            mail.size += len(data)
-            if mail.size > max_bytes:
-                mail.refusal, mail.fields, mail.body = TOO_BIG, bytearray(), BytesIO()
-            elif command == _HEADER:
-                mail.fields += data.replace(b"\0", b":" + self._space, 1)
-            elif command != _RCPT:
-                mail.body.write(data)
-            elif len(mail.recipients) < MAX_RECIPIENTS:
-                mail.recipients.append(data.split(b"\0"))
-            else:
-                mail.refusal = TOO_MANY_RECIPIENTS
+            if not mail.refusal:
+                self._add(mail, command, data, max_bytes)
             if command == _END:
                 return self._complete(mail)
         elif command == _MACROS:
@@ -153,6 +155,21 @@ class Conversation:
             raise ProtocolError(f"unknown milter command {command:#04x}")
         return CONTINUE if command in self._answered else None
 
+    def _add(self, mail: Mail, command: int, data: bytes, max_bytes: int) -> None:
+        mail.size += len(data)
+        if mail.size > max_bytes:
+            mail.refusal = TOO_BIG
+        elif command == _HEADER:
+            mail.fields += data.replace(b"\0", b":" + self._space, 1)
+            if len(mail.fields) > MAX_HEADER_BYTES:
+                mail.refusal = HEADER_TOO_BIG
+        elif command != _RCPT:
+            mail.body.write(data)
+        elif len(mail.recipients) < MAX_RECIPIENTS:
+            mail.recipients.append(data.split(b"\0"))
+        else:
+            mail.refusal = TOO_MANY_RECIPIENTS
+
     def _negotiate(self, data: bytes) -> bytes:
         if len(data) < _OPTIONS.size:
             raise ProtocolError("the milter negotiation is cut short")
@@ -162,7 +179,9 @@ class Conversation:
         steps &= _STEPS
         self._answered = [command for command, bit in _NO_REPLY.items() if not steps & bit]
         self._space = b"" if steps & _LEADING_SPACE else b" "
-        return packet(b"O", _OPTIONS.pack(min(version, _VERSION), _ACTIONS, steps))
+        actions &= _ACTIONS | _CHOOSE_MACROS
+        macros = _MACRO_LISTS if actions & _CHOOSE_MACROS else b""
+        return packet(b"O", _OPTIONS.pack(min(version, _VERSION), actions, steps) + macros)
 
     def _complete(self, mail: Mail) -> Mail:
         if not mail.refusal:

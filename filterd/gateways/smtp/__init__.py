@@ -66,9 +66,6 @@ class _Handler:
             log_bug(error, gateway="smtp")
         return "451 4.3.0 Error in the spam filter, try again later"
 
-    def __dir__(self) -> list[str]:
-        return []
-
 
 class _Session(SMTP):
     line_length_limit = PROGRESS_BYTES
@@ -100,11 +97,12 @@ class _Session(SMTP):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
         self._proxy.open.add(self)
+        assert self._handler_coroutine
+        self._handler_coroutine.add_done_callback(lambda _: self._set_post_data_state())
 
     def connection_lost(self, error: Exception | None) -> None:
         self._proxy.open.discard(self)
         super().connection_lost(error)
-        self._set_post_data_state()
 
     def in_flight(self) -> bool:
         return self._transaction is not None
@@ -118,6 +116,7 @@ class _Session(SMTP):
     def _reset_timeout(self, duration: float | None = None) -> None:
         """Called for each command. The gateway's one timer stands in for aiosmtpd's."""
         self.heard = monotonic()
+        # aiosmtpd insists on a timer to cancel at the end.
         self._timeout_handle = self._timeout_handle or self.loop.call_later(1e9, bool)
 
     def _set_post_data_state(self) -> None:
@@ -130,8 +129,7 @@ class _Session(SMTP):
         assert isinstance(status, str)
         self._replies.append(f"{status}\r\n")
         self._pushed += 1
-        if self.heard > monotonic():
-            self.heard = monotonic()
+        self.heard = min(self.heard, monotonic())
         turn_is_over = self._pushed % _REPLIES_PER_TURN == 0
         # RFC 2920 3.2: the replies to a group of commands go out together.
         if grouped and not turn_is_over and b"\n" in self._unread:
@@ -293,7 +291,7 @@ class _Session(SMTP):
         try:
             edits = header_edits(mail, outcome, services.settings.mail)
         except InputError as error:
-            return refusals.refused("smtp", refusals.unmarkable(error), sender)
+            return refusals.refused("smtp", str(error), sender)
         reply = await delivery.data(edited(mail, edits), without=outcome.held)
         if not reply.ok and not delivery.failure:
             # The screen's line says "deliver". The reply's text may quote the mail, so it is left.

@@ -59,12 +59,12 @@ class Reader:
             data = data[: self._remaining]
             self._remaining -= len(data)
         if self._inflater:
-            if self._inflater.eof and data:
-                raise ProtocolError("bytes follow the compressed mail")
             try:
                 data = self._inflater.decompress(data, self._max_bytes - self._mail.tell() + 1)
             except zlib.error as error:
                 raise ProtocolError("the compressed mail is damaged") from error
+            if self._inflater.unused_data:
+                raise ProtocolError("bytes follow the compressed mail")
         self._check_size(self._mail.tell() + len(data))
         self._mail.write(data)
         return self.end() if self._remaining == 0 else None
