@@ -56,7 +56,7 @@ class Judge(Struct, frozen=True):
         The verdict is then the mildest that any recipient is due.
         """
         model = self.channels[message.channel].model
-        verdict, held = self._ruled(message, document, model.score(document))
+        verdict, held = self.ruled(message, document, model.score(document))
         if explain:
             verdict.terms = model.explain(document)
         return verdict, held
@@ -68,7 +68,7 @@ class Judge(Struct, frozen=True):
         model = self.channels[channel].model
         message = Message(channel, "batch", "")
         verdicts = [
-            self._ruled(message, document, score)[0]
+            self.ruled(message, document, score)[0]
             for document, score in zip(documents, model.scores(documents).tolist(), strict=True)
         ]
         if explain:
@@ -76,9 +76,10 @@ class Judge(Struct, frozen=True):
                 verdict.terms = model.explain(document)
         return verdicts
 
-    def _ruled(
+    def ruled(
         self, message: Message, document: Document, score: float
     ) -> tuple[Verdict, Sequence[str]]:
+        """As `verdict`, for a message that is scored already."""
         action: Action = decide(score, self.settings.channel(message.channel))
         reason = "model"
         held: Sequence[str] = ()

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from filterd.errors import UnavailableError
-from filterd.log import log_bug
+from filterd.log import log_bug, output
 from filterd.store import Store
 from filterd.store.quarantine import Copy
 
@@ -87,8 +87,9 @@ class Keeper:
             if not isinstance(error, UnavailableError):
                 cause = "the store failed"
                 log_bug(error)
-        for copy, done in batch:
-            failed = copy.id in refused
-            if copy.kept == "held":
-                self._failing_until = self._loop.time() + FAILING_SECONDS if failed else 0
-            done(UnavailableError(cause) if failed else None)
+        with output.gathered():
+            for copy, done in batch:
+                failed = copy.id in refused
+                if copy.kept == "held":
+                    self._failing_until = self._loop.time() + FAILING_SECONDS if failed else 0
+                done(UnavailableError(cause) if failed else None)

@@ -3,8 +3,11 @@
 import json
 import logging
 import os
+import select
+import threading
 import traceback
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -14,14 +17,39 @@ from structlog.typing import EventDict, FilteringBoundLogger
 
 
 class _Output:
-    descriptor = 2
+    """Each write is of whole lines and fits a pipe's buffer, so workers' lines never mix."""
+
+    def __init__(self) -> None:
+        self.descriptor = 2
+        self._gathering = threading.local()
 
     def msg(self, line: bytes) -> None:
-        # One write, so that workers' lines never mix. A full log disk must not stop the mail.
-        with suppress(OSError):
-            os.write(self.descriptor, line)
+        lines: bytearray | None = getattr(self._gathering, "lines", None)
+        if lines is None:
+            self._write(line)
+            return
+        if len(lines) + len(line) > select.PIPE_BUF:
+            self._write(lines)
+            lines.clear()
+        lines += line
 
     info = warning = error = msg
+
+    @contextmanager
+    def gathered(self) -> Iterator[None]:
+        """The lines of this block share their writes, which cost more than making them."""
+        self._gathering.lines = lines = bytearray()
+        try:
+            yield
+        finally:
+            del self._gathering.lines
+            self._write(lines)
+
+    def _write(self, data: bytes | bytearray) -> None:
+        try:  # noqa: SIM105 - suppress costs a tenth of a line
+            os.write(self.descriptor, data)
+        except OSError:
+            pass  # A full log disk must not stop the mail.
 
 
 output = _Output()

@@ -9,12 +9,13 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 from filterd import metrics
 from filterd.errors import UnavailableError
 from filterd.follow import Follower
 from filterd.keeper import Keeper
-from filterd.log import log, log_bug
+from filterd.log import log, log_bug, output
 from filterd.message import Action, Channel, Document, Message, Outcome, Verdict
 from filterd.store import Store
 from filterd.store.quarantine import Copy, Kept, new_id
@@ -24,6 +25,7 @@ LARGE_BYTES = 200_000
 """A larger mail is read in a thread, so that other connections keep moving."""
 
 _BATCH = 256
+_WORTH_A_BATCH = 3
 
 _Judged = tuple[Document, Verdict, Sequence[str]]
 
@@ -46,6 +48,13 @@ class Screen:
             return self._loop.create_task(self._screen_large(message, explain, started))
         return self._act(message, self._judge(message, explain), started)
 
+    def many(self, messages: Sequence[Message]) -> list[asyncio.Future[Outcome]]:
+        """The same for short messages of one channel that came together, at less cost for each."""
+        started = time.perf_counter()
+        with output.gathered():
+            judged = zip(messages, self._judge_many(messages, False), strict=True)
+            return [self._act(message, one, started) for message, one in judged]
+
     def weigh(self, message: Message) -> tuple[Verdict, Sequence[str]]:
         """The verdict, and whom a rule holds for, with nothing done, logged or counted."""
         return self._judge(message, False)[1:]
@@ -62,13 +71,8 @@ class Screen:
         verdicts: list[Verdict] = []
         size = _BATCH // 16 if explain else _BATCH
         for start in range(0, len(texts), size):
-            some = texts[start : start + size]
-            try:
-                documents = [Document(text) for text in some]
-                verdicts += self._follower.judge.verdicts(channel, documents, explain=explain)
-            except Exception:
-                # One at a time, the bug costs only the message that it strikes.
-                verdicts += [self._judge(Message(channel, gateway, t), explain)[1] for t in some]
+            messages = [Message(channel, gateway, text) for text in texts[start : start + size]]
+            verdicts += [verdict for _, verdict, _ in self._judge_many(messages, explain)]
             await asyncio.sleep(0)
         actions = Counter(verdict.action for verdict in verdicts)
         for action, count in actions.items():
@@ -89,6 +93,19 @@ class Screen:
             log_bug(error, gateway=message.gateway)
             metrics.count_error("scoring")
             return Document(""), Verdict("pass", 0.5, 0.0, "error"), ()
+
+    def _judge_many(self, messages: Sequence[Message], explain: bool) -> list[_Judged]:
+        judge = self._follower.judge
+        if len(messages) >= _WORTH_A_BATCH and not explain:
+            # After a bug they are judged one at a time, so it costs only the one that it strikes.
+            with suppress(Exception):
+                documents = [judge.read(message.content) for message in messages]
+                scores = judge.channels[messages[0].channel].model.scores(documents).tolist()
+                return [
+                    (document, *judge.ruled(message, document, score))
+                    for message, document, score in zip(messages, documents, scores, strict=True)
+                ]
+        return [self._judge(message, explain) for message in messages]
 
     def _act(self, message: Message, judged: _Judged, started: float) -> asyncio.Future[Outcome]:
         document, verdict, held = judged

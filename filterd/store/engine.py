@@ -6,12 +6,17 @@ is locked, full, damaged or unreachable raises `UnavailableError`, and the trans
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from functools import cache
+from itertools import chain
 from typing import Any, Protocol
 
 Row = tuple[Any, ...]
 
 WAIT_SECONDS = 5
 """How long a write waits for another writer before it fails as temporary."""
+
+_ROWS_A_STATEMENT = 20
+"""Each smaller number is a statement to prepare, and both drivers keep about a hundred."""
 
 
 class Transaction(Protocol):
@@ -66,3 +71,19 @@ class Engine(Protocol):
 def slots(values: Sequence[object]) -> str:
     """The parameters for `IN (...)`."""
     return ",".join("?" * len(values))
+
+
+def insert(transaction: Transaction, into: str, rows: Sequence[Sequence[object]]) -> None:
+    """Add rows to `into`, which is "table (column, ...)", many to a statement.
+
+    Each statement is a round trip to PostgreSQL, and with SQLite a wait to get the GIL back.
+    """
+    for start in range(0, len(rows), _ROWS_A_STATEMENT):
+        some = rows[start : start + _ROWS_A_STATEMENT]
+        sql = _insert_sql(into, slots(some[0]), len(some))
+        transaction.run(sql, list(chain.from_iterable(some)))
+
+
+@cache
+def _insert_sql(into: str, row: str, count: int) -> str:
+    return f"INSERT INTO {into} VALUES {','.join([f'({row})'] * count)}"

@@ -11,7 +11,7 @@ from msgspec import Struct, msgpack
 
 from filterd.message import LABELS, Channel, Document, Example, Label
 from filterd.store import counters
-from filterd.store.engine import Engine, Transaction, slots
+from filterd.store.engine import Engine, Transaction, insert, slots
 
 _LOOKUP = 500
 _encode = msgpack.Encoder().encode
@@ -57,17 +57,16 @@ class Examples:
                     growth[example.label] += 1
                     label, taught = example.label, example.taught
                     additions.append(
-                        (channel, position, key, label, taught, int(single), encoded[key])
+                        (channel, position, key, label, taught, int(single), 0, encoded[key])
                     )
             transaction.run_each(
                 "UPDATE examples SET removed = ?"
                 " WHERE channel = ? AND identity = ? AND removed = 0",
                 removals,
             )
-            transaction.run_each(
-                "INSERT INTO examples"
-                " (channel, position, identity, label, taught, single, removed, document)"
-                " VALUES (?, ?, ?, ?, ?, ?, 0, ?)",
+            insert(
+                transaction,
+                "examples (channel, position, identity, label, taught, single, removed, document)",
                 additions,
             )
             counters.add(transaction, f"{channel}.position", position - start)
