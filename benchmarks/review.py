@@ -25,7 +25,7 @@ import psutil
 from benchmarks import corpora
 from filterd import config
 from filterd.message import MAIL_ROUTE, Channel, Message, Verdict
-from filterd.review import campaigns
+from filterd.review import campaigns, upkeep
 from filterd.store import Store
 from filterd.store.quarantine import Copy, new_id
 from filterd.store.queue import Filter
@@ -106,12 +106,12 @@ def page_times(site: Site) -> Iterator[str]:
         yield f"{wall * 1e3:.0f} ({(sum(daemon.cpu_times()[:2]) - before) / REPEATS * 1e3:.0f})"
 
 
-def filtering(site: Site, browsing: str | None) -> str:
+def filtering(site: Site, reviewed: Site, browsing: str | None) -> str:
     """The time of /v1/check at 200 calls a second, while a page is fetched without a pause."""
     done = threading.Event()
 
     def browse() -> None:
-        client = Client(site)
+        client = Client(reviewed)
         while browsing and not done.is_set():
             client.seconds(browsing)
 
@@ -124,7 +124,7 @@ def filtering(site: Site, browsing: str | None) -> str:
         time.sleep(0.005)
     done.set()
     reviewer.join()
-    return f"{statistics.median(times):.2f} | {statistics.quantiles(times, n=100)[-1]:.2f}"
+    return f"{statistics.median(times):.2f} ({statistics.quantiles(times, n=100)[-1]:.1f})"
 
 
 @click.command(help=__doc__)
@@ -141,6 +141,8 @@ def main(folder: Path, messages: int, postgres: bool) -> None:
             print(f"Holding, {channel}: {seconds * 1e6:.0f} µs of CPU in commits of {COMMIT}.")
         stack.callback(site.stop)
         site.start()
+        # The daemon groups for a few seconds when it starts, which is not a page's cost.
+        time.sleep(upkeep.GROUPING_SECONDS + 2)
         ungrouped = list(page_times(site))
         site.stop()
         left, before = _ungrouped(store), time.process_time()
@@ -151,10 +153,15 @@ def main(folder: Path, messages: int, postgres: bool) -> None:
         print("| page: median ms (the daemon's CPU) | before grouping | after |\n|---|---|---|")
         for row in zip(PAGES, ungrouped, page_times(site), strict=True):
             print(f"| {' | '.join(row)} |")
-        print("\n| /v1/check, ms | median | 99th percentile |\n|---|---|---|")
+        # The same pages from a second daemon show how much is only the sharing of the CPU.
+        other = Site(scratch / "other", http={}, state=str(site.state), **engine)
+        stack.callback(other.stop)
+        other.start()
+        print("\n| /v1/check: median (99th percentile) ms | on this daemon | on another |")
+        print("|---|---|---|")
         search = f"/?{urlencode(PAGES['search, common word'])}"
-        for name, path in (("alone", None), ("while listing", "/"), ("while searching", search)):
-            print(f"| {name} | {filtering(site, path)} |")
+        for name, path in (("no pages", None), ("lists", "/"), ("searches", search)):
+            print(f"| {name} | {filtering(site, site, path)} | {filtering(site, other, path)} |")
 
 
 def _ungrouped(store: Store) -> int:

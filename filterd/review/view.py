@@ -20,8 +20,6 @@ from filterd.store.queue import Content, Entry, Filter, Group
 from filterd.text.mail import read_mail
 
 MAX_PAGE = 1000
-GROUPING_SECONDS = 0.02
-"""What a list spends on messages that arrived since the daemon last grouped."""
 
 
 class AbsentError(InputError):
@@ -60,9 +58,10 @@ def theta(cost: float) -> float:
 def page(store: Store, filter: Filter, paging: Paging) -> Page:
     limit, skip = paging.limit + 1, paging.skip
     if paging.grouped and not filter.campaign and filter.shelf != "releasing":
-        # A store that cannot be written can still be reviewed.
+        # One batch of what came since the daemon last grouped. A store that cannot be written
+        # can still be listed.
         with suppress(UnavailableError):
-            campaigns.gather(store, filter.shelf, GROUPING_SECONDS)
+            campaigns.gather(store, filter.shelf, seconds=0)
         groups = store.queue.groups(filter, limit, skip)
     else:
         entries = store.queue.entries(store.queue.ids(filter, limit, skip))
