@@ -34,8 +34,8 @@ class Child:
         with theirs:
             process = subprocess.Popen(  # noqa: ASYNC220
                 [sys.executable, "-P", "-m", module, *words],
-                stdin=theirs,
-                stdout=theirs,
+                stdin=theirs.fileno(),
+                stdout=theirs.fileno(),
                 pass_fds=descriptors,
                 # A terminal's Ctrl-C is for the parent, which ends its children in good order.
                 start_new_session=True,

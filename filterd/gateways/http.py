@@ -97,12 +97,18 @@ class Http:
                 raise InputError("`texts` goes without `text`, `sender` and `recipient`")
             texts = [_whole(text) for text in asked.texts]
             verdicts = await screen.batch("http", asked.channel, texts, explain=bool(asked.explain))
-            return answer({"verdicts": verdicts})
+            return self._verdict({"verdicts": verdicts}, asked.channel)
         recipients = [_whole(asked.recipient)] if asked.recipient else []
         content = _content(asked.text, mail)
         message = Message(asked.channel, "http", content, _whole(asked.sender), recipients)
         explain = mail is None if asked.explain is None else asked.explain
-        return answer((await screen(message, explain=explain)).verdict)
+        return self._verdict((await screen(message, explain=explain)).verdict, asked.channel)
+
+    def _verdict(self, body: object, channel: Channel) -> web.Response:
+        response = answer(body)
+        if self._services.settings.channel(channel).observe:
+            response.headers["Filterd-Observe"] = "true"
+        return response
 
     async def _learn(self, request: web.Request) -> web.Response:
         lesson, mail = await self._read(request, _Lesson)

@@ -71,7 +71,10 @@ def filterd_action(routable):
         with opener.open(request, timeout=seconds) as response:
             if response.status != 200:
                 raise OSError(f"status {response.status}")
-            return json.load(response)
+            verdict = json.load(response)
+            return (
+                verdict | {"action": "pass"} if "Filterd-Observe" in response.headers else verdict
+            )
 
     try:
         pdus = [first := routable.pdu]

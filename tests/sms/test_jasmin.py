@@ -70,6 +70,13 @@ def test_what_would_be_tagged_is_tagged(site, intercept):
     assert intercept(one.port("http"), [SMPP.message(HAM)]) == [["spam"]]
 
 
+def test_observing_refuses_nothing(site, intercept):
+    one = site(http={}, sms={"observe": True})
+    one.run("rules", "add", "block", "phrase", ADVERT)
+    assert intercept(one.start().port("http"), [SMPP.message(ADVERT)]) == [[]]
+    assert one.events("message")[0]["action"] == "quarantine"
+
+
 def test_it_passes_if_filterd_is_down_stalled_or_refuses_the_token(smpp, intercept, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as stalled:
         for port in (free_port(), stalled.getsockname()[1], smpp.site.port("http")):

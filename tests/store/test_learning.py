@@ -157,7 +157,9 @@ def test_other_settings_are_a_rebuild_and_no_loss(opened):
     loaded, store = opened
     learn.teach(store, "sms", EXAMPLES)
     learn.refit(loaded, store, "sms")
-    textbook = replace(loaded, classifier=replace(loaded.classifier, preset="textbook", min_df=1))
+    textbook = replace(
+        loaded, classifier=replace(loaded.classifier, preset="textbook", min_df=1, b=0.1, d=1.1)
+    )
     reading = Follower(textbook, store, read_only=True)
     assert Follower(textbook, store).judge.channels["sms"].unfitted == len(EXAMPLES)
     assert score(reading, DOCUMENTS[0]) < 0 < score(reading, DOCUMENTS[-1])

@@ -31,6 +31,7 @@ class Dispatcher:
         self._gateway, self._services = gateway, services
         self._parts = Parts(self._judge)
         self._joining: set[asyncio.Task[Outcome]] = set()
+        self._gathered: list[tuple[Message, list[Request], Group | None]] = []
         self.aliases = Aliases()
 
     def take(self, request: Request) -> None:
@@ -44,7 +45,7 @@ class Dispatcher:
             self._pass([request])
         else:
             request.id = request.link.bind.codec.new_id()
-            self._then(self._services.screen(self._message([request], text)), [request], None)
+            self._gather(self._message([request], text), [request], None)
 
     def hurry(self, link: Link) -> None:
         """Let this link's parts wait no longer."""
@@ -85,7 +86,7 @@ class Dispatcher:
             known = group.earlier or group
             message = self._message(_numbered(requests, {}), sms.join(known.parts))
             if group.whole or self._is_blocked(message, group, whole=known.whole):
-                self._then(self._services.screen(message), requests, group)
+                self._gather(message, requests, group)
             else:
                 group.passed.update(map(_number, requests))
                 self._pass(requests)
@@ -132,6 +133,21 @@ class Dispatcher:
         message = self._message(_numbered(requests, {}), text)
         return await services.screen.hold(message, outcome.verdict)
 
+    def _gather(self, message: Message, requests: list[Request], group: Group | None) -> None:
+        """What one turn of the loop has read is scored together, which costs far less."""
+        if not self._gathered:
+            asyncio.get_running_loop().call_soon(self._screen_gathered)
+        self._gathered.append((message, requests, group))
+        if group:
+            group.busy = True
+
+    def _screen_gathered(self) -> None:
+        if gathered := self._gathered:
+            self._gathered = []
+            screenings = self._services.screen.many([message for message, _, _ in gathered])
+            for screening, (_, requests, group) in zip(screenings, gathered, strict=True):
+                self._then(screening, requests, group)
+
     def _then(
         self, screening: asyncio.Future[Outcome], requests: list[Request], group: Group | None
     ) -> None:
@@ -173,6 +189,8 @@ class Dispatcher:
             self._pass(requests)
 
     def _pass(self, requests: list[Request]) -> None:
+        # What is not scored must not overtake what came before it.
+        self._screen_gathered()
         for request in requests:
             request.forward(self.aliases.watch(request))
 

@@ -47,7 +47,7 @@ class Group:
             _GROUP_BYTES + _ENTRY_BYTES * len(key[2]) + (earlier.size if earlier else 0)
         )
         self.busy = False
-        """Some parts are being written to the store, and others wait to learn how that ends."""
+        """Some parts are being scored or stored, and others wait to learn how that ends."""
         self.outcome: Outcome | None = None
         """Once it is held or rejected."""
         self.ids: dict[int, str] = {}
