@@ -1,6 +1,6 @@
 """Putting messages into the quarantine, and taking them out. When full it refuses, never evicts."""
 
-import secrets
+import random
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from filterd.message import MAIL_ROUTE, Document, Message, Verdict
 from filterd.store import counters
-from filterd.store.engine import Engine, Transaction, slots
+from filterd.store.engine import Engine, Transaction, insert, slots
 from filterd.store.shelves import UNGROUPED, count_bytes, moving, paced
 from filterd.store.shelves import Kept as Kept
 from filterd.text.fold import fold_letters
@@ -22,10 +22,14 @@ MOST_AT_ONCE = 50_000
 TAGGED_SHARE = 0.25
 """Tagged copies have room of their own, this share of the limit, so they never block a hold."""
 
+_MESSAGES = """messages (id, channel, gateway, kept, shelf, settled, campaign, received, valid_until,
+    route, sender, options, score, reason, size, subject, text)"""
+_RECIPIENTS = "recipients (id, address, options, state, lease, error, announced)"
+
 
 def new_id(now: float) -> str:
     """Ids sort by time, and need no word with the store or with another node."""
-    return f"{first_id(now)}{secrets.randbits(36):09x}"
+    return f"{first_id(now)}{random.getrandbits(36):09x}"
 
 
 def first_id(moment: float) -> str:
@@ -90,21 +94,10 @@ class Quarantine:
                 messages.append(_message_row(copy, size))
                 parts += [(copy.id, number, part) for number, part in enumerate(copy.parts)]
                 recipients += _recipient_rows(copy)
-            transaction.run_each(
-                "INSERT INTO messages (id, channel, gateway, kept, shelf, campaign, received,"
-                " valid_until, route, sender, options, score, reason, size, subject, text, settled)"
-                " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
-                messages,
-            )
-            transaction.run_each("INSERT INTO parts (id, number, content) VALUES (?, ?, ?)", parts)
-            transaction.run_each(
-                "INSERT INTO recipients (id, address, options, state, lease, error, announced)"
-                " VALUES (?, ?, ?, ?, 0, '', 0)",
-                recipients,
-            )
-            transaction.run_each(
-                "INSERT INTO searched (id, letters) VALUES (?, ?)", searched.items()
-            )
+            insert(transaction, _MESSAGES, messages)
+            insert(transaction, "parts (id, number, content)", parts)
+            insert(transaction, _RECIPIENTS, recipients)
+            insert(transaction, "searched (id, letters)", list(searched.items()))
             count_bytes(transaction, growth)
         return refused
 
@@ -196,6 +189,7 @@ def _message_row(copy: Copy, size: int) -> tuple[object, ...]:
         message.gateway,
         copy.kept,
         copy.kept,
+        0.0,
         UNGROUPED + copy.id,
         copy.received,
         message.valid_until,
@@ -214,4 +208,4 @@ def _message_row(copy: Copy, size: int) -> tuple[object, ...]:
 def _recipient_rows(copy: Copy) -> list[tuple[object, ...]]:
     options = dict(zip(copy.message.recipients, copy.message.recipient_options, strict=False))
     rows = {_plain(address): " ".join(options.get(address, ())) for address in copy.recipients}
-    return [(copy.id, address, words, copy.kept) for address, words in rows.items()]
+    return [(copy.id, address, words, copy.kept, 0.0, "", 0) for address, words in rows.items()]
