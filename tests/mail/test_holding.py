@@ -4,6 +4,7 @@ import re
 import sqlite3
 from contextlib import closing
 
+from filterd.text.mail import read_mail
 from tests.harness import until
 from tests.mail.clients import Smtp, stuffed
 from tests.mail.doors import POSTFIX, split_marks, through, without_trace
@@ -60,6 +61,16 @@ def test_each_recipient_of_a_held_mail_gets_the_original_on_release(door):
         if door.kind != "smtp":
             assert mail.raw.count(b"\r\n\tby mx.test ") == 2, "a Received field each way"
             assert b"Received: from client.test (" in mail.raw
+
+
+@everywhere
+def test_odd_addresses_in_the_header_keep_their_bytes_and_the_mails_identity(door):
+    odd = "From: 李 <li>,\r\n (a) b . c @ d\r\nTo: a@\r\nSubject: hi\r\n\r\n".encode("gbk")
+    passing, held = (odd + sent.partition(b"\r\n\r\n")[2] for sent in (HAM, HELD))
+    delivered = door.through(passing)
+    assert split_marks(delivered)[1] == passing
+    assert read_mail(delivered).identity() == read_mail(passing).identity()
+    assert without_trace(released(door, door.hold(held)).raw) == held
 
 
 @everywhere

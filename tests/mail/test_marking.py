@@ -81,10 +81,17 @@ def test_the_charset_does_not_change_the_score(door):
     variants += [
         labelled("utf-8", b"gb2312", word(gbk)),
         labelled("gbk", b"gbk", gbk),
+        labelled("gbk", b"gbk", gbk).replace(b"; charset=gbk", b""),
         labelled("gbk", b"gbk", word(gbk[:3]) + b"\r\n " + word(gbk[3:])),
     ]
     expected = score(door.through(labelled("utf-8", b"utf-8", "发票优惠".encode())))
     assert [score(door.through(variant)) for variant in variants] == [expected] * len(variants)
+
+
+def test_big5_scores_as_utf_8_does(door):
+    text = "本公司有多餘的發票可以優惠代開，歡迎來電洽談"
+    big5, utf8 = (door.through(mail(text, charset=charset)) for charset in ("big5", "utf-8"))
+    assert score(big5) == score(utf8)
 
 
 def _mime(kind, body, encoding=b"8bit"):

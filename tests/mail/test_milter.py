@@ -59,6 +59,8 @@ def test_postfix_is_asked_for_one_reply_a_mail_and_an_old_server_gets_them_all()
         packet(b"O", struct.pack("!III", 6, 0, 0)),
         packet(b"M", b"<>\0"),
         negotiation() + packet(b"?"),
+        negotiation() + packet(b"L", b"Subject\0"),
+        negotiation() + packet(b"L", b"Subject\0no end"),
         negotiation() + struct.pack("!I", wire.MAX_PACKET_BYTES + 1) + b"B",
     ],
 )

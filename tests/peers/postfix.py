@@ -25,7 +25,6 @@ smtpd_peername_lookup = no
 in_flow_delay = 0
 message_size_limit = 60000000
 smtp_line_length_limit = 0
-local_header_rewrite_clients =
 notify_classes =
 """
 _MASTER = """
@@ -87,17 +86,19 @@ class Postfix:
             self.gateway: {"listen": listen},
             "mail": {"relay": f"127.0.0.1:{self.relay_port}"},
         }
+        # Postfix leaves the headers of a remote client alone, and the tests stand for one.
+        front = f"127.0.0.1:{self.port} inet n - n - - smtpd -o local_header_rewrite_clients="
         ours = {
             "inet:127.0.0.1:10026": listen if unix else f"inet:{listen}",
             ":10024": f":{port}",
             ":10025": f":{self.relay_port}",
-            "\nsmtp inet": f"\n127.0.0.1:{self.port} inet",
+            "smtp inet n - n - - smtpd": front,
         }
         main = _MAIN.format(folder=self.folder, next_hop=self._next_hop)
         master = _MASTER + plugin("postfix/relay.master.cf", ours)
         if self.gateway == "milter":
             main += plugin("postfix/milter.main.cf", ours)
-            master += f"127.0.0.1:{self.port} inet n - n - - smtpd\n"
+            master += f"{front}\n"
         else:
             master += plugin(f"postfix/{self._mode}.master.cf", ours)
         for name in ("etc", "queue", "data"):

@@ -161,6 +161,8 @@ class Conversation:
             mail.refusal = TOO_BIG
         elif command == _HEADER:
             mail.fields += data.replace(b"\0", b":" + self._space, 1)
+            if not mail.fields.endswith(b"\0"):
+                raise ProtocolError("a header field's packet is cut short")
             if len(mail.fields) > MAX_HEADER_BYTES:
                 mail.refusal = HEADER_TOO_BIG
         elif command != _RCPT:
