@@ -22,8 +22,8 @@ MOST_AT_ONCE = 50_000
 TAGGED_SHARE = 0.25
 """Tagged copies have room of their own, this share of the limit, so they never block a hold."""
 
-_MESSAGES = """messages (id, channel, gateway, kept, shelf, settled, campaign, received, valid_until,
-    route, sender, options, score, reason, size, subject, text)"""
+_MESSAGES = """messages (id, channel, gateway, kept, shelf, settled, campaign, received,
+    valid_until, route, sender, options, score, reason, size, subject, text)"""
 _RECIPIENTS = "recipients (id, address, options, state, lease, error, announced)"
 
 
