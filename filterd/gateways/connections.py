@@ -5,7 +5,6 @@ reading of a small mail.
 """
 
 import asyncio
-import socket
 import ssl
 from collections.abc import Callable, Coroutine
 from time import monotonic
@@ -103,7 +102,7 @@ class Answering(asyncio.Protocol):
         self.transport.abort()
 
     def over_unix_socket(self) -> bool:
-        return bool(self.transport.get_extra_info("socket").family == socket.AF_UNIX)
+        return isinstance(self.transport.get_extra_info("peername"), str | bytes)
 
     def wait(self, answer: Coroutine[None, None, bytes], send: Callable[[bytes], None]) -> None:
         """Send an answer that takes time, unless the peer has gone by then."""

@@ -84,7 +84,7 @@ def header_edits(mail: bytes, outcome: Outcome, settings: MailSettings) -> Edits
     def field(line: re.Match[bytes]) -> Field:
         return next(split_fields(head, start + line.start()))
 
-    removed = [field(line) for line in islice(_MARK.finditer(lowered), MAX_FOREIGN_MARKS + 1)]
+    removed = list(map(field, islice(_MARK.finditer(lowered), MAX_FOREIGN_MARKS + 1)))
     if len(removed) > MAX_FOREIGN_MARKS:
         raise InputError(TOO_MANY_MARKS)
     edits = Edits([(b"X-Spam-Status", summary.text.encode())], removed)

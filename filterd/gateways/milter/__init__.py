@@ -30,7 +30,6 @@ class _Connection(Answering):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
         self._conversation = wire.Conversation()
-        self._tcp = None if self.over_unix_socket() else transport.get_extra_info("socket")
 
     def in_flight(self) -> bool:
         return self._conversation.mail is not None
@@ -61,11 +60,11 @@ class _Connection(Answering):
             self.transport.write(replies)
         if conversation.ended:
             self.transport.close()
-        elif not replies and self._tcp and _QUICKACK:
+        elif not replies and _QUICKACK and not self.over_unix_socket():
             # The mail server's next write waits for our ACK (Nagle), which would wait 40 ms for a
             # reply to ride on.
             with suppress(OSError):
-                self._tcp.setsockopt(socket.IPPROTO_TCP, _QUICKACK, 1)
+                self.transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, _QUICKACK, 1)
 
     def _screen(self, mail: wire.Mail) -> bytes:
         """The answer to a mail, or nothing if it will be sent later."""

@@ -6,7 +6,6 @@ A packet is a 32-bit length, a command byte and data. A broken one raises `Proto
 import re
 import struct
 import time
-from collections import Counter
 from collections.abc import Collection
 from email.utils import formatdate
 from functools import lru_cache
@@ -51,7 +50,7 @@ _NO_REPLY = {
 _STEPS = _SKIPPED_STEPS | _LEADING_SPACE | sum(_NO_REPLY.values())
 _PREFIX = struct.Struct("!IB")
 _OPTIONS = struct.Struct("!III")
-_UNSAFE = re.compile(rb"[^\w.:@-]")
+_UNSAFE = re.sub(rb"[\w.:@-]", b"", bytes(range(256)))
 
 
 def packet(command: bytes, data: bytes = b"") -> bytes:
@@ -128,7 +127,8 @@ class Conversation:
 
     def _take(self, command: int, data: bytes, max_bytes: int) -> bytes | Mail | None:
         if command == _NEGOTIATE:
-            return self._negotiate(data)
+            reply, self._answered, self._space = _negotiated(data[: _OPTIONS.size])
+            return reply
         if self._answered is None:
             raise ProtocolError("a milter command came before the negotiation")
         if command in (_HEADER, _BODY, _RCPT, _END):
@@ -172,19 +172,6 @@ class Conversation:
         else:
             mail.refusal = TOO_MANY_RECIPIENTS
 
-    def _negotiate(self, data: bytes) -> bytes:
-        if len(data) < _OPTIONS.size:
-            raise ProtocolError("the milter negotiation is cut short")
-        version, actions, steps = _OPTIONS.unpack_from(data)
-        if version < 2 or actions & _ACTIONS != _ACTIONS:
-            raise ProtocolError("the mail server does not let a milter edit headers and recipients")
-        steps &= _STEPS
-        self._answered = [command for command, bit in _NO_REPLY.items() if not steps & bit]
-        self._space = b"" if steps & _LEADING_SPACE else b" "
-        actions &= _ACTIONS | _CHOOSE_MACROS
-        macros = _MACRO_LISTS if actions & _CHOOSE_MACROS else b""
-        return packet(b"O", _OPTIONS.pack(min(version, _VERSION), actions, steps) + macros)
-
     def _complete(self, mail: Mail) -> Mail:
         if not mail.refusal:
             # Each field ends in NUL, and is folded with LF by Postfix or CRLF by Sendmail.
@@ -201,7 +188,7 @@ class Conversation:
         # After the name come a family byte, a 16-bit port and the address.
         server, queue_id = _macro(self._server_macros, b"j"), _macro(self._mail_macros, b"i")
         words = self.helo, name, rest[3:-1], server, queue_id
-        safe = (_UNSAFE.sub(b"", word[:255]) or b"unknown" for word in words)
+        safe = [word[:255].translate(None, _UNSAFE) or b"unknown" for word in words]
         return b"Received: from %s (%s [%s])\r\n\tby %s (filterd) id %s;\r\n\t%s\r\n" % (
             *safe,
             _date(int(time.time())),
@@ -210,10 +197,10 @@ class Conversation:
     def acceptance(self, mail: Mail, edits: Edits, held: Collection[str] = ()) -> bytes:
         """The packets that edit the header, drop the `held` recipients and let the mail go on."""
         space = b"" if self._space else b" "
-        numbers: Counter[bytes] = Counter()
+        numbers: dict[bytes, int] = {}
         packets = []
         for field in edits.removed:
-            numbers[field.name] += 1
+            numbers[field.name] = numbers.get(field.name, 0) + 1
             packets.append(_field(b"m", numbers[field.name], field.name, b""))
         # A field goes by its number among those of its name, which a removal above it changes.
         packets.reverse()
@@ -221,10 +208,29 @@ class Conversation:
             value = edits.subject[1].replace(b"\r\n", b"\n")
             packets.append(_field(b"m", 1, b"Subject", space + value))
         packets += [_field(b"i", 0, name, space + value) for name, value in reversed(edits.added)]
-        if held := set(held):
+        if held:
+            held = set(held)
             dropped = (given[0] for given in mail.recipients if address(given) in held)
             packets += [packet(b"-", recipient + b"\0") for recipient in dict.fromkeys(dropped)]
         return b"".join(packets) + CONTINUE
+
+
+@lru_cache(maxsize=4)
+def _negotiated(offer: bytes) -> tuple[bytes, Collection[int], bytes]:
+    """Our reply, the commands that will expect an answer, and what is stripped after a colon."""
+    if len(offer) < _OPTIONS.size:
+        raise ProtocolError("the milter negotiation is cut short")
+    version, actions, steps = _OPTIONS.unpack(offer)
+    if version < 2 or actions & _ACTIONS != _ACTIONS:
+        raise ProtocolError("the mail server does not let a milter edit headers and recipients")
+    steps &= _STEPS
+    actions &= _ACTIONS | _CHOOSE_MACROS
+    macros = _MACRO_LISTS if actions & _CHOOSE_MACROS else b""
+    return (
+        packet(b"O", _OPTIONS.pack(min(version, _VERSION), actions, steps) + macros),
+        frozenset(command for command, bit in _NO_REPLY.items() if not steps & bit),
+        b"" if steps & _LEADING_SPACE else b" ",
+    )
 
 
 def _field(command: bytes, number: int, name: bytes, value: bytes) -> bytes:
@@ -232,8 +238,7 @@ def _field(command: bytes, number: int, name: bytes, value: bytes) -> bytes:
 
 
 def _macro(macros: bytes, name: bytes) -> bytes:
-    words = macros.split(b"\0")
-    return dict(zip(words[::2], words[1::2], strict=False)).get(name, b"")
+    return (b"\0" + macros).partition(b"\0%s\0" % name)[2].partition(b"\0")[0]
 
 
 @lru_cache(maxsize=1)
