@@ -6,8 +6,7 @@ import random
 import resource
 import subprocess
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,8 +20,6 @@ from benchmarks.corpora import Sample
 from benchmarks.peers import mbox
 from filterd.message import LABELS
 from tests.harness import Site, free_port, listening, program, until
-
-CLIENTS = 4
 
 
 @dataclass
@@ -157,29 +154,6 @@ def command(site: Site, count: int, *words: object) -> Run:
             time.sleep(0.01)
     if process.returncode:
         raise RuntimeError(f"filterd {words[0]} failed")
-    return run
-
-
-def drive(
-    pids: Sequence[int],
-    client: Callable[[], Callable[[Any], object]],
-    messages: Sequence[Any],
-    clients: int = CLIENTS,
-) -> Run:
-    """Share the messages among clients, each of which waits for one answer before the next."""
-
-    def work(share: Sequence[Any]) -> list[float]:
-        send, latencies = client(), []
-        for message in share:
-            began = time.perf_counter()
-            send(message)
-            latencies.append(time.perf_counter() - began)
-        return latencies
-
-    work(messages[: len(messages) // 50])
-    with ThreadPoolExecutor(clients) as threads, metered(len(messages), pids) as run:
-        shares = threads.map(work, (messages[start::clients] for start in range(clients)))
-        run.latencies = list(itertools.chain.from_iterable(shares))
     return run
 
 

@@ -1,17 +1,45 @@
-"""Clients that speak alike to filterd and to rspamd. Each raises unless it gets a verdict."""
+"""Clients that speak alike to filterd and to rspamd, and are cheap enough to keep either busy.
+
+What is to be sent is worked out beforehand, as a script. An answer that is no verdict raises.
+"""
 
 import re
+import select
 import socket
 import struct
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass
 
+from benchmarks.speed.bench import Run, metered
+from filterd.config import Address
 from tests.harness import TOKEN
-from tests.mail.clients import Client, Smtp, ask_spamd, mail_packets, negotiation, packet, request
+from tests.mail.clients import Client, mail_packets, negotiation, packet, request, stuffed
 
-Send = Callable[[bytes], object]
+CLIENTS = 16
+
+Step = tuple[bytes, Callable[[bytes], object]]
+"""What to send, and what tells that the answer is whole."""
+
+Script = Sequence[Step]
+
+
+@dataclass
+class Door:
+    listen: str
+    script: Callable[[bytes], Script]
+    opening: Script = ()
+    closing: bytes = b""
+    kept: bool = False
+    """Whether a connection serves more than one message."""
+
+
+def on_the_wire(mail: bytes) -> bytes:
+    return re.sub(rb"\r*\n", b"\r\n", mail.rstrip(b"\r\n") + b"\n")
+
 
 # For each milter command: the flag that skips it, and the flag that waives its reply.
-_STEPS = {
+_MILTER_FLAGS = {
     b"C": (0x1, 0x1000),
     b"H": (0x2, 0x2000),
     b"M": (0x4, 0x4000),
@@ -21,86 +49,126 @@ _STEPS = {
     b"B": (0x10, 0x80000),
     b"E": (0, 0),
 }
+_GO_ON = tuple(map(packet, (b"a", b"c", b"d")))
 
 
-def on_the_wire(mail: bytes) -> bytes:
-    return re.sub(rb"\r*\n", b"\r\n", mail.rstrip(b"\r\n") + b"\n")
-
-
-def milter_script(mail: bytes) -> list[bytes]:
-    packets = mail_packets(mail)
-    body = next(at for at, each in enumerate(packets) if each[4:5] in b"BE")
-    opening = packet(b"C", b"client.test\x004\x00\x19192.0.2.7\0"), packet(b"H", b"client.test\0")
-    return [*opening, *packets[:body], packet(b"N"), *packets[body:]]
-
-
-def milter(listen: str) -> Callable[[list[bytes]], None]:
+def milter(listen: str) -> Door:
     """A connection for each mail, as a mail server makes when each mail has its own client."""
+    with Client(listen) as probe:
+        probe.socket.sendall(negotiation())
+        (flags,) = struct.unpack_from("!I", probe.file.read(17), 13)
 
-    def send(script: list[bytes]) -> None:
-        with Client(listen) as client:
+    def script(mail: bytes) -> Script:
+        packets = mail_packets(mail)
+        packets.insert(next(at for at, p in enumerate(packets) if p[4:5] in b"BE"), packet(b"N"))
+        packets[:0] = packet(b"C", b"client.test\x004\x00\x19192.0.2.7\0"), packet(b"H", b"c\0")
+        steps, unsent = [], []
+        for each in packets:
+            skipped, unanswered = _MILTER_FLAGS[each[4:5]]
+            if not flags & skipped:
+                unsent.append(each)
+                if not flags & unanswered:
+                    steps.append((b"".join(unsent), lambda answer: answer.endswith(_GO_ON)))
+                    unsent = []
+        return steps
 
-            def ask(data: bytes) -> bytes:
-                client.socket.sendall(data)
-                while True:
-                    reply = client.file.read(int.from_bytes(client.file.read(4)))
-                    if reply[:1] not in (b"h", b"i", b"m"):
-                        return reply
-
-            client.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            (flags,), unsent = struct.unpack_from("!I", ask(negotiation()), 9), []
-            for each in script:
-                skipped, unanswered = _STEPS[each[4:5]]
-                if not flags & skipped:
-                    unsent.append(each)
-                    if not flags & unanswered:
-                        reply, unsent = ask(b"".join(unsent)), []
-                        assert reply[:1] in (b"a", b"c", b"d"), reply
-            client.socket.sendall(packet(b"Q"))
-
-    return send
+    return Door(listen, script, [(negotiation(), lambda answer: len(answer) >= 17)], packet(b"Q"))
 
 
-def spamd(listen: str) -> Send:
-    def send(mail: bytes) -> None:
-        assert b"\r\nSpam: " in ask_spamd(listen, request(b"CHECK", mail))
-
-    return send
+def spamd(listen: str) -> Door:
+    return Door(listen, lambda mail: [(request(b"CHECK", mail), _SPAMD_VERDICT.search)])
 
 
-def http(listen: str, path: str, kind: str = "message/rfc822") -> Send:
-    """The connection is kept for as long as the server allows."""
+_SPAMD_VERDICT = re.compile(rb"\r\nSpam: .*\r\n\r\n", re.S)
+_HTTP_HEAD = re.compile(rb"HTTP/1.1 200 .*?Content-Length: (\d+).*?\r\n\r\n", re.S)
+
+
+def http(listen: str, path: str = "/v1/check", kind: str = "message/rfc822") -> Door:
+    """A connection for each message, since rspamd keeps none."""
     head = (
         f"POST {path} HTTP/1.1\r\nHost: bench\r\nAuthorization: Bearer {TOKEN}\r\n"
         f"Content-Type: {kind}\r\nContent-Length: %d\r\n\r\n"
     ).encode()
-    kept: list[Client] = []
 
-    def send(body: bytes) -> None:
-        client = kept.pop() if kept else Client(listen)
-        client.socket.sendall(head % len(body) + body)
-        header = b"".join(iter(lambda: client.file.readline().strip(b"\r\n"), b"")).lower()
-        assert header.startswith(b"http/1.1 200"), header
-        client.file.read(int(re.findall(rb"content-length: (\d+)", header)[0]))
-        if b"connection: close" in header:
-            client.__exit__()
-        else:
-            kept.append(client)
+    def whole(answer: bytes) -> object:
+        return (found := _HTTP_HEAD.match(answer)) and len(answer) >= found.end() + int(found[1])
 
-    return send
+    return Door(listen, lambda body: [(head % len(body) + body, whole)])
 
 
-def smtp(listen: str, *, keep: bool = True) -> Send:
-    kept: list[Smtp] = []
+def kept(door: Door) -> Door:
+    door.kept = True
+    return door
 
-    def send(mail: bytes) -> None:
-        client = kept.pop() if kept else Smtp(listen)
-        reply = client.send(mail)
-        assert reply.startswith("250"), reply
-        if keep:
-            kept.append(client)
-        else:
-            client.ask(b"QUIT")
-            client.__exit__()
 
-    return send
+def smtp(listen: str) -> Door:
+    def code(number: int) -> Callable[[bytes], object]:
+        return re.compile(rb"(?m)^%d .*\r\n\Z" % number).search
+
+    accepted = code(250)
+    envelope = [
+        (b"MAIL FROM:<from@client.test>\r\n", accepted),
+        (b"RCPT TO:<to@mx.test>\r\n", accepted),
+        (b"DATA\r\n", code(354)),
+    ]
+    opening = [(b"", code(220)), (b"EHLO client.test\r\n", accepted)]
+    return Door(listen, lambda mail: [*envelope, (stuffed(mail), accepted)], opening, b"QUIT\r\n")
+
+
+DOORS: dict[str, Callable[[str], Door]] = {
+    "milter": milter,
+    "spamd": spamd,
+    "http": lambda listen: kept(http(listen)),
+    "smtp": lambda listen: kept(smtp(listen)),
+}
+
+
+def _client(
+    door: Door, scripts: Iterator[Script], latencies: list[float]
+) -> Generator[socket.socket, None, None]:
+    """Yields its socket whenever it waits to read."""
+    address, connection = Address.parse(door.listen), None
+    for script in scripts:
+        began, steps = time.perf_counter(), script
+        if not connection:
+            connection, steps = socket.socket(), [*door.opening, *script]
+            connection.connect((address.host, address.port))
+        for data, whole in steps:
+            connection.sendall(data)
+            answer = b""
+            while not whole(answer):
+                yield connection
+                if not (more := connection.recv(2**20)):
+                    raise RuntimeError(f"{door.listen} answered {answer[:200]!r}")
+                answer += more
+        latencies.append(time.perf_counter() - began)
+        if not door.kept:
+            connection.sendall(door.closing)
+            connection = connection.close()
+    if connection:
+        connection.close()
+
+
+def _send(door: Door, scripts: Sequence[Script], clients: int) -> list[float]:
+    unsent, latencies, waiting = iter(scripts), [], {}
+    ready = [_client(door, unsent, latencies) for _ in range(clients)]
+    while ready:
+        waiting |= {connection: client for client in ready if (connection := next(client, None))}
+        ready = [*map(waiting.pop, select.select(waiting, [], [], 60)[0])] if waiting else []
+    if waiting:
+        raise RuntimeError(f"{door.listen} gave no verdict")
+    return latencies
+
+
+def drive(
+    pids: Sequence[int],
+    door: Door,
+    bodies: Sequence[bytes],
+    rounds: int = 1,
+    clients: int = CLIENTS,
+) -> Run:
+    """Each client waits for one answer before it sends the next message."""
+    scripts = [door.script(body) for body in bodies] * rounds
+    with metered(len(scripts), pids) as run:
+        run.latencies = _send(door, scripts, clients)
+    return run

@@ -1,11 +1,11 @@
 """Batches and training beside the peers, and how the commands' cost grows with their input."""
 
 import json
-from functools import partial
 
 from benchmarks.peers import Bogofilter, Rspamd, mbox
 from benchmarks.speed import clients, sms
-from benchmarks.speed.bench import Bench, command, drive, heading, metered, row, serving
+from benchmarks.speed.bench import Bench, command, heading, metered, row, serving
+from benchmarks.speed.clients import drive
 from tests.peers.sms_wire import SMPP
 
 _LINES = 200_000
@@ -29,9 +29,8 @@ def batch(bench: Bench) -> None:
             for start in range(0, _LINES, 1000)
         ]
         with serving(site) as pid:
-            listen = site.settings["http"]["listen"]
-            client = partial(clients.http, listen, "/v1/check", "application/json")
-            posted = drive([pid], client, bodies)
+            door = clients.http(site.settings["http"]["listen"], kind="application/json")
+            posted = drive([pid], door, bodies)
         checked = command(site, _LINES, "check", "--json", "--lines", file)
         for path, rate in (("HTTP batch", 1000 * posted.rate), ("`check --lines`", checked.rate)):
             row(name, path, rate, peer.rate, rate / peer.rate)

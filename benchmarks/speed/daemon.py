@@ -4,17 +4,17 @@ import json
 import socket
 import time
 from contextlib import ExitStack
-from functools import partial
 from statistics import median
 
 import psutil
 
 from benchmarks.speed import clients, sms
-from benchmarks.speed.bench import Bench, Run, drive, heading, megabytes, row, serving, smtp_sink
+from benchmarks.speed.bench import Bench, Run, heading, megabytes, row, serving, smtp_sink
+from benchmarks.speed.clients import drive
 from tests.harness import Site, until
 from tests.peers.sms_wire import CMPP3, SMPP
 
-_DOORS = ("smtp", "milter", "spamd", "http")
+_DOORS = tuple(clients.DOORS)
 
 
 def _taught_site(bench: Bench, **settings: object) -> Site:
@@ -24,8 +24,8 @@ def _taught_site(bench: Bench, **settings: object) -> Site:
 
 
 def _post(site: Site, path: str, bodies: list[dict[str, object]], pid: int) -> Run:
-    client = partial(clients.http, site.settings["http"]["listen"], path, "application/json")
-    return drive([pid], client, [json.dumps(body).encode() for body in bodies], 1)
+    door = clients.kept(clients.http(site.settings["http"]["listen"], path, "application/json"))
+    return drive([pid], door, [json.dumps(body).encode() for body in bodies], clients=1)
 
 
 def start(bench: Bench) -> None:
@@ -71,8 +71,8 @@ def workers(bench: Bench) -> None:
     for count in (1, 2):
         site.configure(workers=count)
         with serving(site) as pid:
-            client = partial(clients.spamd, site.settings["spamd"]["listen"])
-            run = drive([pid], client, mails * 10, 8)
+            door = clients.spamd(site.settings["spamd"]["listen"])
+            run = drive([pid], door, mails, 10)
             row(count, run.count / run.seconds, run.cpu / run.seconds, megabytes([pid]))
 
 
@@ -80,7 +80,7 @@ def soak(bench: Bench) -> None:
     heading("messages", "MB", "descriptors", "threads")
     unseen = bench.halves("mail-zh")[1] + bench.halves("mail-en")[1]
     mails = [clients.on_the_wire(sample.content) for sample in (unseen * 2)[:5000]]
-    scripts, texts = [*map(clients.milter_script, mails)], bench.halves("short-zh")[1]
+    texts = bench.halves("short-zh")[1]
     with smtp_sink() as sink, sms.smsc(SMPP) as smsc, sms.smsc(CMPP3) as ismg:
         site = _taught_site(
             bench,
@@ -93,10 +93,8 @@ def soak(bench: Bench) -> None:
         with serving(site) as pid:
             daemon, total = psutil.Process(pid), 0
             for lap in range(10):
-                total += drive([pid], partial(clients.smtp, at["smtp"]), mails).count
-                total += drive([pid], partial(clients.milter, at["milter"]), scripts).count
-                total += drive([pid], partial(clients.spamd, at["spamd"]), mails).count
-                total += drive([pid], partial(clients.http, at["http"], "/v1/check"), mails).count
+                for name, door in clients.DOORS.items():
+                    total += drive([pid], door(at[name]), mails).count
                 for wire in (SMPP, CMPP3):
                     messages = sms.encoded(wire, texts[lap:], 40_000)
                     total += sms.submit(wire, at[wire.listener], [pid], messages).count
@@ -110,5 +108,5 @@ def soak(bench: Bench) -> None:
                         stack.enter_context(
                             socket.create_connection(("127.0.0.1", site.port(door)))
                         )
-                    run = drive([pid], partial(clients.milter, at["milter"]), scripts, 1)
+                    run = drive([pid], clients.milter(at["milter"]), mails, clients=1)
                 row(idle, run.milliseconds(50), run.milliseconds(99))

@@ -2,50 +2,46 @@
 
 import base64
 import random
-from functools import partial
 from pathlib import Path
 from statistics import median
 
 from benchmarks.peers import Rspamd
 from benchmarks.speed import clients
-from benchmarks.speed.bench import Bench, drive, heading, megabytes, row, serving, smtp_sink
-from tests.harness import until
+from benchmarks.speed.bench import Bench, heading, megabytes, row, serving, smtp_sink
+from benchmarks.speed.clients import drive
+from tests.harness import Site, until
 from tests.peers.postfix import Postfix
 
 _ROUNDS = 3
+_LISTENERS: dict[str, dict[str, str]] = {name: {} for name in clients.DOORS}
+
+
+def _doors(site: Site) -> dict[str, clients.Door]:
+    return {name: door(site.settings[name]["listen"]) for name, door in clients.DOORS.items()}
 
 
 def gateways(bench: Bench) -> None:
     heading(
         *("corpus", "path", "filterd, mails/CPU-s", "rspamd", "ratio"),
-        *("p50, ms", "p99, ms", "MB", "rspamd, MB"),
+        *("one client's p50, ms", "p99, ms", "MB", "rspamd, MB"),
     )
     for name in ("mail-zh", "mail-en"):
         taught, unseen = bench.halves(name)
         mails = [clients.on_the_wire(sample.content) for sample in unseen]
-        scripts = [clients.milter_script(mail) for mail in mails]
         with smtp_sink() as sink, Rspamd(exact=False) as rspamd:
             rspamd.learn(taught)
             theirs, scan = [each.pid for each in rspamd.processes], f"127.0.0.1:{rspamd.scan_port}"
-            relay = {"relay": f"127.0.0.1:{sink}"}
-            site = bench.site(taught, milter={}, spamd={}, http={}, smtp={}, mail=relay)
-            at = {
-                door: site.settings[door]["listen"] for door in ("milter", "spamd", "http", "smtp")
-            }
-            their_http = partial(clients.http, scan, "/checkv2")
-            paths = {
-                "milter": (clients.milter, partial(clients.milter, rspamd.milter), scripts),
-                "spamd": (clients.spamd, partial(clients.spamd, scan), mails),
-                "http": (partial(clients.http, path="/v1/check"), their_http, mails),
-                "smtp": (clients.smtp, their_http, mails),
-            }
+            their_doors = {"milter": clients.milter(rspamd.milter), "spamd": clients.spamd(scan)}
+            site = bench.site(taught, **_LISTENERS, mail={"relay": f"127.0.0.1:{sink}"})
             with serving(site) as pid:
-                for door, (our_client, their_client, messages) in paths.items():
-                    peer = drive(theirs, their_client, messages)
-                    run = drive([pid], partial(our_client, at[door]), messages * _ROUNDS)
+                for path, door in _doors(site).items():
+                    peer = drive(
+                        theirs, their_doors.get(path, clients.http(scan, "/checkv2")), mails
+                    )
+                    run, alone = drive([pid], door, mails, _ROUNDS), drive([pid], door, mails, 1, 1)
                     row(
-                        *(name, door, run.rate, peer.rate, run.rate / peer.rate),
-                        *(run.milliseconds(50), run.milliseconds(99)),
+                        *(name, path, run.rate, peer.rate, run.rate / peer.rate),
+                        *(alone.milliseconds(50), alone.milliseconds(99)),
                         *(megabytes([pid]), megabytes(theirs)),
                     )
 
@@ -62,8 +58,7 @@ def postfix(bench: Bench) -> None:
                 rates: dict[int, list[float]] = {server.relay_port: [], server.port: []}
                 with serving(site) as pid:
                     for port in [*rates] * _ROUNDS:
-                        client = partial(clients.smtp, f"127.0.0.1:{port}", keep=False)
-                        run = drive([pid], client, mails, clients=10)
+                        run = drive([pid], clients.smtp(f"127.0.0.1:{port}"), mails)
                         rates[port].append(run.count / run.seconds)
                         until(lambda server=server: not server.queued(), 120)
             plain, filtered = map(median, rates.values())
@@ -75,22 +70,14 @@ def sizes(bench: Bench) -> None:
     text = "".join(f"{sample.content}\r\n" for sample in bench.load("short-zh")).encode() * 5
     with smtp_sink() as sink:
         relay = {"relay": f"127.0.0.1:{sink}"}
-        site = bench.site(milter={}, spamd={}, http={}, smtp={}, mail=relay)
+        site = bench.site(**_LISTENERS, mail=relay)
         for kind in ("text/plain", "text/html", "application/pdf"):
             for kilobytes in (1, 25, 1000, 25_000):
                 mail = _mail(kind, kilobytes * 1000, text)
-                doors = {
-                    "milter": (clients.milter, clients.milter_script(mail)),
-                    "spamd": (clients.spamd, mail),
-                    "http": (partial(clients.http, path="/v1/check"), mail),
-                    "smtp": (clients.smtp, mail),
-                }
                 with serving(site) as pid:
-                    count, costs = max(2, 3000 // (kilobytes + 4)), []
-                    for door, (client, message) in doors.items():
-                        connect = partial(client, site.settings[door]["listen"])
-                        costs.append(1000 / drive([pid], connect, [message] * count, 1).rate)
-                    row(kind, kilobytes, *costs, _peak_megabytes(pid))
+                    rounds = max(2, 3000 // (kilobytes + 4))
+                    runs = [drive([pid], door, [mail], rounds, 1) for door in _doors(site).values()]
+                    row(kind, kilobytes, *(1000 / run.rate for run in runs), _peak_megabytes(pid))
 
 
 def _mail(kind: str, size: int, text: bytes) -> bytes:

@@ -7,7 +7,6 @@ import socket
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
 from typing import Any
 
 import psycopg
@@ -15,7 +14,8 @@ import psycopg
 from benchmarks.corpora import Sample
 from benchmarks.peers import Rspamd
 from benchmarks.speed import clients
-from benchmarks.speed.bench import Bench, Run, drive, heading, metered, row, serving
+from benchmarks.speed.bench import Bench, Run, heading, metered, row, serving
+from benchmarks.speed.clients import drive
 from filterd.message import GTUBE
 from tests.peers.postgres import Postgres
 from tests.peers.sms_wire import CMPP3, SMPP
@@ -125,9 +125,9 @@ def proxies(bench: Bench) -> None:
         taught, unseen = bench.halves(name)
         with Rspamd(exact=False) as rspamd:
             rspamd.learn(taught[:5000])
-            client = partial(clients.http, f"127.0.0.1:{rspamd.scan_port}", "/checkv2")
+            door = clients.http(f"127.0.0.1:{rspamd.scan_port}", "/checkv2")
             mails = [sample.as_mail() for sample in unseen[:5000]]
-            peer = drive([each.pid for each in rspamd.processes], client, mails)
+            peer = drive([each.pid for each in rspamd.processes], door, mails)
         for wire in (SMPP, CMPP3):
             messages = encoded(wire, unseen, _MESSAGES)
             with smsc(wire) as upstream:
@@ -187,8 +187,8 @@ def database(bench: Bench) -> None:
                         SMPP, site.settings["smpp"]["listen"], [pid], messages, window=at_once
                     )
                 else:
-                    client = partial(clients.milter, site.settings["milter"]["listen"])
-                    run = drive([pid], client, [*map(clients.milter_script, mails)] * 2, at_once)
+                    door = clients.milter(site.settings["milter"]["listen"])
+                    run = drive([pid], door, mails, 2, at_once)
             held = [line["fate"] for line in site.events("message")].count("held")
             assert held >= run.count
             grown = [(now - was) / held for was, now in zip(before, _sizes(site), strict=True)]

@@ -13,7 +13,7 @@ WINDOW = 1 << 16
 MAX_STEPS = 400_000
 """For one mail. A step is about a microsecond: a tag costs a few and a part a dozen."""
 
-_LONGEST_MATCH = 2048
+_LONGEST_MATCH = 4096
 
 
 class Budget:
@@ -35,7 +35,7 @@ def windows(data: AnyStr) -> Iterator[AnyStr]:
 def search(
     pattern: re.Pattern[AnyStr], data: AnyStr, start: int, end: int
 ) -> re.Match[AnyStr] | None:
-    """`pattern.search`, for a pattern that looks at no more than 2 KB at a time."""
+    """`pattern.search`, for a pattern that looks at no more than 4 KB at a time."""
     while end - start > WINDOW + _LONGEST_MATCH:
         match = pattern.search(data, start, start + WINDOW + _LONGEST_MATCH)
         start += WINDOW

@@ -19,9 +19,9 @@ from filterd.text.visible import one_line
 MAX_VALUE_BYTES = 102_400
 """How much of one field is decoded. Postfix cuts a field at the same length."""
 
-# RFC 5322 4.5 allows white space before the colon.
-_NAME = rb"[!-9;-~]{1,998}+"
-_COLON = rb"[ \t]{0,998}+:"
+# Postfix looks for the colon in a line's first 2,048 bytes. RFC 5322 4.5 allows space before it.
+_NAME = rb"[!-9;-~]{1,2047}+"
+_COLON = rb"[ \t]{0,2046}+:"
 _FIELD = re.compile(rb"(%s)%s" % (_NAME, _COLON))
 _FIELD_END = re.compile(rb"\n(?![ \t])")
 _HEADER_END = re.compile(rb"\n(?![ \t]|%s%s)" % (_NAME, _COLON))

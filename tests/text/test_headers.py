@@ -110,3 +110,9 @@ def test_only_the_start_of_a_huge_value_is_decoded():
 )
 def test_content_fields(value, expected):
     assert content_field(value) == expected
+
+
+def test_a_field_name_as_long_as_postfix_takes_does_not_end_the_header():
+    raw = b"X" * 2047 + b": a\nX-Spam-Status: No\n\nbody"
+    assert [field.name[:6] for field in split_fields(raw)] == [b"xxxxxx", b"x-spam"]
+    assert raw[header_end(raw) :] == b"\nbody"
