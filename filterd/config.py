@@ -34,7 +34,9 @@ class Address(NamedTuple):
     def parse(cls, text: str) -> "Address":
         if text.startswith("unix:") and text != "unix:":
             return cls(path=text.removeprefix("unix:"))
-        match = re.fullmatch(r"(?:\[([^\s\]]+)\]|([^\s:]+)):([0-9]{1,5})", text)
+        match = re.fullmatch(
+            r"(?:\[([\w:.%-]+)\]|((?:[\w-]{1,63}\.)*[\w-]{1,63}\.?)):(\d{1,5})", text, re.A
+        )
         if not match or int(match[3]) > 65535:
             raise ValueError(f"{text!r} is not HOST:PORT or unix:PATH")
         return cls(match[1] or match[2], int(match[3]))
@@ -241,5 +243,5 @@ def _anchored(table: dict[str, object], folder: Path) -> dict[str, object]:
         if isinstance(value, dict):
             anchored[key] = _anchored(value, folder)
         elif key in _PATH_KEYS and isinstance(value, str):
-            anchored[key] = str(folder / Path(value).expanduser())
+            anchored[key] = str(folder / os.path.expanduser(value))  # noqa: PTH111 - it never raises
     return anchored

@@ -18,7 +18,7 @@ from filterd.errors import InputError, UnavailableError
 from filterd.follow import Follower
 from filterd.gateways.listener import server_tls
 from filterd.message import CHANNELS, Channel
-from filterd.store import FILE, Store
+from filterd.store import Store
 
 LOW_DISK_BYTES = 100 * 2**20
 _RESTORE = "stop filterd and restore the last backup, as docs/service.md shows"
@@ -93,8 +93,8 @@ def _folder(settings: Settings) -> Iterator[Finding]:
         if own.st_uid != status.st_uid or own.st_mode & 0o600 != 0o600:
             mend = f"chown -R --reference={name} {name} && chmod -R u+rw {name}"
             yield Finding("state", f"the folder's owner cannot use {file}", mend)
-    if settings.store and (folder / FILE).exists():
-        found = f"{folder / FILE} is unused now that `store` is set"
+    if unmoved := Store.unmoved(settings):
+        found = f"{unmoved} is unused now that `store` is set"
         yield Finding("state", found, "run `filterd move`, or move the file away")
     free = shutil.disk_usage(folder).free
     mend = "free some space, or holding will fail" if free < LOW_DISK_BYTES else ""

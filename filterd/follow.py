@@ -15,7 +15,7 @@ import msgspec
 from filterd import learn, modelfile, state
 from filterd.bayes.model import Model, fingerprint, initial_model, load_model
 from filterd.config import Settings
-from filterd.errors import UnavailableError
+from filterd.errors import InputError, UnavailableError
 from filterd.judge import ChannelModel, Judge
 from filterd.message import CHANNELS, LABELS, Channel, Example
 from filterd.modelfile import Stamp
@@ -40,6 +40,9 @@ class _Track:
         self._stamp = Stamp(self._fingerprint)
         self._fitted: Model | None = None
         self._live: ChannelModel | None = None
+
+    def outdated(self) -> bool:
+        return fingerprint(self._channel, self._settings.classifier) != self._fingerprint
 
     def current(self) -> ChannelModel:
         if self._live is None:
@@ -180,6 +183,10 @@ class Follower:
             self._swap(settings, tracks)
 
     def refresh(self) -> None:
+        # The trainer reads the word list as it is now, so an edit to it counts as new settings.
+        with suppress(InputError):
+            if self.judge.settings.classifier.dictionary and self._tracks["sms"].outdated():
+                self.configure(self.judge.settings)
         with self._lock:
             self._catch_up(self._tracks)
             self._swap(self.judge.settings, self._tracks)

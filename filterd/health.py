@@ -18,12 +18,15 @@ from filterd.services import Services
 PROBE_SECONDS = 1
 """/healthz needs no token, so however often it is asked the store is probed once in this time."""
 
+ANSWER_SECONDS = 6
+_HUNG = "the store does not answer"
+
 
 class Health(Collector):
     def __init__(self, services: Services) -> None:
         self._services = services
         self._probe: asyncio.Task[str | None] | None = None
-        self._probed = 0.0
+        self._probed, self._answers = 0.0, True
         self._registry = CollectorRegistry()
         self._registry.register(self)
         if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
@@ -38,7 +41,8 @@ class Health(Collector):
         ):
             self._probed = time.monotonic()
             self._probe = asyncio.create_task(asyncio.to_thread(self._trouble))
-        return await asyncio.shield(self._probe)
+        await asyncio.wait([self._probe], timeout=self._probed + ANSWER_SECONDS - time.monotonic())
+        return self._probe.result() if self._probe.done() else _HUNG
 
     def _trouble(self) -> str | None:
         services = self._services
@@ -51,8 +55,10 @@ class Health(Collector):
         # A nearly full disk or quarantine can take the probe and still refuse a message.
         return "holding is failing" if services.screen.keeper.failing() else None
 
-    def metrics(self) -> bytes:
-        return generate_latest(self._registry)
+    async def metrics(self) -> bytes:
+        # While the store hangs, each scrape would leave another thread stuck in it.
+        self._answers = await self.trouble() != _HUNG
+        return await asyncio.to_thread(generate_latest, self._registry)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         def gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
@@ -76,8 +82,9 @@ class Health(Collector):
         backlog = gauge("release_backlog", "Recipients whose release is not yet sent.")
         limit.add_metric([], self._services.settings.quarantine.max_bytes)
         with suppress(UnavailableError):
-            counters = self._services.store.counters()
-            for kept in ("held", "tagged"):
-                size.add_metric([kept], counters[f"{kept}.bytes"])
-            backlog.add_metric([], self._services.store.releases.backlog())
+            if self._answers:
+                counters = self._services.store.counters()
+                for kept in ("held", "tagged"):
+                    size.add_metric([kept], counters[f"{kept}.bytes"])
+                backlog.add_metric([], self._services.store.releases.backlog())
         yield from (size, limit, backlog)

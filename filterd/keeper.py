@@ -4,7 +4,7 @@ A copy that is not on disk is reported as `UnavailableError`.
 """
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -18,9 +18,13 @@ MAX_WAITING_COPIES = 50_000
 TAGGED_DELAY = 0.25
 """Nobody waits for a tagged copy, so it waits for company and saves a sync."""
 
+COMMIT_SECONDS = 20
+"""A store that hangs gives no error. If it commits after all, the retry is a duplicate."""
+
 FAILING_SECONDS = 10
 
 Done = Callable[[UnavailableError | None], None]
+_Batch = list[tuple[Copy, Done]]
 
 
 class Keeper:
@@ -28,18 +32,18 @@ class Keeper:
         self._store, self._limit = store, limit
         self._loop = asyncio.get_running_loop()
         self._thread = ThreadPoolExecutor(1, "keeper")
-        self._waiting: list[tuple[Copy, Done]] = []
+        self._waiting: _Batch = []
         self._bytes = 0
         self._urgent = False
+        self._hung = False
         self._failing_until = 0.0
         self._timer: asyncio.TimerHandle | None = None
         self._writing: asyncio.Future[set[str]] | None = None
 
     def keep(self, copy: Copy, done: Done) -> None:
         """Call `done` with nothing once the copy is on disk, or else with the failure."""
-        if self._waiting and (
-            self._bytes + copy.size > MAX_WAITING_BYTES or len(self._waiting) >= MAX_WAITING_COPIES
-        ):
+        too_much = self._bytes + copy.size > MAX_WAITING_BYTES and self._waiting
+        if self._hung or too_much or len(self._waiting) >= MAX_WAITING_COPIES:
             done(UnavailableError("the store is not keeping up"))
             return
         self._waiting.append((copy, done))
@@ -51,10 +55,10 @@ class Keeper:
 
     def failing(self) -> bool:
         """Whether the last hold failed, and lately."""
-        return self._loop.time() < self._failing_until
+        return self._hung or self._loop.time() < self._failing_until
 
     async def finish(self) -> None:
-        while self._waiting or self._writing:
+        while (self._waiting or self._writing) and not self._hung:
             self._write()
             await asyncio.sleep(0.01)
 
@@ -74,10 +78,20 @@ class Keeper:
         self._writing = self._loop.run_in_executor(
             self._thread, self._store.quarantine.keep, copies, self._limit()
         )
-        self._writing.add_done_callback(partial(self._written, batch))
+        deadline = self._loop.call_later(COMMIT_SECONDS, self._give_up, batch)
+        self._writing.add_done_callback(partial(self._written, batch, deadline))
 
-    def _written(self, batch: Sequence[tuple[Copy, Done]], write: asyncio.Future[set[str]]) -> None:
-        self._writing = None
+    def _give_up(self, batch: _Batch) -> None:
+        self._hung = True
+        batch += self._waiting
+        self._waiting, self._bytes, self._urgent = [], 0, False
+        self._conclude(batch, {copy.id for copy, _ in batch}, "the store does not answer")
+
+    def _written(
+        self, batch: _Batch, deadline: asyncio.TimerHandle, write: asyncio.Future[set[str]]
+    ) -> None:
+        deadline.cancel()
+        self._writing, self._hung = None, False
         if self._urgent:
             self._write()
         try:
@@ -87,9 +101,13 @@ class Keeper:
             if not isinstance(error, UnavailableError):
                 cause = "the store failed"
                 log_bug(error)
+        self._conclude(batch, refused, cause)
+
+    def _conclude(self, batch: _Batch, refused: set[str], cause: str) -> None:
         with output.gathered():
             for copy, done in batch:
                 failed = copy.id in refused
                 if copy.kept == "held":
                     self._failing_until = self._loop.time() + FAILING_SECONDS if failed else 0
                 done(UnavailableError(cause) if failed else None)
+        batch.clear()

@@ -33,7 +33,8 @@ def _new(path: Path) -> int:
 def _prepare(folder: Path) -> None:
     with _disk(folder):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if folder.stat().st_mode & 0o077:
+        # A folder that has other things in it, such as /tmp, is not ours to close. Files are 0600.
+        if folder.stat().st_mode & 0o077 and not any(folder.iterdir()):
             folder.chmod(0o700)
 
 

@@ -70,6 +70,7 @@ def test_a_file_from_notepad_is_read_and_its_paths_start_beside_it(tmp_path):
         ("[classifier]\nb = 1", "classifier.b"),
         ('[classifier]\npreset = "best"', "classifier.preset"),
         ('[smtp]\nlisten = "10024"', "HOST:PORT"),
+        ('[smtp]\nlisten = "127.0.0..1:25"', "HOST:PORT"),
         ('[smtp]\nallow = ["everyone"]', "everyone"),
         ('[smtp]\nallow = ["0.0.0.0/0"]', "open relay"),
         ('[http]\ntls_key = "key.pem"', "tls_cert"),

@@ -171,7 +171,6 @@ def database(bench: Bench) -> None:
         if sample.label == "spam"
     ]
     with Postgres(durable=True) as server, smsc(SMPP) as upstream:
-        postmaster = int((server.folder / "data" / "postmaster.pid").read_text().split()[0])
         for engine, kind, at_once in itertools.product(
             ("SQLite", "PostgreSQL"), ("SMS", "mail"), (1, WINDOW)
         ):
@@ -180,7 +179,7 @@ def database(bench: Bench) -> None:
             site.run("rules", "add", "block", "prefix", "1069")
             with serving(site) as pid, ExitStack() as stack:
                 before = _sizes(site)
-                cost = stack.enter_context(metered(0, [postmaster]))
+                cost = stack.enter_context(metered(0, [server.pid]))
                 if kind == "SMS":
                     messages = encoded(SMPP, texts, 2000 if at_once == 1 else 20_000)
                     run = submit(

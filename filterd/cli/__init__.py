@@ -16,7 +16,7 @@ import click
 
 from filterd import config
 from filterd.cli.terminal import inert
-from filterd.errors import FilterdError
+from filterd.errors import FilterdError, InputError
 from filterd.store import Store
 
 COMMANDS = (
@@ -48,7 +48,11 @@ class Invocation:
 
     @cached_property
     def settings(self) -> config.Settings:
-        return self.load()
+        settings = self.load()
+        # Used before the move, the new store would hide the old one's held mail and block it.
+        if file := Store.unmoved(settings):
+            raise InputError(f"store is set, but {file} is not moved; run `filterd move` first")
+        return settings
 
     @cached_property
     def store(self) -> Store:

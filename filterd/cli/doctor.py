@@ -5,14 +5,15 @@ import click
 from filterd import doctor
 from filterd.cli import Invocation
 from filterd.cli.terminal import inert
+from filterd.store import Store
 
 
 @click.command("doctor")
 @click.pass_obj
 def command(invocation: Invocation) -> int:
     """Check the set-up and the store, and say how to mend what is wrong."""
-    faults = 0
-    for finding in doctor.examine(invocation.settings, invocation.store):
+    settings, faults = invocation.load(), 0
+    for finding in doctor.examine(settings, Store(settings)):
         mark = click.style("FAULT", fg="red") if finding.mend else click.style("ok   ", fg="green")
         click.echo(f"{mark} {finding.subject}: {inert(finding.found)}")
         if finding.mend:

@@ -8,13 +8,16 @@ import asyncio
 import socket
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NoReturn
 
 import msgspec
 
 from filterd.config import Settings
+from filterd.errors import FilterdError
+from filterd.log import log, log_bug
 
 
 @dataclass(eq=False)
@@ -74,3 +77,16 @@ def receive() -> Settings | None:
         if (line := parent.readline()).endswith(b"\n"):
             return msgspec.json.decode(line, type=Settings)
     return None
+
+
+def run(work: Callable[[Settings], None]) -> NoReturn:
+    """In the child: do the work, and let no traceback reach the log."""
+    try:
+        if settings := receive():
+            work(settings)
+            sys.exit(0)
+    except FilterdError as error:
+        log.error("child_failed", error=str(error))
+    except Exception as error:
+        log_bug(error)
+    sys.exit(1)

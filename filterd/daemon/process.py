@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import importlib
+import os
 import socket
 import threading
 from collections import Counter
@@ -19,6 +20,7 @@ from filterd.services import Services
 FINISH_SECONDS = 25
 """How long messages in flight get after SIGTERM. One that needs longer is not acknowledged."""
 
+STUCK_SECONDS = 10
 FOLLOW_SECONDS = 0.25
 TALLY_SECONDS = 5
 
@@ -52,6 +54,10 @@ async def serving(
     try:
         yield services
     finally:
+        # A thread that is stuck in the store cannot be cancelled, and would keep the process.
+        last_resort = threading.Timer(FINISH_SECONDS + STUCK_SECONDS, os._exit, [1])
+        last_resort.daemon = True
+        last_resort.start()
         try:
             async with asyncio.timeout(FINISH_SECONDS):
                 await asyncio.gather(*(listener.finish() for listener in listeners.values()))

@@ -55,18 +55,24 @@ class Refits:
 
     async def _refit(self, channel: Channel, backlog: _Backlog) -> None:
         services, started = self._services, time.monotonic()
+        fitted = services.follower.judge.channels[channel].fitted
         edition = (await asyncio.to_thread(services.store.counters))[f"{channel}.edition"]
         words = [channel, str(edition)]
         trainer = await Child.spawn("filterd.daemon.trainer", services.settings, words)
         try:
-            cause = (await trainer.line()).decode().strip()
+            await trainer.line()
         finally:
             status = await trainer.status()
         seconds = time.monotonic() - started
-        backlog.size = 0
-        backlog.rest_until = time.monotonic() + max(REST * seconds, RETRY_SECONDS if status else 0)
+        backlog.size, backlog.rest_until = 0, time.monotonic() + max(REST * seconds, RETRY_SECONDS)
         if status:
-            raise UnavailableError(f"the {channel} refit failed: {cause or f'status {status}'}")
+            raise UnavailableError(f"the {channel} trainer ended with status {status}")
         await asyncio.to_thread(services.follower.refresh)
         live = services.follower.judge.channels[channel]
+        if live.fitted == fitted:
+            raise UnavailableError(
+                f"the new {channel} model was made by another version or under other settings; "
+                "restart filterd, and give every node the same [classifier]"
+            )
+        backlog.rest_until = time.monotonic() + REST * seconds
         log.info("refit", channel=channel, seconds=round(seconds, 1), holds=live.holds)

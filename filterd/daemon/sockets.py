@@ -23,7 +23,9 @@ def listen(settings: Settings) -> dict[str, socket.socket]:
         try:
             sockets[name] = _socket(Address.parse(table.listen), passed)
         except OSError as error:
-            cause = error.strerror or error
+            cause = str(error.strerror or error)
+            if error.errno == errno.EADDRINUSE and passed:
+                cause += "; if filterd.socket has that port, give it the same address"
             raise UnavailableError(f"{name} cannot listen on {table.listen}: {cause}") from error
     for unused in passed:
         log.warning("unused_socket", address=str(unused.getsockname()))

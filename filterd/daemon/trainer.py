@@ -1,6 +1,6 @@
 """The trainer: a process that lives for one refit, so its memory and CPU never touch scoring.
 
-Run by the daemon as `CHANNEL EDITION`. It prints the cause of a failure.
+Run by the daemon as `CHANNEL EDITION`.
 """
 
 import os
@@ -9,8 +9,8 @@ import threading
 from typing import cast
 
 from filterd import learn
+from filterd.config import Settings
 from filterd.daemon import child
-from filterd.errors import FilterdError
 from filterd.message import Channel
 from filterd.store import Store
 
@@ -21,19 +21,12 @@ def _end_with_parent() -> None:
     os._exit(1)
 
 
-def _train() -> int:
+def _train(settings: Settings) -> None:
     channel, edition = sys.argv[1:]
-    if not (settings := child.receive()):
-        return 1
     threading.Thread(target=_end_with_parent, daemon=True).start()
     os.nice(5)
-    try:
-        learn.refit(settings, Store(settings), cast(Channel, channel), replacing=int(edition))
-    except FilterdError as error:
-        print(error)
-        return 1
-    return 0
+    learn.refit(settings, Store(settings), cast(Channel, channel), replacing=int(edition))
 
 
 if __name__ == "__main__":
-    sys.exit(_train())
+    child.run(_train)

@@ -13,6 +13,7 @@ from contextlib import suppress
 import uvloop
 
 from filterd.chores import Chore, repeat
+from filterd.config import Settings
 from filterd.daemon import child
 from filterd.daemon.process import serving
 
@@ -22,18 +23,16 @@ async def _beat() -> None:
         os.write(sys.stdout.fileno(), b"\n")
 
 
-async def _work() -> None:
+async def _work(settings: Settings) -> None:
     passed = (word.split("=") for word in sys.argv[1:])
     sockets = {name: socket.socket(fileno=int(descriptor)) for name, descriptor in passed}
-    if not (settings := child.receive()):
-        return
     async with serving(settings, sockets) as services:
         beating = asyncio.create_task(repeat("heartbeat", 1, _beat))
-        while settings := await asyncio.to_thread(child.receive):
+        while reloaded := await asyncio.to_thread(child.receive):
             with Chore("reload"):
-                await asyncio.to_thread(services.configure, settings)
+                await asyncio.to_thread(services.configure, reloaded)
     beating.cancel()
 
 
 if __name__ == "__main__":
-    uvloop.run(_work())
+    child.run(lambda settings: uvloop.run(_work(settings)))

@@ -127,7 +127,7 @@ class Http:
         return answer({"status": trouble or "ok"}, 503 if trouble else 200)
 
     async def _metrics(self, request: web.Request) -> web.Response:
-        page = await asyncio.to_thread(self._health.metrics)
+        page = await self._health.metrics()
         return web.Response(body=page, headers={"Content-Type": "text/plain; version=0.0.4"})
 
 

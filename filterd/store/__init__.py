@@ -58,6 +58,12 @@ class Store:
     def exists(settings: Settings) -> bool:
         return bool(settings.store) or Path(settings.state, FILE).exists()
 
+    @staticmethod
+    def unmoved(settings: Settings) -> Path | None:
+        """The SQLite store, if there still is one although `store` names another."""
+        file = Path(settings.state, FILE)
+        return file if settings.store and file.exists() else None
+
     def counters(self) -> Counter[str]:
         with self.engine.read() as transaction:
             return counters.read(transaction)

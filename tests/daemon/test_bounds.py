@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import random
 import smtplib
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -12,8 +13,10 @@ import pytest
 
 from filterd import keeper
 from tests.harness import until
+from tests.mail.clients import Milter, Smtp
+from tests.peers.postgres import Postgres
 from tests.peers.smtp import Sink
-from tests.samples import HAM, mail
+from tests.samples import HAM, held_mail, mail
 
 
 def with_constant(tmp_path, module, name, value):
@@ -38,6 +41,36 @@ def test_holds_behind_a_stalled_store_are_bounded(monkeypatch, name, value):
 
     asyncio.run(hold_six())
     assert [str(end) for end in ends] == ["the store is not keeping up"] * 2 + ["None"] * 4
+
+
+@pytest.mark.parametrize(("gateway", "client"), [("smtp", Smtp), ("milter", Milter)])
+def test_an_address_too_long_to_store_is_refused_alone(site, engine, gateway, client):
+    with Sink() as sink:
+        one = site(**engine, **{gateway: {}}, mail={"relay": sink.address}).start()
+        longest = random.Random(0).randbytes(995).hex() + "@mx.test.x"
+        with client(one.settings[gateway]["listen"]) as peer:
+            assert "553 5.1.3" in str(peer.send(held_mail(), [f"x{longest}"]))
+            peer.send(held_mail(), [longest])
+    assert [entry["recipients"] for entry in one.held()] == [[longest]]
+
+
+def test_a_store_that_hangs_defers_holds_and_cannot_keep_the_daemon(site, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import filterd.keeper as k, filterd.daemon.process as p\n"
+        "k.COMMIT_SECONDS = p.FINISH_SECONDS = p.STUCK_SECONDS = 2\n"
+    )
+    with Postgres() as server, Sink() as sink:
+        one = site(store=server.database(), smtp={}, http={}, mail={"relay": sink.address})
+        one.broken = True
+        one.start(env={**os.environ, "PYTHONPATH": str(tmp_path)})
+        with Smtp(one.settings["smtp"]["listen"]) as peer:
+            assert peer.send(held_mail()).startswith("250")
+            with server.frozen():
+                replies = [peer.send(raw)[:3] for raw in (held_mail(), held_mail(), mail(HAM[0]))]
+                assert replies == ["451", "451", "250"]
+                assert (one.http("/healthz")[0], one.http("/metrics")[0]) == (503, 200)
+                one.process.terminate()
+                assert one.process.wait(30) == 1
 
 
 def test_a_silent_worker_is_replaced(site, tmp_path):

@@ -176,6 +176,29 @@ def test_a_taken_port_is_one_clear_line(site):
     assert f"http cannot listen on 127.0.0.1:{port}: Address already in use" in line
 
 
+def test_a_worker_that_cannot_start_says_why_without_a_traceback(site):
+    error = site(http={"tls_cert": "missing.pem"}, workers=2).run("serve", ok=False).stderr
+    assert "missing.pem" in error
+    assert "Traceback" not in error
+
+
+def test_an_edited_word_list_is_taken_up_with_one_refit(site, tmp_path):
+    words = tmp_path / "words.txt"
+    words.write_text("发票\n")
+    classifier = {"preset": "textbook", "dictionary": str(words), "min_df": 1, "b": 0.1, "d": 1.1}
+    one = site(http={}, classifier=classifier)
+    one.run("train", table(one.folder))
+
+    def terms():
+        return {term["term"] for term in one.http("/v1/check", {"text": "代开发票"})[1]["terms"]}
+
+    one.start()
+    assert terms() >= {"代", "发票"}
+    words.write_text("代开\n发票\n")
+    until(lambda: one.events("refit"), 90)
+    assert terms() == {"代开", "发票"}
+
+
 def test_a_bug_in_scoring_passes_that_one_message_marked_and_counted(site, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
         "import filterd.judge as judge\n"

@@ -121,6 +121,15 @@ def test_what_root_writes_belongs_to_the_owner_of_the_state_folder(site):
     assert set(owners.values()) == {nobody.pw_uid}
 
 
+def test_a_folder_that_is_in_other_use_keeps_its_mode(site):
+    one = site()
+    one.state.mkdir()
+    one.state.chmod(0o1777)
+    one.run("train", table(one.state))
+    assert one.state.stat().st_mode & 0o7777 == 0o1777
+    assert (one.state / "filterd.db").stat().st_mode & 0o777 == 0o600
+
+
 def test_a_backup_of_a_running_site_restores_whole(site, sink, engine, tmp_path):
     one, file = filled(site, sink, **engine), tmp_path / "backup.db"
     one.run("backup", file)
@@ -141,6 +150,7 @@ def test_a_store_moves_into_postgres_whole(site, sink, postgres):
     assert "stop it first" in one.run("move", ok=False).stderr
     one.stop()
     assert "filterd move" in faults(one)[0]
+    assert "filterd move" in one.run("serve", ok=False).stderr
     assert "8 examples" in one.run("move").stdout
     (one.state / "sms.model").unlink()
     assert not (one.state / "filterd.db").exists()

@@ -5,8 +5,10 @@ import os
 import shutil
 import subprocess
 import tempfile
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import psycopg
 
 from tests.harness import free_port, need
@@ -36,6 +38,24 @@ class Postgres:
     def stop(self):
         """As in a crash: no checkpoint, and no word to the clients."""
         self._run("pg_ctl", "-m", "immediate", "stop", check=False)
+
+    @property
+    def pid(self):
+        return int((self.folder / "data" / "postmaster.pid").read_text().split()[0])
+
+    @contextmanager
+    def frozen(self):
+        """Its connections stay open, and nothing answers."""
+        processes = [psutil.Process(self.pid), *psutil.Process(self.pid).children()]
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.suspend()
+        try:
+            yield
+        finally:
+            for process in processes:
+                with suppress(psutil.NoSuchProcess):
+                    process.resume()
 
     def url(self, name):
         return f"postgresql://filterd@127.0.0.1:{self.port}/{name}"

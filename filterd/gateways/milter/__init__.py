@@ -72,6 +72,9 @@ class _Connection(Answering):
         settings = services.settings.mail
         if self._conversation.helo == own_name(settings.relay).encode():
             return wire.refusal(refusals.refused("milter", refusals.LOOP, sender))
+        recipients = [wire.address(recipient) for recipient in mail.recipients]
+        if any(map(refusals.too_long, (sender, *recipients))):
+            mail.refusal = refusals.ADDRESS_TOO_LONG
         if mail.refusal:
             refusals.refused("milter", mail.refusal, sender)
             return wire.CONTINUE if settings.observe else wire.refusal(mail.refusal)
@@ -81,7 +84,7 @@ class _Connection(Answering):
                 "milter",
                 mail.content,
                 sender,
-                [wire.address(recipient) for recipient in mail.recipients],
+                recipients,
                 MAIL_ROUTE,
                 sender_options=wire.options(mail.sender),
                 recipient_options=[wire.options(recipient) for recipient in mail.recipients],

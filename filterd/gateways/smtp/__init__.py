@@ -209,6 +209,8 @@ class _Session(SMTP):
         if not (path := wire.path(b"FROM", arg)):
             return "501 5.5.4 Syntax: MAIL FROM:<address>"
         sender, options = path
+        if refusals.too_long(sender):
+            return refusals.refused("smtp", refusals.ADDRESS_TOO_LONG)
         if own_name(settings.relay) in (self.session.host_name, self._origin.get("HELO")):
             return refusals.refused("smtp", refusals.LOOP, sender)
         if wire.declared_size(options) > settings.max_bytes:
@@ -231,6 +233,8 @@ class _Session(SMTP):
             return "503 5.5.1 Send MAIL first"
         if not (path := wire.path(b"TO", arg)) or not path[0]:
             return "501 5.5.4 Syntax: RCPT TO:<address>"
+        if refusals.too_long(path[0]):
+            return refusals.refused("smtp", refusals.ADDRESS_TOO_LONG, transaction.sender)
         if len(transaction.recipients) >= refusals.MAX_RECIPIENTS:
             return refusals.TOO_MANY_RECIPIENTS
         self.heard = float("inf")
