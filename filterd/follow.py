@@ -161,7 +161,7 @@ class Follower:
 
     def __init__(self, settings: Settings, store: Store, *, read_only: bool = False) -> None:
         self._store, self._read_only = store, read_only
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._rules_file = Path(settings.state, "rules.json")
         self._rules_seen: int | None = None
         self._rules = Rulebook()
@@ -183,11 +183,11 @@ class Follower:
             self._swap(settings, tracks)
 
     def refresh(self) -> None:
-        # The trainer reads the word list as it is now, so an edit to it counts as new settings.
-        with suppress(InputError):
-            if self.judge.settings.classifier.dictionary and self._tracks["sms"].outdated():
-                self.configure(self.judge.settings)
         with self._lock:
+            # The trainer reads the word list as it is now, so an edit to it is a new setting.
+            with suppress(InputError):
+                if self.judge.settings.classifier.dictionary and self._tracks["sms"].outdated():
+                    self.configure(self.judge.settings)
             self._catch_up(self._tracks)
             self._swap(self.judge.settings, self._tracks)
 

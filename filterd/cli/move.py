@@ -1,6 +1,5 @@
 """`filterd move`."""
 
-
 import click
 
 from filterd import state
