@@ -38,7 +38,7 @@ MAX_PDU_BYTES = 80 * 1024
 
 BIND_RECEIVER, BIND_TRANSMITTER, BIND_TRANSCEIVER = 0x01, 0x02, 0x09
 SUBMIT_SM, DELIVER_SM, SUBMIT_MULTI, DATA_SM = 0x04, 0x05, 0x21, 0x103
-UNBIND, OUTBIND, ALERT_NOTIFICATION = 0x06, 0x0B, 0x102
+UNBIND, REPLACE_SM, OUTBIND, ALERT_NOTIFICATION = 0x06, 0x07, 0x0B, 0x102
 
 _RINVMSGLEN, _RINVCMDLEN, _RINVBNDSTS, _RSYSERR, _RMSGQFUL = 0x01, 0x02, 0x04, 0x08, 0x14
 _RINVNUMDESTS, _RSUBMITFAIL, _RTHROTTLED = 0x33, 0x45, 0x58
@@ -68,6 +68,8 @@ _FAILED_DESTINATION = re.compile(_ADDRESS + rb"(....)", re.S)
 # Each gives esm_class, validity_period, registered_delivery, data_coding and sm_length.
 _SHORT_MESSAGE_FIELDS = re.compile(rb"(.)..[^\0]*\0([^\0]*)\0(.).(.).(.)", re.S)
 _DATA_FIELDS = re.compile(rb"(.)()(.)(.)()", re.S)
+# 4.10.1. It gives sm_length.
+_REPLACE_FIELDS = re.compile(rb"[^\0]*\0[^\0]*\0..(.)", re.S)
 _RECEIPT_ID = re.compile(rb"(?<=\bid:)[!-~]+", re.I)
 
 
@@ -106,7 +108,16 @@ def _layout(pdu: bytes, command: int) -> _Layout:
         destinations = [_match(_DESTINATION, pdu, at)]
     pattern = _DATA_FIELDS if command == DATA_SM else _SHORT_MESSAGE_FIELDS
     fields = _match(pattern, pdu, destinations[-1].end())
-    at = fields.end() + int.from_bytes(fields[5])
+    return _with_text(pdu, source, destinations, fields)
+
+
+def _with_text(
+    pdu: bytes,
+    source: re.Match[bytes],
+    destinations: list[re.Match[bytes]],
+    fields: re.Match[bytes],
+) -> _Layout:
+    at = fields.end() + int.from_bytes(fields.groups()[-1])
     if at > len(pdu):
         raise MalformedError("sm_length overruns the PDU", _RINVMSGLEN)
     return _Layout(source, destinations, fields, pdu[fields.end() : at], _options(pdu, at))
@@ -175,6 +186,12 @@ def _part(layout: _Layout) -> Part:
     )
 
 
+def _replacement(pdu: bytes) -> Part:
+    source = _match(_SOURCE, pdu, _HEADER.size)
+    layout = _with_text(pdu, source, [], _match(_REPLACE_FIELDS, pdu, source.end()))
+    return Part(source[2].decode("latin-1"), (), None, _user_data(layout), None, None, ())
+
+
 class Smpp:
     name = "smpp"
     header_bytes = _HEADER.size
@@ -183,6 +200,7 @@ class Smpp:
         **dict.fromkeys((BIND_RECEIVER, BIND_TRANSMITTER, BIND_TRANSCEIVER), "bind"),
         **dict.fromkeys((SUBMIT_SM, DELIVER_SM, SUBMIT_MULTI, DATA_SM), "message"),
         **dict.fromkeys((OUTBIND, ALERT_NOTIFICATION), "notice"),
+        REPLACE_SM: "replacement",
         UNBIND: "unbind",
     }
 
@@ -195,6 +213,8 @@ class Smpp:
 
     def read(self, pdu: bytes, inbound: bool) -> Part | Receipt:
         command = command_of(pdu)
+        if command == REPLACE_SM:
+            return _replacement(pdu)
         layout = _layout(pdu, command)
         # An SMSC ignores the receipt bits of a submission (5.2.12), so they must not exempt one.
         if (inbound or command == DELIVER_SM) and layout.fields[1][0] & _MESSAGE_TYPE:
@@ -208,8 +228,8 @@ class Smpp:
         _, command, _, sequence = _HEADER.unpack_from(request)
         if command == DELIVER_SM:
             body = b"\0"
-        elif code and command == SUBMIT_SM:
-            body = b""  # 4.4.2
+        elif command == REPLACE_SM or (code and command == SUBMIT_SM):
+            body = b""  # 4.10.2, 4.4.2
         else:
             body = id.encode() + (b"\0\0" if command == SUBMIT_MULTI else b"\0")
         return pack(command | RESPONSE, body, status=code, sequence=sequence)

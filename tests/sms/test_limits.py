@@ -54,8 +54,7 @@ def test_a_request_with_no_response_gives_up_its_place_in_the_window():
         (1, parts.REMEMBER_SECONDS - 1, 100, True),
         (1, parts.REMEMBER_SECONDS + 1, 0, False),
         (1, 0, parts.MAX_REMEMBERED_BYTES // 1200, False),
-        (-1, parts.OUT_OF_ORDER_SECONDS - 1, 0, True),
-        (-1, parts.OUT_OF_ORDER_SECONDS + 1, 0, False),
+        (-1, 0, 0, False),
     ],
 )
 def test_parts_are_remembered_within_bounds(order, seconds, others, joined):
@@ -66,7 +65,7 @@ def test_parts_are_remembered_within_bounds(order, seconds, others, joined):
             group.waiting = []
             whole.append(group.whole)
 
-        gathering = parts.Parts(judge)
+        gathering = parts.Parts(judge, lambda *_: False)
         early, late = SMPP.messages(LONG_HAM)[::order]
         for pdu in (early, *(early.replace(b"13800138000", b"%d" % n) for n in range(others))):
             gathering.add(wire.request(pdu), 1)

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from filterd.gateways.sms.parts import MAX_PART_BYTES
+from filterd.gateways.sms.parts import MAX_PART_BYTES, MAX_REPEATS
 from tests.harness import until
 from tests.peers.sms_wire import SMPP, split, tlv
 from tests.sms.rig import (
@@ -64,10 +64,10 @@ def test_parts_out_of_order_repeated_and_on_different_binds_join(rig):
     one.call(rig.wire.pack(rig.wire.ENQUIRE))
     assert other.call(second).status == 0
     responses = [one.response(number) for number in numbers]
-    assert accepted(responses) and responses[1].id == responses[2].id
+    assert accepted(responses) and responses[1].id != responses[2].id
     assert rig.texts() == [PREAMBLE + STRADDLING]
     assert rig.release() == []
-    assert rig.sent() == [first, second, third]
+    assert rig.sent() == [first, first, second, third]
 
 
 def test_senders_recipients_and_accounts_with_one_reference_stay_apart(rig):
@@ -108,8 +108,7 @@ def test_late_and_retried_parts_join_their_held_message(own_rig, engine):
     rig = own_rig(**engine)
     text = SPAM + PREAMBLE + LONG_HAM
     client, pdus = rig.client(), SMPP.messages(text, registered=1)
-    ids = [client.call(pdu).id for pdu in pdus]
-    assert client.call(pdus[1]).id == ids[1]
+    ids = [client.call(pdu).id for pdu in (*pdus, pdus[1])]
     [message] = rig.held()
     assert (message["text"], rig.sent()) == (text, [])
     assert rig.store.counters()["held.bytes"] == message["size"] > sum(map(len, pdus))
@@ -131,14 +130,17 @@ def test_a_late_part_follows_a_release_and_is_held_after_a_deletion(smpp):
     assert (smpp.sent(), smpp.texts()) == (pdus, [SPAM + PREAMBLE])
 
 
-def test_a_throttled_part_is_retried_under_the_verdict_of_its_whole_message(smpp):
+@pytest.mark.parametrize("throttled", [0, 1])
+def test_a_throttled_part_is_retried_under_the_verdict_of_its_whole_message(smpp, throttled):
     allowed = f"订单{smpp.account}"
     smpp.site.http("/v1/rules", {"effect": "allow", "kind": "phrase", "pattern": allowed})
-    client, pdus = smpp.client(), SMPP.messages(allowed + LONG_SPAM)
-    smpp.smsc.statuses += [0, SMPP.THROTTLED]
-    assert [response.status for response in client.calls(pdus)] == [0, SMPP.THROTTLED]
-    assert client.call(pdus[1]).status == 0
-    assert (smpp.sent(), smpp.held()) == (pdus, [])
+    text = allowed + LONG_SPAM if throttled else SPAM + PREAMBLE + allowed
+    client, pdus = smpp.client(), SMPP.messages(text)
+    statuses = [SMPP.THROTTLED * (n == throttled) for n in range(2)]
+    smpp.smsc.statuses += statuses
+    assert [response.status for response in client.calls(pdus)] == statuses
+    assert client.call(pdus[throttled]).status == 0
+    assert (sorted(smpp.sent()), smpp.held()) == (sorted(pdus), [])
 
 
 @pytest.mark.parametrize("window", [1, 2])
@@ -170,6 +172,52 @@ def test_with_a_window_of_one_ham_that_starts_like_held_spam_passes_whole(smpp):
     client, spam, ham = smpp.client(), SMPP.messages(LONG_SPAM), SMPP.messages(LONG_HAM)
     assert accepted([client.call(pdu) for pdu in spam + ham])
     assert (smpp.sent(), smpp.texts()) == (spam[:1] + ham, [LONG_SPAM])
+
+
+def test_with_a_window_of_one_messages_that_share_a_held_first_part_are_each_kept_whole(rig):
+    client, texts = rig.client(), [(SPAM + PREAMBLE)[:67] + name + HAM for name in ("张", "李")]
+    pdus = [pdu for text in texts for pdu in rig.wire.messages(text)]
+    responses = [client.call(pdu) for pdu in pdus]
+    assert accepted(responses) and len({response.id for response in responses}) == len(pdus)
+    assert (rig.sent(), rig.texts()) == ([], texts)
+    for message in rig.held():
+        rig.decide("release", message)
+    until(lambda: sorted(rig.sent()) == sorted(pdus))
+
+
+@pytest.mark.parametrize("answered", [True, False], ids=["answered", "waiting"])
+@pytest.mark.parametrize("stray", [HAM[::-1], SPAM], ids=["ham", "spam"])
+def test_a_stray_part_does_not_shift_the_messages_after_it(rig, stray, answered):
+    client, texts = rig.client(), [HAM + LONG_HAM, "好" + LONG_SPAM, "喂喂" + LONG_HAM]
+    lone = rig.wire.messages(PREAMBLE + stray)[1:]
+    ham, spam, last = map(rig.wire.messages, texts)
+    for pdus in (*([lone, ham] if answered else [lone + ham]), spam, last):
+        assert accepted(client.calls(pdus))
+    assert rig.texts() == [SPAM] * (stray == SPAM) + [texts[1]]
+    assert rig.sent() == lone * (stray != SPAM) + ham + last
+
+
+def test_with_a_window_of_one_ham_after_a_held_stray_part_passes_whole(rig):
+    client, ham = rig.client(), rig.wire.messages(LONG_HAM)
+    assert accepted([client.call(pdu) for pdu in rig.wire.messages(LONG_SPAM)[1:] + ham])
+    assert (rig.sent(), rig.texts()) == (ham, [SPAM])
+
+
+def test_ham_whose_parts_change_places_between_binds_does_not_wait(own_rig):
+    rig = own_rig(sms={"part_seconds": 1000})
+    one, other, (first, second) = rig.client(), rig.client(), SMPP.messages(LONG_HAM)
+    waiting = one.send(second)
+    one.call(SMPP.pack(SMPP.ENQUIRE))
+    assert accepted([other.call(first), one.response(*waiting)])
+    assert sorted(rig.sent()) == sorted([first, second])
+
+
+def test_repeats_are_all_kept_but_one_message_takes_only_so_many(smpp):
+    client, pdus = smpp.client(), SMPP.messages(LONG_SPAM)
+    assert accepted(client.calls(pdus + pdus[1:] * MAX_REPEATS))
+    assert smpp.texts() == [LONG_SPAM]
+    assert client.call(pdus[1]).status == 0
+    assert smpp.texts() == [LONG_SPAM, SPAM]
 
 
 def test_a_part_too_large_for_a_handset_is_a_message_of_its_own(smpp):

@@ -45,6 +45,24 @@ def test_keep_alives_and_unknown_commands_pass_both_ways(rig):
         assert wire.numbered(client.received[-1].raw, 0) == pdu
 
 
+@pytest.mark.parametrize(
+    "header, encoding",
+    [(b"", "utf-16-be"), (b"\6\10\4\0\1\2\1", "utf-16-be"), (b"", "gbk"), (b"", "utf-8")],
+)
+def test_a_replacement_that_would_be_held_is_refused(smpp, header, encoding):
+    def replace_sm(text):
+        data = header + text.encode(encoding)
+        return SMPP.pack(7, b"1f\0\2\1%b\0\0\0\0\0%c%b" % (SENDER.encode(), len(data), data))
+
+    ham, spam = replace_sm(HAM), replace_sm(SPAM)
+    responses = smpp.client().calls([spam, SMPP.pack(7, ham[16:-1]), ham])
+    assert [(r.command, r.status, r.body) for r in responses] == [
+        (7 | RESPONSE, status, b"") for status in (0x45, 0x01, 0)
+    ]
+    assert [SMPP.numbered(pdu.raw, 0) for pdu in smpp.smsc.others if pdu.command == 7] == [ham]
+    assert smpp.held() == []
+
+
 def test_an_unbind_does_not_overtake_the_messages_before_it(rig):
     wire = rig.wire
     pdus = [wire.message(SPAM), wire.messages(LONG_HAM)[0], wire.pack(wire.UNBIND)]
@@ -142,7 +160,7 @@ def test_rejecting_is_final_and_observing_changes_nothing(own_rig, wire):
     rig = own_rig(wire, sms={"on_spam": "reject"})
     client, pdus = rig.client(), [wire.message(SPAM), *wire.messages(LONG_SPAM)]
     inbound = rig.smsc.connections[-1].call(wire.message(SPAM, command=DELIVER))
-    for response in (*client.calls(pdus), client.call(pdus[1]), inbound):
+    for response in (*client.calls(pdus), client.call(pdus[2]), inbound):
         assert response.status not in (0, *wire.RETRY)
     assert (rig.sent(), rig.held()) == ([], [])
 

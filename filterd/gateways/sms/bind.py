@@ -78,7 +78,9 @@ class Bind:
             return
         request = Request(link, pdu)
         if kind == "message":
-            self._message(request)
+            self._message(request, self._dispatcher.take)
+        elif kind == "replacement":
+            self._message(request, self._dispatcher.take_replacement)
         elif kind == "bind" and link is self.client:
             link.gate(True)
             request.forward(partial(self._bound, request))
@@ -152,7 +154,7 @@ class Bind:
         await _until(settled, DRAIN_SECONDS)
         request.forward(unbound)
 
-    def _message(self, request: Request) -> None:
+    def _message(self, request: Request, take: Callable[[Request], None]) -> None:
         link = request.link
         if not self._login or not (link.inbound or self._login.submits):
             request.answer("unbound")
@@ -170,7 +172,7 @@ class Bind:
             self._dispatcher.aliases.pass_receipt(request, read)
         else:
             request.part = read
-            self._dispatcher.take(request)
+            take(request)
 
 
 def _busy(link: Link) -> bool:

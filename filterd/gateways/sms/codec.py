@@ -20,8 +20,8 @@ from filterd.text.sms import Place
 RESPONSE = 0x80000000
 """The bit of a command id that marks a response."""
 
-Kind = Literal["bind", "unbind", "message", "notice"]
-"""A notice is a request that has no response."""
+Kind = Literal["bind", "unbind", "message", "replacement", "notice"]
+"""A replacement is new text for an earlier message. A notice is a request that has no response."""
 
 Status = Literal["ok", "retry", "reject", "unbound"]
 

@@ -1,7 +1,8 @@
 """From a message's PDUs to its verdict, and from the verdict to a forward or a response.
 
 A part is acknowledged only by the upstream's own response, or once it is on disk. If the store
-fails, it gets the status that gateways retry.
+fails, it gets the status that gateways retry. A repeated part is forwarded or stored again,
+since it cannot be told from the same part of another message.
 """
 
 import asyncio
@@ -16,7 +17,7 @@ from filterd.errors import UnavailableError
 from filterd.gateways.sms import stored
 from filterd.gateways.sms.aliases import Aliases
 from filterd.gateways.sms.link import Link, Request
-from filterd.gateways.sms.parts import MAX_PART_BYTES, Group, Parts
+from filterd.gateways.sms.parts import MAX_PART_BYTES, Contents, Group, Parts
 from filterd.log import log, log_bug
 from filterd.message import Message, Outcome
 from filterd.services import Services
@@ -25,11 +26,13 @@ from filterd.text import sms
 UNFINISHED_COST = 3
 """Holding on some of a message's parts counts as this many times the mistake of holding on all."""
 
+_UCS2 = 8
+
 
 class Dispatcher:
     def __init__(self, gateway: str, services: Services) -> None:
         self._gateway, self._services = gateway, services
-        self._parts = Parts(self._judge)
+        self._parts = Parts(self._judge, self._passes)
         self._joining: set[asyncio.Task[Outcome]] = set()
         self._gathered: list[tuple[Message, list[Request], Group | None]] = []
         self.aliases = Aliases()
@@ -46,6 +49,27 @@ class Dispatcher:
         else:
             request.id = request.link.bind.codec.new_id()
             self._gather(self._message([request], text), [request], None)
+
+    def take_replacement(self, request: Request) -> None:
+        """New text for a message that the upstream has. Held, it would come too late."""
+        part, weigh = request.part, self._services.screen.weigh
+        # It has the coding and header of the message that it replaces, and names neither.
+        readings = (part.content, 0), (part.content, _UCS2), (part.content[1:], _UCS2)
+        for content, coding in readings:
+            text = sms.decode(content, sms.encoding(coding) or "")
+            verdict, _ = weigh(Message("sms", self._gateway, text, part.sender))
+            if verdict.action == "quarantine" and not self._services.settings.sms.observe:
+                log.info(
+                    "replacement_refused",
+                    gateway=self._gateway,
+                    score=round(verdict.score, 2),
+                    reason=verdict.reason,
+                    sender=part.sender,
+                )
+                request.answer("reject")
+                return
+        self._screen_gathered()
+        request.forward()
 
     def hurry(self, link: Link) -> None:
         """Let this link's parts wait no longer."""
@@ -83,13 +107,17 @@ class Dispatcher:
             joining.add_done_callback(self._joining.discard)
             self._then(joining, requests, group)
         else:
-            known = group.earlier or group
-            message = self._message(_numbered(requests, {}), sms.join(known.parts))
-            if group.whole or self._is_blocked(message, group, whole=known.whole):
+            message = self._message(_numbered(requests), sms.join(group.original or group.parts))
+            if group.whole or self._is_blocked(message, group, whole=bool(group.original)):
                 self._gather(message, requests, group)
             else:
-                group.passed.update(map(_number, requests))
                 self._pass(requests)
+
+    def _passes(self, request: Request, parts: Contents) -> bool:
+        part = request.part
+        message = Message("sms", self._gateway, sms.join(parts), part.sender, part.recipients)
+        verdict, held = self._services.screen.weigh(message)
+        return verdict.action != "quarantine" and not held
 
     def _is_blocked(self, message: Message, group: Group, *, whole: bool) -> bool:
         """Judge parts that go on without all their siblings. The last part gets the log line."""
@@ -109,14 +137,14 @@ class Dispatcher:
 
     async def _join(self, group: Group, outcome: Outcome, requests: list[Request]) -> Outcome:
         """Hold late parts with the rest of their message."""
-        services, text = self._services, sms.join((group.earlier or group).parts)
-        fresh = _numbered(requests, group.ids)
-        tickets = dict(zip(requests[0].part.recipients, stored.tickets(fresh), strict=False))
+        services, text = self._services, sms.join(group.parts)
+        late = _numbered(requests)
+        tickets = dict(zip(requests[0].part.recipients, stored.tickets(late), strict=False))
         try:
             result = await asyncio.to_thread(
                 services.store.sms.join,
                 outcome.id,
-                stored.parts(fresh),
+                stored.parts(late),
                 text,
                 tickets,
                 services.settings.quarantine.max_bytes,
@@ -129,9 +157,8 @@ class Dispatcher:
             return outcome
         if result == "released":
             return Outcome(outcome.verdict, "deliver")
-        group.outcome, group.ids = None, {}
-        message = self._message(_numbered(requests, {}), text)
-        return await services.screen.hold(message, outcome.verdict)
+        group.outcome = None
+        return await services.screen.hold(self._message(late, text), outcome.verdict)
 
     def _gather(self, message: Message, requests: list[Request], group: Group | None) -> None:
         """What one turn of the loop has read is scored together, which costs far less."""
@@ -171,9 +198,10 @@ class Dispatcher:
         else:
             outcome = screening.result()
             self._act(outcome, requests)
-            if group and outcome.fate in ("held", "reject"):
-                group.outcome = outcome
-                group.ids.update((_number(request), request.id) for request in requests)
+            if group:
+                if outcome.fate in ("held", "reject"):
+                    group.outcome = outcome
+                group.passed = group.whole and not group.outcome and not outcome.held
         if group and group.busy:
             group.busy = False
             self._parts.flush(group)
@@ -215,13 +243,8 @@ def _number(request: Request) -> int:
     return request.part.place[2]
 
 
-def _numbered(requests: Sequence[Request], held: dict[int, str]) -> list[Request]:
-    """Give each part an id, and return those to keep, in order. A repeat shares its first's."""
-    ids, fresh = dict(held), []
-    for request in sorted(requests, key=_number):
-        number = _number(request)
-        if number not in ids:
-            ids[number] = request.link.bind.codec.new_id()
-            fresh.append(request)
-        request.id = ids[number]
-    return fresh
+def _numbered(requests: Sequence[Request]) -> list[Request]:
+    """Give each part an id, and return them in order."""
+    for request in requests:
+        request.id = request.link.bind.codec.new_id()
+    return sorted(requests, key=_number)

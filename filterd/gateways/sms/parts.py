@@ -2,11 +2,14 @@
 
 A part waits for its siblings, unanswered. A peer that sends the next part only after a response is
 found out by the first message that waits in vain, and its parts then go on as they come.
+
+Some senders give every message the same reference, and many begin alike. So a part one always
+begins a new group, and no stray part before it can decide the fate of a message that is in order.
 """
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from weakref import ref
 
 from filterd.gateways.sms.link import Link, Pace, Request
@@ -14,8 +17,8 @@ from filterd.message import Outcome
 
 REMEMBER_SECONDS = 600
 """How long late and retried parts are recognised. Kannel retries after a minute."""
-OUT_OF_ORDER_SECONDS = 10
-"""How long after a later part an earlier one is still taken for its sibling."""
+MAX_REPEATS = 16
+"""Of one message's parts. Each is kept, so any more begin a message of their own."""
 MAX_REMEMBERED_BYTES = 32 * 2**20
 MAX_PART_BYTES = 255
 """A handset takes 140. Anything larger is judged as a message of its own."""
@@ -26,50 +29,64 @@ _NEW_BIND_SHARE = 0.05
 
 _Key = tuple[str, str, tuple[str, ...], int, int]
 _Content = tuple[bytes, str]
+Contents = Mapping[int, _Content]
 
 
 class Group:
     """The parts of one message that have come so far."""
 
-    def __init__(self, key: _Key, began: float, earlier: "Group | None") -> None:
+    def __init__(self, key: _Key, began: float) -> None:
         self.key, self.began = key, began
-        self.earlier = earlier
-        """The whole message that this one has so far only repeated."""
         self.parts: dict[int, _Content] = {}
-        self.whole = False
+        self.repeats = 0
+        self.strays: Group | None = None
+        """What was waiting when part one came: this message out of order, or some other."""
+        self.original: Contents = {}
+        """The whole message that passed, while this one has only repeated it."""
         self.waiting: list[Request] = []
         self.unanswered: list[ref[Request]] = []
         """Weak, so that a remembered message does not keep a closed connection in memory."""
         self.timer: asyncio.Handle | None = None
         self.stalled: tuple[Pace, int] | None = None
         """If its wait ran out: whose parts waited, and how many."""
-        self.size: int = (
-            _GROUP_BYTES + _ENTRY_BYTES * len(key[2]) + (earlier.size if earlier else 0)
-        )
+        self.size = _GROUP_BYTES + _ENTRY_BYTES * len(key[2])
+        self.judged = False
+        """Some of its parts have stopped waiting."""
         self.busy = False
         """Some parts are being scored or stored, and others wait to learn how that ends."""
         self.outcome: Outcome | None = None
         """Once it is held or rejected."""
-        self.ids: dict[int, str] = {}
-        """Of the parts that are held."""
-        self.passed: set[int] = set()
-        """The parts that went on before the message was whole."""
+        self.passed = False
+        """It was judged whole, and held for nobody."""
 
-    def takes(self, number: int, content: _Content, now: float) -> bool:
-        """References are reused, by some senders for every message, so the key is not enough."""
-        if self.whole or number in self.parts:
-            return not self.whole and self.parts[number] == content
-        if self.waiting or number > min(self.parts):
-            return True
-        if self.earlier:
-            return self.earlier.parts[number] == content
-        return now < self.began + OUT_OF_ORDER_SECONDS
+    @property
+    def total(self) -> int:
+        return self.key[4]
+
+    @property
+    def whole(self) -> bool:
+        return len(self.parts) == self.total
+
+    def takes(self, number: int, content: _Content) -> bool:
+        if number == 1:
+            return False
+        if number in self.parts:
+            return self.parts[number] == content and self.repeats < MAX_REPEATS
+        return not self.judged or number > min(self.parts)
+
+    def with_strays(self) -> dict[int, _Content]:
+        """Empty if there are none, or if they differ from a part of its own."""
+        theirs = self.strays.parts if self.strays else {}
+        joined = theirs | self.parts
+        return joined if theirs and theirs.items() <= joined.items() else {}
 
 
 class Parts:
-    def __init__(self, judge: Callable[[Group], None]) -> None:
-        """`judge` takes the group's waiting requests."""
-        self._judge = judge
+    def __init__(
+        self, judge: Callable[[Group], None], passes: Callable[[Request, Contents], bool]
+    ) -> None:
+        """`judge` takes the group's waiting requests. `passes` only says what it would do."""
+        self._judge, self._passes = judge, passes
         self._loop = asyncio.get_running_loop()
         self._groups: OrderedDict[_Key, Group] = OrderedDict()
         self._bytes = 0
@@ -86,40 +103,57 @@ class Parts:
         )
         group.waiting.append(request)
         if new := number not in group.parts:
-            group.parts[number], group.whole = content, len(group.parts) + 1 == total
-            size = len(part.content) + _ENTRY_BYTES
-            group.size, self._bytes = group.size + size, self._bytes + size
+            group.parts[number] = content
+            self._charge(group, {number: content})
             self._learn_pace(group, request)
-        if group.whole or (group.earlier and group.earlier.parts[number] != content):
-            group.earlier = None
-        if group.whole:
+        else:
+            group.repeats += 1
+        if group.whole or group.original.get(number) != content:
+            group.original = {}
+        stepwise = not group.strays and 0 < link.pace.parts <= len(group.unanswered)
+        if group.whole or self._only_overtaken(group, request):
             group.unanswered = []
             self.flush(group)
-        elif group.outcome or 0 < link.pace.parts <= len(group.unanswered) or not seconds:
+        elif group.outcome or stepwise or not seconds:
             # Not at once: should a sibling be in the same packet after all, it is seen first.
             self._set_timer(group, self._loop.call_soon(self.flush, group))
         elif new or not group.timer:
-            if not link.pace.parts and link.route in self._stepwise_routes:
+            if not group.strays and not link.pace.parts and link.route in self._stepwise_routes:
                 seconds *= _NEW_BIND_SHARE
             self._set_timer(group, self._loop.call_later(seconds, self._time_out, group, link))
 
     def flush(self, group: Group) -> None:
         self._set_timer(group, None)
-        if group.busy or not group.waiting:
-            return
-        earlier = group.earlier
-        if earlier and (earlier.outcome or earlier.busy):
-            # These are retries of a message that is held, and they follow it.
-            earlier.waiting += group.waiting
-            group.waiting = []
-            self._remember(earlier)
-            self.flush(earlier)
-        else:
+        self._settle_strays(group)
+        if group.waiting and not group.busy:
+            group.judged = True
             self._judge(group)
 
     def hurry(self, link: Link) -> None:
-        for group in [g for g in self._timed if any(r.link is link for r in g.waiting)]:
-            self.flush(group)
+        for group in list(self._timed):
+            if any(request.link is link for request in group.waiting):
+                self.flush(group)
+            elif (strays := group.strays) and any(r.link is link for r in strays.waiting):
+                group.strays = None
+                self.flush(strays)
+
+    def _only_overtaken(self, group: Group, request: Request) -> bool:
+        """Parts on different binds often change places, and must not pay the wait each time."""
+        if not group.strays or all(r.link is request.link for r in group.strays.waiting):
+            return False
+        joined = group.with_strays()
+        return len(joined) == group.total and self._passes(request, joined)
+
+    def _settle_strays(self, group: Group) -> None:
+        """The group waits for no more, so strays that fit are its own."""
+        if not (strays := group.strays):
+            return
+        joined, group.strays = group.with_strays(), None
+        if joined:
+            group.parts, group.waiting = joined, strays.waiting + group.waiting
+            group.original = {}
+        else:
+            self.flush(strays)
 
     def _group(self, key: _Key, number: int, content: _Content) -> Group:
         now, groups = self._loop.time(), self._groups
@@ -129,20 +163,33 @@ class Parts:
         ):
             self._bytes -= groups.popitem(last=False)[1].size
         last = groups.get(key)
-        if last and last.takes(number, content, now):
+        if last and last.takes(number, content):
             return last
-        repeats = last and last.whole and last.parts[number] == content
-        if last and last.outcome and number in last.passed:
-            # It may begin another message, which must not be held for the sake of this one.
-            repeats = False
-        return self._remember(Group(key, now, last if repeats else None))
-
-    def _remember(self, group: Group) -> Group:
-        if replaced := self._groups.pop(group.key, None):
-            self._bytes -= replaced.size
-        self._groups[group.key] = group
-        self._bytes += group.size
+        group = groups[key] = Group(key, now)
+        groups.move_to_end(key)
+        self._bytes += group.size - (last.size if last else 0)
+        if last and number == 1:
+            self._succeed(last, group)
         return group
+
+    def _succeed(self, last: Group, group: Group) -> None:
+        self._settle_strays(last)
+        if last.passed:
+            group.original = last.parts
+        elif last.judged:
+            return
+        elif last.whole or len(last.waiting) > last.total:
+            # Repeats must not put off its verdict for ever.
+            self.flush(last)
+            return
+        else:
+            self._set_timer(last, None)
+            group.strays = last
+        self._charge(group, last.parts)
+
+    def _charge(self, group: Group, parts: Contents) -> None:
+        size = sum(len(content) + _ENTRY_BYTES for content, _ in parts.values())
+        group.size, self._bytes = group.size + size, self._bytes + size
 
     def _learn_pace(self, group: Group, request: Request) -> None:
         link = request.link
@@ -158,7 +205,7 @@ class Parts:
             self._stepwise_routes.discard(link.route)
 
     def _time_out(self, group: Group, link: Link) -> None:
-        if not group.earlier:
+        if not group.original:
             group.stalled = link.pace, len(group.waiting)
         self.flush(group)
 
