@@ -9,7 +9,8 @@ that is particular to one person's message is shipped, even as a hash.
 import json
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import cycle
 from pathlib import Path
 
 import msgspec
@@ -18,12 +19,13 @@ import numpy as np
 from benchmarks import corpora
 from filterd.bayes import table
 from filterd.bayes.counts import Counts
+from filterd.bayes.model import DefaultModel
 from filterd.bayes.recipe import Recipe
 from filterd.bayes.starter import load_starter, save_starter
 from filterd.bayes.table import Trust
-from filterd.bayes.trust import Fit, Sample
+from filterd.bayes.trust import COST, Fit, Sample
 from filterd.config import ClassifierSettings
-from filterd.message import CHANNELS, LABELS, Channel, Document, Example
+from filterd.message import CHANNELS, LABELS, Channel, Document, Example, Label
 
 WRITTEN = Path(__file__).resolve().parent.parent / "starter"
 SETTINGS = ClassifierSettings(starter=False, min_df=3)
@@ -34,27 +36,41 @@ WEIGHT_STEP = 2**-7
 MIX: dict[Channel, dict[str, tuple[int, int]]] = {
     "sms": {
         "sms-zh": (2000, 2500),
-        "short-zh": (4000, 1500),
-        "sms-zh-personal": (5000, 0),
+        "short-zh": (2000, 1200),
+        "sms-zh-personal": (3000, 0),
         "sms-zh-fraud": (0, 2000),
-        "sms-en": (4000, 400),
+        "sms-en": (2000, 400),
     },
     "mail": {"mail-zh": (4000, 1100), "mail-en": (3000, 1000)},
 }
-PUBLIC_COST: dict[Channel, float] = {"sms": 0.25, "mail": 0.5}
-"""What a mistake on an old public example costs beside one on a written example."""
+PUBLIC_COST = {"ham": 0.6, "spam": 0.2}
+"""What a mistake on an old public example costs beside one on a written example. Ham has aged
+better than spam."""
+SHORT = 30
+NUMBERED = {"ham": 100, "spam": 250}
+_ENDINGS = ("13800000000", " 13800000000", "，电话13800000000", "，联系13800000000", "，60000000")
+TELLING = 0.0
+"""What a clause of spam must score alone to be an example of spam."""
+_CLAUSES = re.compile(r"(?<![\u4e00-\u9fff])(?=((?:[\u4e00-\u9fff][，,]?){8,18}))")
 # What the fraud corpus has in place of the links and names that it removed.
 _PLACEHOLDER = re.compile("[A-Z]{3,}")
 
 
 def read_written(channel: Channel) -> list[Example]:
-    if channel == "sms":
-        rows = [line.split("\t", 1) for line in _lines("sms/*.tsv")]
-        found = [{"label": label, "document": {"text": text}} for label, text in rows]
-    else:
-        mails = map(json.loads, _lines("mail/*.jsonl"))
-        found = [{"label": m["label"], "document": m | {"sender": m["from"]}} for m in mails]
-    return _shuffled(msgspec.convert(found, list[Example]))
+    if channel == "mail":
+        return _shuffled([written_mail(json.loads(line)) for line in _lines("mail/*.jsonl")])
+    rows = (line.split("\t") for line in _lines("sms/*.tsv"))
+    return _shuffled([Example(Document(text), _label(label)) for label, text in rows])
+
+
+def written_mail(mail: Mapping[str, str]) -> Example:
+    """Without its sender, which is made up and would teach only its writer's habits."""
+    return Example(Document(mail["text"], mail["subject"]), _label(mail["label"]))
+
+
+def _label(text: str) -> Label:
+    label: Label = msgspec.convert(text, Label)
+    return label
 
 
 def _lines(pattern: str) -> list[str]:
@@ -81,6 +97,29 @@ def _neutral(name: str, example: Example) -> Example:
     return Example(document, example.label)
 
 
+def _excerpts(model: DefaultModel, examples: Sequence[Example]) -> Iterator[Example]:
+    """The most spam-like few words of each longer message, under that message's label.
+
+    Nearly every short message at hand is ham, so without these a short advert would pass.
+    """
+    for example in examples:
+        text = example.document.text
+        if example.label == "spam" or len(text) > SHORT:
+            clauses = [Document(re.sub("[，,]", "", each)) for each in _CLAUSES.findall(text)]
+            scores = model.scores(clauses)
+            if clauses and (example.label == "ham" or scores.max() > TELLING):
+                yield Example(clauses[int(scores.argmax())], example.label)
+
+
+def _with_numbers(examples: Sequence[Example]) -> Iterator[Example]:
+    """Short messages of both classes with a phone number. In the corpora only spam gives one."""
+    short = _shuffled([each for each in examples if len(each.document.text) <= SHORT])
+    for label in LABELS:
+        chosen = [each for each in short if each.label == label][: NUMBERED[label]]
+        for example, ending in zip(chosen, cycle(_ENDINGS)):
+            yield Example(Document(example.document.text + ending), label)
+
+
 def build(
     channel: Channel, written: Sequence[Example], sources: Mapping[str, Sequence[Example]]
 ) -> Trust:
@@ -95,16 +134,24 @@ def build(
         public += read_written("sms")
     recipe, counts = Recipe.of(channel, SETTINGS), Counts(channel, SETTINGS)
     counts.add([*written, *public])
-    sample = Sample(recipe, 0, written, public)
-    fit = Fit(recipe, load_starter(recipe), sample, counts.tally, None)
-    fit.costs[len(written) :] *= PUBLIC_COST[channel]
-    cells, scale = fit.run(None, lambda _: None)
-    kept = np.flatnonzero(counts.messages.sum(axis=0) >= recipe.min_df)
+
+    def fitted(derived: Sequence[Example]) -> Trust:
+        sample = Sample(recipe, 0, written, public, derived)
+        fit = Fit(recipe, load_starter(recipe), sample, counts.tally, None)
+        cheaper = [PUBLIC_COST[example.label] for example in sample.examples[len(written) :]]
+        fit.costs[len(written) :] = COST[channel] * np.array(cheaper)
+        return fit.run(None, lambda _: None)
+
+    excerpts = []
+    if channel == "sms":
+        excerpts = list(_excerpts(DefaultModel.of(recipe, fitted(())), [*written, *public]))
+    cells, scale, bar = fitted([*excerpts, *_with_numbers([*public, *excerpts])])
+    kept = np.append(0, np.flatnonzero(counts.messages.sum(axis=0) >= recipe.min_df))
     weights = np.rint(table.weights(cells[kept]) * table.WEIGHT_UNIT / WEIGHT_STEP) * WEIGHT_STEP
     strengths = table.strengths(cells[kept]) * table.STRENGTH_UNIT
     rounded = np.zeros_like(cells)
     rounded[kept] = table.cells(weights, table.commonness(cells[kept]), strengths)
-    return Trust(rounded, scale)
+    return Trust(rounded, scale, bar)
 
 
 def main(folder: Path) -> None:
@@ -112,7 +159,7 @@ def main(folder: Path) -> None:
         written = read_written(channel)
         trust = build(channel, written, {name: read_corpus(folder, name) for name in MIX[channel]})
         save_starter(Recipe.of(channel, SETTINGS), trust, written)
-        print(f"{channel}: {np.count_nonzero(trust.cells):,} terms, {trust.scale}")
+        print(f"{channel}: {np.count_nonzero(trust.cells):,} terms, {trust.scale}, {trust.bar=}")
 
 
 if __name__ == "__main__":

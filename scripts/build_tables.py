@@ -15,6 +15,14 @@ import numpy as np
 
 DATA = Path(__file__).resolve().parent.parent / "filterd" / "data"
 MIN_FREQUENCY = 20
+# What messages say today, and jieba's list lacks or finds rare.
+NEWER = """
+    验证码 校验码 取件码 二维码 扫码 微信 微信号 公众号 小程序 朋友圈 微博 抖音 快手 小红书 直播间
+    支付宝 淘宝 天猫 京东 拼多多 美团 滴滴 花呗 借呗 网购 包邮 秒杀 团购 下单 订单号 快递员 快件
+    客服 链接 登录 账号 实名 尾号 退订 拒收 话费 充值 提现 到账 转账 返现 返利 优惠券 代金券
+    代开 专票 普票 税点 办证 刻章 网贷 放款 下款 征信 提额 套现 刷单 日结 点赞 私信 私聊 涨粉
+    彩金 百家乐 六合彩 娱乐城 荐股 牛股 涨停 带单 比特币 代写 群发 详询 限时 爆款 钜惠
+"""
 # Past the last ideograph come only tags, variation selectors and private use. They share the
 # table's last entry, which is unassigned and so invisible.
 TABLE_SIZE = 0x32400
@@ -35,7 +43,9 @@ LOOK_ALIKES = dict(
 def read_words(sources: Path) -> list[str]:
     rows = (line.split() for line in (sources / "jieba/dict.txt").read_text("utf-8").splitlines())
     common = {word for word, frequency, _ in rows if int(frequency) >= MIN_FREQUENCY}
-    return sorted(word for word in common if re.fullmatch("[\u4e00-\u9fbb]{2,}", word))
+    return sorted(
+        word for word in common | set(NEWER.split()) if re.fullmatch("[\u4e00-\u9fbb]{2,}", word)
+    )
 
 
 def read_simplified(sources: Path) -> dict[str, str]:

@@ -53,7 +53,7 @@ class Counts:
                 if self._recipe.textbook:
                     np.add.at(self.messages[side], _once_each(rows), step)
                 else:
-                    self.messages[side, 0] = 0  # Number 0 is no term.
+                    self.messages[side, 0] = 0  # Term 0 is in every message, and says nothing.
 
     def __eq__(self, other: object) -> bool:
         return (
@@ -100,7 +100,7 @@ def tallies(
     if recipe.selection != "stable":
         return counts.tally, None
     new = Counts(channel, settings)
-    new.add([example for example in examples if recipe.is_new(example, now)])
+    new.add([example for example in examples if example.taught > recipe.old_until(now)])
     return counts.tally, new.tally
 
 

@@ -13,7 +13,7 @@ from filterd.bayes.recipe import Recipe
 from filterd.bayes.table import Floats
 from filterd.message import Document
 from filterd.text.fold import FOLDED_WITH_DIGITS, SPACE, as_text
-from filterd.text.reading import END, Hashes, Reading, grams, spelled
+from filterd.text.reading import END, Reading
 from filterd.text.terms import Terms, fields, scored_text
 from filterd.text.words import CHINESE
 
@@ -27,26 +27,11 @@ def shares(
 ) -> dict[str, float]:
     reading = Reading([scored_text(document)])
     text = as_text(FOLDED_WITH_DIGITS.take(reading.codes, mode="clip"))
-    starts, kinds, runs = reading.runs()
-    scheme, counted, words = (
-        recipe.scheme,
-        recipe.scheme.characters.take(reading.kinds),
-        spelled(kinds),
-    )
-
-    hashes: list[Hashes] = []
-    covered: list[np.ndarray] = []
-    for stream, places, longest in (
-        (reading.hashes[counted], counted.nonzero()[0], scheme.longest_gram),
-        (runs[words], starts[words], scheme.longest_phrase),
-    ):
-        for size, found in enumerate(grams(stream, longest), 1):
-            hashes += [found] * size
-            covered += (places[offset : offset + len(found)] for offset in range(size))
-    terms, which, times = np.unique(
-        scheme.numbers(np.concatenate(hashes)), return_inverse=True, return_counts=True
-    )
-    each = np.bincount(np.concatenate(covered), (weigh(terms) / times)[which], len(text))
+    scheme, (starts, kinds, _) = recipe.scheme, reading.runs()
+    parts = [(terms, at) for terms, places in scheme.placed(reading) for at in places]
+    found, places = (np.concatenate(column) for column in zip(*parts, strict=True))
+    terms, which, times = np.unique(found, return_inverse=True, return_counts=True)
+    each = np.bincount(places, (weigh(terms) / times)[which], len(text))
     before = [0.0, *each.cumsum().tolist()]
 
     pieces: dict[str, float] = defaultdict(float)

@@ -89,12 +89,12 @@ def _default(
         first = _fitting(sizes)
         pilot = fitted(examples[:first]).run(None, lambda done: progress(done * 0.3))
         rest = examples[first:]
-        scores = DefaultModel(recipe, pilot.bias, pilot.cells).scores([e.document for e in rest])
+        scores = DefaultModel.of(recipe, pilot).scores([e.document for e in rest])
         progress(0.5)
         hardest = np.where(keys[order][first:] & 1, scores, -scores).argsort(kind="stable")
         hard = [rest[at] for at in hardest[: _fitting(sizes[first:][hardest])].tolist()]
         trust = fitted(examples[:first], hard).run(costs, lambda done: progress(0.5 + done / 2))
-    return DefaultModel(recipe, trust.bias, trust.cells, taught)
+    return DefaultModel.of(recipe, trust, taught)
 
 
 def _fitting(sizes: np.ndarray) -> int:

@@ -20,6 +20,8 @@ CLEARANCE = 1.0
 LIKENESS = 0.6
 """The share of a step that is sure to reach a variant with other names and numbers."""
 MAX_STEP = 30.0
+MIN_RARITY = 6.0
+"""A message of a few common words takes a smaller step, or all who use them would move too."""
 
 
 def steps(scores: Floats, spam: NDArray[np.bool_], costs: ChannelSettings) -> Floats:

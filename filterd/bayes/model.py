@@ -4,27 +4,31 @@ With nothing to go on, a score is at most 0, so the message passes at any cost o
 Stored bytes that are damaged, or were made under other settings, raise `InputError`.
 """
 
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from filterd.bayes import evidence, lessons, table
+from filterd.bayes import evidence, lessons, passages, table
 from filterd.bayes.arrays import Buffer, pack, unpack
 from filterd.bayes.lessons import Shifts, Taught
 from filterd.bayes.recipe import Recipe
 from filterd.bayes.starter import load_starter
-from filterd.bayes.table import Floats
+from filterd.bayes.table import Floats, Trust
 from filterd.config import ChannelSettings, ClassifierSettings
 from filterd.message import Channel, Document, Evidence, Example
-from filterd.text.terms import Rows, Terms
+from filterd.text.fold import fold_letters
+from filterd.text.terms import Terms
 
 MAX_CORRECTIONS = 200
 """Of the examples of one call, how many move their like at once. The rest wait for the refit."""
+TINY = 24
+MAX_SCORE_A_LETTER = 0.4
+"""In a tiny message. At the usual costs it takes 6 letters to be tagged, and 12 to be held."""
 
 _NOTHING_TAUGHT = Taught(np.zeros(0, np.int64))
 _NO_SHIFTS = Shifts()
@@ -36,6 +40,8 @@ class Model(ABC):
     bias: float
     table: NDArray[Any]
     """An entry for each term. It may be mapped from a file, and is never written."""
+    bar: float = 0
+    """What a passage must score to count against a message, under the default preset."""
     taught: Taught = _NOTHING_TAUGHT
     shifts: Shifts = _NO_SHIFTS
 
@@ -68,7 +74,7 @@ class Model(ABC):
 
     def to_bytes(self) -> bytes:
         arrays = {
-            "numbers": np.array([self.bias, *self.taught.thresholds]),
+            "numbers": np.array([self.bias, self.bar, *self.taught.thresholds]),
             "table": self.table,
             "fitted": self.taught.fitted,
             "since": np.array(list(self.taught.since.items()), np.int64).reshape(-1, 2),
@@ -124,66 +130,104 @@ class TextbookModel(Model):
 class DefaultModel(Model):
     """The score is the bias plus the sum of the terms' weights over the message's length."""
 
+    @classmethod
+    def of(cls, recipe: Recipe, trust: Trust, taught: Taught = _NOTHING_TAUGHT) -> Self:
+        return cls(recipe, trust.bias, trust.cells, trust.bar, taught)
+
     def weights(self, terms: Terms) -> Floats:
-        return table.weights(self.table.take(terms)) * table.WEIGHT_UNIT + self.shifts.of(terms)
+        return self._weights(terms, self.table.take(terms))
+
+    def wholes_and_passages(self, documents: Sequence[Document]) -> tuple[Floats, Floats]:
+        """Each message's score as a whole, and that of its worst passage, or 0 if none counts."""
+        wholes, leanings = self._wholes(documents)
+        parts = map(partial(passages.to_search, self.recipe.channel), documents, wholes, leanings)
+        searched = {at: part for at, part in enumerate(parts) if part}
+        worst = dict(self._worst(list(searched.values())))
+        scores = np.zeros(len(documents))
+        scores[np.array(list(searched), int)[list(worst)]] = self._wholes(list(worst.values()))[0]
+        return np.array(wholes), scores
 
     def _score(self, document: Document) -> float:
-        return self._whole(document)
+        return _within_reason(document, self._telling(document)[1])
 
     def _scores(self, documents: Sequence[Document]) -> NDArray[np.float64]:
-        return self._wholes(documents)
+        scores, worst = self.wholes_and_passages(documents)
+        for at in np.flatnonzero(worst):
+            scores[at] = passages.lifted(scores[at], worst[at], self.bar)
+        return np.fromiter(map(_within_reason, documents, scores.tolist()), float, len(scores))
 
-    def _whole(self, document: Document) -> float:
+    def _telling(self, document: Document) -> tuple[Document, float]:
+        """The message, or the passage of it that decides, and the message's score."""
+        whole, leaning = self._whole(document)
+        if part := passages.to_search(self.recipe.channel, document, whole, leaning):
+            for _, passage in self._worst([part]):
+                score = passages.lifted(whole, self._whole(passage)[0], self.bar)
+                if score > whole:
+                    return passage, score
+        return document, whole
+
+    def _worst(self, documents: Sequence[Document]) -> Iterator[tuple[int, Document]]:
+        return passages.worst(self.recipe.scheme, documents, self.weights)
+
+    def _whole(self, document: Document) -> tuple[float, float]:
+        """The score, and the sum of the weights that lean to spam."""
         terms = self.recipe.scheme.terms(document)
         cells = self.table.take(terms)
-        total = int(np.add.reduce(table.weights(cells))) * table.WEIGHT_UNIT
-        if len(self.shifts.terms):
-            total += float(self.shifts.of(terms).sum())
-        return self.bias + total / _length(cells)
+        weights = self._weights(terms, cells)
+        score = self.bias + float(np.add.reduce(weights)) / _length(cells)
+        return score, float(np.add.reduce(np.maximum(weights, 0.0)))
 
-    def _wholes(self, documents: Sequence[Document]) -> NDArray[np.float64]:
-        batches = map(self._rows, self.recipe.scheme.batches(documents))
-        return np.concatenate([np.zeros(0), *batches])
+    def _wholes(self, documents: Sequence[Document]) -> tuple[list[float], list[float]]:
+        scores, leanings = [], []
+        for terms, starts in self.recipe.scheme.batches(documents):
+            # Every message has term 0, so no row is empty.
+            cells, firsts = self.table.take(terms), starts[:-1]
+            weights = self._weights(terms, cells)
+            strengths = np.add.reduceat(table.strengths(cells), firsts) * table.STRENGTH_UNIT
+            lengths = table.length(strengths, np.diff(starts))
+            scores += (self.bias + np.add.reduceat(weights, firsts) / lengths).tolist()
+            leanings += np.add.reduceat(np.maximum(weights, 0.0), firsts).tolist()
+        return scores, leanings
 
-    def _rows(self, rows: Rows) -> NDArray[np.float64]:
-        # Every message has term 0, so no row is empty.
-        cells, starts = self.table.take(rows.terms), rows.starts[:-1]
-        totals = np.add.reduceat(table.weights(cells), starts, dtype=np.int64) * table.WEIGHT_UNIT
-        if len(self.shifts.terms):
-            totals += np.add.reduceat(self.shifts.of(rows.terms), starts)
-        strengths = np.add.reduceat(table.strengths(cells), starts) * table.STRENGTH_UNIT
-        return np.asarray(self.bias + totals / np.sqrt(strengths + table.LENGTH_FLOOR))
+    def _weights(self, terms: Terms, cells: table.Cells) -> Floats:
+        weights = table.weights(cells) * table.WEIGHT_UNIT
+        return weights + self.shifts.of(terms) if len(self.shifts.terms) else weights
 
     def _shares(self, document: Document) -> dict[str, float]:
+        document, _ = self._telling(document)
         length = _length(self.table.take(self.recipe.scheme.terms(document)))
         return evidence.shares(self.recipe, document, lambda terms: self.weights(terms) / length)
 
     def _spread(self, document: Document) -> tuple[Terms, Floats]:
-        terms = self.recipe.scheme.terms(document)[1:]
+        terms = self.recipe.scheme.terms(self._telling(document)[0])
         cells = self.table.take(terms)
-        rarity = table.rarity(table.commonness(cells))
-        return terms, rarity * (_length(cells) / max(rarity.sum(), MIN_RARITY))
-
-
-MIN_RARITY = 10.0
-"""A message of a few common words takes a smaller step, or all who use them would move too."""
+        rarity = table.rarity(table.commonness(cells[1:]))
+        return terms[1:], rarity * (_length(cells) / max(rarity.sum(), lessons.MIN_RARITY))
 
 
 def _length(cells: table.Cells) -> float:
     strength = int(np.add.reduce(table.strengths(cells))) * table.STRENGTH_UNIT
-    return math.sqrt(strength + table.LENGTH_FLOOR)
+    return float(table.length(strength, len(cells)))
+
+
+def _within_reason(document: Document, score: float) -> float:
+    """A greeting passes, even where only spam has ever been polite."""
+    if score <= 0 or len(document.subject) + len(document.text) > TINY:
+        return score
+    return min(score, MAX_SCORE_A_LETTER * len(fold_letters(document.subject + document.text)))
 
 
 def load_model(buffer: Buffer, channel: Channel, settings: ClassifierSettings) -> Model:
     """The model that `to_bytes` gave. It reads from `buffer` for as long as it lives."""
     recipe = Recipe.of(channel, settings)
     arrays = unpack(recipe.fingerprint, buffer)
-    bias, tag, hold = arrays["numbers"].tolist()
+    bias, bar, tag, hold = arrays["numbers"].tolist()
     since = {key: bool(spam) for key, spam in arrays["since"].tolist()}
     return (TextbookModel if recipe.textbook else DefaultModel)(
         recipe,
         bias,
         arrays["table"],
+        bar,
         Taught(arrays["fitted"], (tag, hold), since),
         Shifts(arrays["shifted"], arrays["shifts"]),
     )
@@ -194,8 +238,7 @@ def initial_model(channel: Channel, settings: ClassifierSettings) -> Model:
     recipe = Recipe.of(channel, settings)
     if recipe.textbook:
         return TextbookModel(recipe, 0, np.zeros(recipe.size))
-    starter = load_starter(recipe)
-    return DefaultModel(recipe, starter.bias, starter.cells)
+    return DefaultModel.of(recipe, load_starter(recipe))
 
 
 def fingerprint(channel: Channel, settings: ClassifierSettings) -> str:

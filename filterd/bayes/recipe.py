@@ -11,12 +11,12 @@ import numpy as np
 from msgspec import Struct
 
 from filterd.config import ClassifierSettings
-from filterd.message import Channel, Document, Example
+from filterd.message import Channel, Document
 from filterd.text.fold import DATA
 from filterd.text.terms import SCHEMES, Rows, Scheme
 from filterd.text.words import WordList, word_list
 
-METHOD = 2
+METHOD = 3
 """Raise this with any change to the terms, the fit or the layout of a model."""
 
 _PRESETS = {
@@ -30,7 +30,8 @@ class Recipe(Struct, frozen=True, kw_only=True):
     channel: Channel
     preset: Literal["default", "textbook"]
     starter: bool
-    dictionary: str | None = None
+    own_words: WordList | None = None
+    """The operator's word list as it was read, so a later edit cannot renumber a live model."""
     selection: Literal["df", "ig", "stable"] = "df"
     min_df: int
     top_terms: int
@@ -44,7 +45,9 @@ class Recipe(Struct, frozen=True, kw_only=True):
     def of(cls, channel: Channel, settings: ClassifierSettings) -> "Recipe":
         given = {k: v for k, v in msgspec.structs.asdict(settings).items() if v is not None}
         given["starter"] = settings.starter and settings.preset == "default"
-        return msgspec.convert({**_PRESETS[settings.preset], **given, "channel": channel}, cls)
+        recipe = msgspec.convert({**_PRESETS[settings.preset], **given, "channel": channel}, cls)
+        own_words = word_list(settings.dictionary) if settings.dictionary else None
+        return msgspec.structs.replace(recipe, own_words=own_words)
 
     @property
     def textbook(self) -> bool:
@@ -56,7 +59,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
 
     @property
     def words(self) -> WordList:
-        return word_list(self.dictionary)
+        return self.own_words or word_list(None)
 
     @property
     def scheme(self) -> Scheme:
@@ -69,14 +72,15 @@ class Recipe(Struct, frozen=True, kw_only=True):
 
     @property
     def fingerprint(self) -> str:
-        words = self.words.digest if self.textbook or self.dictionary else ""
+        words = self.words.digest if self.textbook or self.own_words else ""
         starter = list(map(_file_digest, starter_files(self.channel))) if self.starter else []
-        settings = msgspec.structs.replace(self, dictionary=words)
-        facts = (METHOD, _file_digest(DATA / "fold.npz"), starter, settings)
+        settings = msgspec.structs.replace(self, own_words=None)
+        facts = (METHOD, _file_digest(DATA / "fold.npz"), starter, words, settings)
         return blake2b(msgspec.json.encode(facts), digest_size=16).hexdigest()
 
-    def is_new(self, example: Example, now: float) -> bool:
-        return example.taught > max(now - self.new_days * 86_400, 0)
+    def old_until(self, now: float) -> float:
+        """For the `stable` selection, examples taught after this time are new."""
+        return max(now - self.new_days * 86_400, 0)
 
     def segment(self, document: Document) -> list[int]:
         """The textbook preset's terms, in order."""

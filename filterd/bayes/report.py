@@ -15,6 +15,7 @@ from filterd.bayes.starter import load_written
 from filterd.bayes.table import Floats
 from filterd.config import ClassifierSettings
 from filterd.message import Channel, Evidence, Example
+from filterd.text.reading import Reading
 
 _SAMPLE = 3000
 
@@ -78,4 +79,5 @@ def _vocabulary(recipe: Recipe, examples: Sequence[Example], model: Model) -> li
 
 def _weights_alone(recipe: Recipe, words: list[str], model: Model) -> Floats:
     """What each word adds to a message's sum, before that is divided by the message's length."""
-    return np.array([model.weights(recipe.scheme.spelling(word)).sum() for word in words])
+    spellings = (recipe.scheme.placed(Reading([word])) for word in words)
+    return np.array([sum(model.weights(terms).sum() for terms, _ in each) for each in spellings])

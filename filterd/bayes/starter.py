@@ -5,8 +5,10 @@ import gzip
 import msgspec
 import numpy as np
 
+from filterd.bayes import table
+from filterd.bayes.passages import bar_for
 from filterd.bayes.recipe import Recipe, starter_files
-from filterd.bayes.table import USUAL_SCALE, Scale, Trust
+from filterd.bayes.table import DOUBT, USUAL_SCALE, Scale, Trust
 from filterd.message import Example
 
 
@@ -14,10 +16,12 @@ def load_starter(recipe: Recipe) -> Trust:
     """The starter, or an empty table where the settings want none."""
     cells = np.zeros(recipe.size, np.int32)
     if not recipe.starter:
-        return Trust(cells, USUAL_SCALE)
+        doubt = np.array([-DOUBT * USUAL_SCALE.slope])
+        cells[:1] = table.cells(doubt, np.zeros(1, np.int32), np.zeros(1))
+        return Trust(cells, USUAL_SCALE, bar_for(np.zeros(0)))
     with np.load(starter_files(recipe.channel).table) as stored:
         cells[stored["gaps"].cumsum()] = np.ascontiguousarray(stored["bytes"].T).view("<i4")[:, 0]
-        return Trust(cells, Scale(*stored["scale"].tolist()))
+        return Trust(cells, Scale(*stored["scale"].tolist()), float(stored["bar"]))
 
 
 def load_written(recipe: Recipe) -> list[Example]:
@@ -36,5 +40,6 @@ def save_starter(recipe: Recipe, trust: Trust, written: list[Example]) -> None:
         # Like bytes of each cell, side by side, compress far better than whole cells.
         bytes=trust.cells[terms].astype("<i4").view(np.uint8).reshape(-1, 4).T.copy(),
         scale=trust.scale,
+        bar=trust.bar,
     )
     files.written.write_bytes(gzip.compress(msgspec.json.encode(written), mtime=0))

@@ -14,10 +14,13 @@ Floats = NDArray[np.floating]
 
 WEIGHT_UNIT = 2**-12
 STRENGTH_UNIT = 2**-4
+TERM_LENGTH = 0.125
+"""What even an unknown term adds to the length, so that a strange message stays in doubt."""
 LENGTH_FLOOR = 20
 """Added to the strengths of a message, so that two words do not weigh as much as two hundred."""
-NO_EVIDENCE = -0.5
-"""The margin of a message with no known term. It is not fitted, so that no mix can raise it."""
+DOUBT = 2.0
+"""The margin by which term 0 leans to ham. Every message has it and no fit can change it, so a
+message with little to go on passes, whatever the examples' mix. A long one hardly feels it."""
 
 _MAX_WEIGHT = 2**19 - 1
 _MAX_STRENGTH = 2**9 - 1
@@ -31,7 +34,7 @@ class Scale(NamedTuple):
     shift: float
 
 
-USUAL_SCALE = Scale(slope=4.0, shift=-0.5)
+USUAL_SCALE = Scale(slope=4.0, shift=0.0)
 
 
 class Trust(NamedTuple):
@@ -39,10 +42,13 @@ class Trust(NamedTuple):
 
     cells: Cells
     scale: Scale
+    bar: float
+    """What a passage must score to count against a message."""
 
     @property
     def bias(self) -> float:
-        return min(self.scale.slope * NO_EVIDENCE + self.scale.shift, 0)
+        # A message with no other term than term 0 stays below even odds.
+        return min(self.scale.shift, self.scale.slope * DOUBT / float(length(0, 1)) / 2)
 
 
 def weights(cells: Cells) -> Cells:
@@ -66,8 +72,14 @@ def commonness_of(messages: NDArray[np.number]) -> Cells:
 
 
 def rarity(levels: Cells) -> Floats:
-    """A term's share of a correction: about one over the root of the messages that hold it."""
-    return 0.5**levels
+    """A term's share of a correction: about one over the number of messages that hold it."""
+    return 0.25**levels
+
+
+def length(strength: Floats | float, terms: NDArray[np.number] | int) -> Floats:
+    """What divides a message's weights, given the sum of its strengths and its number of terms."""
+    lengths: Floats = np.sqrt(strength + terms * TERM_LENGTH + LENGTH_FLOOR)
+    return lengths
 
 
 def storable(strength: Floats) -> Floats:

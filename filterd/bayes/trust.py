@@ -5,41 +5,56 @@ out examples then set the scale, so that the score is log-odds. docs/method.md g
 """
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from filterd.bayes import lessons, table
+from filterd.bayes.model import DefaultModel
+from filterd.bayes.passages import bar_for
 from filterd.bayes.recipe import Recipe
 from filterd.bayes.selection import Tally, log_ratios, misses_phi, select
 from filterd.bayes.solver import Problem, calibrate, solve
-from filterd.bayes.table import NO_EVIDENCE, Floats, Scale, Trust
+from filterd.bayes.table import Floats, Scale, Trust
 from filterd.config import ChannelSettings
 from filterd.message import Example
 
-FIELD_STRENGTH = 4
+FIELD_STRENGTH = 5
 """A word of the subject or a header is one among a thousand in the text, and says more."""
-COST = {"sms": 2.0, "mail": 5.0}
+COST = {"sms": 3.0, "mail": 5.0}
+"""What an example inside the margin costs, against the size of the weights."""
+COUNTS_SHARE = {"sms": 0.2, "mail": 0.0}
+"""How much of plain naive Bayes is mixed into the weights. It steadies short texts alone."""
+MAX_LOPSIDEDNESS = 5
+"""However much of one class is taught, it outweighs the other by no more than this."""
+
+HALF_TRUST = 100
+"""With this many examples in its smaller class, a site counts for as much as the starter."""
+MIN_WRITTEN_VOTE = 0.5
+"""The written examples never fade below this. A site's feedback seldom holds sign-in codes."""
+
 FOLDS = 4
 FIRMNESS = Scale(slope=1.0, shift=2.0)
 FIRMNESS_WITH_STARTER = Scale(slope=8.0, shift=8.0)
-SLOPES = (1.0, 6.0)
+SLOPES = (1.0, 8.0)
 SPAM_ODDS = (1 / 9, 1.0)
-"""Feedback says little of the traffic's own mix, so its share of spam is believed only so far."""
-HALF_TRUST = 300
-"""With this many examples in the smaller class, a site's counts weigh as much as the starter's."""
-STARTER_FADE = 0.5
-MAX_LOPSIDEDNESS = 5
-SPARE = 10
+"""Feedback says little of the traffic's own mix, so its odds of spam are believed only so far."""
+MAX_BAR_HAM = 600
+"""How much of each fold's ham is searched to set the bar for passages."""
+
+LATEST = 10
+"""So many of the newest lessons are remembered in full, however lopsided the feedback."""
 MIN_RARE_SHARE = 0.2
+"""A message with a smaller share of rare terms gives each no more than its part of the step."""
 
 
 class Sample:
     """The examples that the solver sees, over the terms that stand in them.
 
-    First come the site's `fair` ones, which may set the scale, then any that were picked for
-    being `hard`, then the `written` ones that keep the starter's knowledge of service messages.
+    First come the `fair` ones, which may set the scale, then the `others` that the counts hold,
+    then the `written` ones, which they do not. Those keep the starter's service messages.
     """
 
     def __init__(
@@ -47,14 +62,15 @@ class Sample:
         recipe: Recipe,
         now: float,
         fair: Sequence[Example],
-        hard: Sequence[Example] = (),
+        others: Sequence[Example] = (),
         written: Sequence[Example] = (),
     ) -> None:
-        self.examples = [*fair, *hard, *written]
+        self.examples = [*fair, *others, *written]
         self.spam = np.array([example.label == "spam" for example in self.examples])
-        self.new = np.array([recipe.is_new(example, now) for example in self.examples])
+        self.taught = np.array([example.taught for example in self.examples])
+        self.new = self.taught > recipe.old_until(now)
         self.fair = np.arange(len(self.examples)) < len(fair)
-        self.own = np.arange(len(self.examples)) < len(fair) + len(hard)
+        self.own = np.arange(len(self.examples)) < len(fair) + len(others)
         batches = list(recipe.batches([example.document for example in self.examples]))
         starts = np.cumsum(np.concatenate([[0], *(np.diff(rows.starts) for rows in batches)]))
         found = np.concatenate([rows.terms for rows in batches])
@@ -64,7 +80,7 @@ class Sample:
         self.terms = np.flatnonzero(used)
         columns = (np.cumsum(used, dtype=np.int32) - 1)[found]
         self.present = csr_array(
-            ((found != 0).astype(np.float32), columns, starts.astype(np.int32)),
+            (np.ones(len(found), np.float32), columns, starts.astype(np.int32)),
             (len(self.examples), len(self.terms)),
         )
 
@@ -75,6 +91,13 @@ class Sample:
         return Tally(tally.examples - [len(at) for at in sides], messages, messages)
 
 
+class _Learned(NamedTuple):
+    problem: Problem
+    weights: Floats
+    """In margins, with the starter's."""
+    pulls: Floats
+
+
 class Fit:
     """One fit. `counts` are those of all the site's examples, and `new` of its new ones."""
 
@@ -83,69 +106,87 @@ class Fit:
     ) -> None:
         self.recipe, self.starter, self.sample = recipe, starter, sample
         self.tally, self.new = counts.over(sample.terms), new and new.over(sample.terms)
-        self.prior = starter.cells[sample.terms]
         smaller = int(counts.examples.min())
         self.site_share = smaller / (smaller + HALF_TRUST) if recipe.starter else 1
-        self.fade = 1 - STARTER_FADE * self.site_share
-        self.prior_weights = (table.weights(self.prior) * table.WEIGHT_UNIT).astype(np.float32)
-        self.prior_sums = sample.present @ self.prior_weights * (self.fade / starter.scale.slope)
-        self.signs = np.where(sample.spam, 1, -1).astype(np.float32)
-        # However much of one class is taught, it cannot outvote the other by much.
+        self.prior = starter.cells[sample.terms]
+        self.prior_factor = (1 - self.site_share) / starter.scale.slope
+        unit = table.WEIGHT_UNIT * self.prior_factor
+        self.base = (table.weights(self.prior) * unit).astype(np.float32)
+        self.base[0] = -table.DOUBT
+        self.base_sums = sample.present @ self.base
+
         sizes = np.bincount(sample.spam[sample.own], minlength=2)
-        votes = np.minimum(MAX_LOPSIDEDNESS * (sizes.min() + SPARE) / np.maximum(sizes, 1), 1)
-        costs = np.where(sample.own, votes[sample.spam.astype(int)], 1) * COST[recipe.channel]
-        self.costs = costs.astype(np.float32)
+        allowed = MAX_LOPSIDEDNESS * sizes.min() + recipe.starter
+        self.votes = np.minimum(allowed / np.maximum(sizes, 1), 1).take(sample.spam) * sample.own
+        written = max(1 - self.site_share, MIN_WRITTEN_VOTE)
+        self.costs = np.where(sample.own, self.votes, written).astype(np.float32)
+        self.costs *= COST[recipe.channel]
 
     def run(self, costs: ChannelSettings | None, progress: Callable[[float], None]) -> Trust:
         """With `costs`, an example that would not get its verdict is taught on its rare terms."""
         sample = self.sample
-        problem = self._problem(self.tally, self.new, self.costs)
-        weights, pulls = solve(problem, np.zeros_like(self.signs))
+        whole = self._learn(self.tally, self.new, self.costs, np.zeros_like(self.costs))
         progress(2 / (FOLDS + 2))
-        margins = np.zeros(len(pulls))
+        margins, trials = np.zeros(len(self.costs)), []
         # Each class is dealt out in turn, so that every fold has its share of both.
         folds = np.where(sample.spam, sample.spam.cumsum(), (~sample.spam).cumsum()) % FOLDS
         for fold in range(FOLDS):
             held = sample.fair & (folds == fold)
+            tally = sample.without(self.tally, held)
             new = self.new and sample.without(self.new, held & sample.new)
-            partial = self._problem(sample.without(self.tally, held), new, self.costs * ~held)
-            margins[held] = self._margins(partial, solve(partial, pulls * ~held)[0])[held]
+            trial = self._learn(tally, new, self.costs * ~held, whole.pulls * ~held)
+            margins[held] = (sample.present @ trial.weights / trial.problem.lengths)[held]
+            trials.append((np.flatnonzero(held & ~sample.spam)[:MAX_BAR_HAM], trial))
             progress((fold + 3) / (FOLDS + 2))
         scale = self._scale(margins[sample.fair], sample.spam[sample.fair])
 
-        prior_factor = self.fade * scale.slope / self.starter.scale.slope
-        trust = Trust(table.scaled(self.starter.cells, prior_factor), scale)
-        weights = scale.slope * weights + prior_factor * self.prior_weights
-        levels = np.maximum(
-            table.commonness(self.prior), table.commonness_of(self.tally.messages.sum(axis=0))
-        )
+        # The table starts as the starter's. Each fold's terms are written over it, then the last.
+        trust = Trust(table.scaled(self.starter.cells, scale.slope * self.prior_factor), scale, 0)
+        counted = table.commonness_of(self.tally.messages.sum(axis=0))
+        levels = np.maximum(table.commonness(self.prior), counted)
+        worst = []
+        for ham, (problem, weights, _) in trials:
+            trust.cells[sample.terms] = table.cells(
+                scale.slope * weights, levels, problem.strengths
+            )
+            documents = [sample.examples[at].document for at in ham.tolist()]
+            worst.append(DefaultModel.of(self.recipe, trust).wholes_and_passages(documents)[1])
+        bar = max(bar_for(np.concatenate(worst)), (1 - self.site_share) * self.starter.bar)
+
+        weights = scale.slope * whole.weights
         if costs:
-            weights += self._remembered(trust.bias, weights, problem, levels == 0, costs)
-        trust.cells[sample.terms] = table.cells(weights, levels, problem.strengths)
-        return trust
+            rare = (levels == 0) & (sample.terms != 0)
+            weights += self._remembered(trust.bias, weights, whole.problem, rare, costs)
+        trust.cells[sample.terms] = table.cells(weights, levels, whole.problem.strengths)
+        return trust._replace(bar=bar)
 
-    def _problem(self, tally: Tally, new: Tally | None, costs: Floats) -> Problem:
-        strengths = table.strengths(self.prior) * np.float32(table.STRENGTH_UNIT)
+    def _learn(self, tally: Tally, new: Tally | None, costs: Floats, pulls: Floats) -> _Learned:
+        present = self.sample.present
         kept = np.flatnonzero(select(self.recipe, tally, new))
+        ratios = np.zeros(len(self.base), np.float32)
+        strengths = table.strengths(self.prior) * table.STRENGTH_UNIT
         if len(kept):
-            own = self._strengths(tally.over(kept), self.sample.terms[kept])
+            ratios[kept], own = self._leanings(tally.over(kept), self.sample.terms[kept])
             strengths[kept] += self.site_share * (own - strengths[kept])
-        strengths = table.storable(strengths)
-        lengths = np.sqrt(self.sample.present @ strengths + table.LENGTH_FLOOR)
-        gaps = 1 - self.signs * (NO_EVIDENCE + self.prior_sums / lengths)
-        return Problem(self.sample.present, strengths, lengths, self.signs, gaps, costs)
+        stored = table.storable(strengths)
+        lengths = table.length(present @ stored, np.diff(present.indptr).astype(np.float32))
+        signs = np.where(self.sample.spam, 1, -1).astype(np.float32)
+        gaps = 1 - signs * self.base_sums / lengths
+        problem = Problem(present, stored, lengths, signs, gaps, costs)
+        weights, pulls = solve(problem, pulls)
+        share = COUNTS_SHARE[self.recipe.channel] * self.site_share
+        if share and (spread := np.std(present @ ratios / lengths)):
+            weights += ratios * (share * np.std(present @ weights / lengths) / spread)
+        return _Learned(problem, self.base + weights, pulls)
 
-    def _strengths(self, tally: Tally, terms: NDArray[np.intp]) -> Floats:
+    def _leanings(self, tally: Tally, terms: NDArray[np.intp]) -> tuple[Floats, Floats]:
+        """The log ratio of each selected term, after the gate, and its strength."""
         ratios = log_ratios(tally.occurrences, self.recipe.smoothing)
+        ratios[misses_phi(ratios, self.recipe.phi)] = 0
         messages = tally.messages.sum(axis=0)
         strengths = np.abs(ratios) * np.log1p(tally.examples.sum() / (messages + 1))
-        strengths[misses_phi(ratios, self.recipe.phi)] = 0
         strengths[terms >= 1 << self.recipe.scheme.text_bits] *= FIELD_STRENGTH
-        return np.asarray(strengths / (np.average(strengths, weights=messages) or 1))
-
-    def _margins(self, problem: Problem, weights: Floats) -> Floats:
-        sums = self.prior_sums + problem.present @ weights
-        return np.asarray(NO_EVIDENCE + sums / problem.lengths)
+        return ratios, strengths / (np.average(strengths, weights=messages) or 1)
 
     def _scale(self, margins: Floats, spam: NDArray[np.bool_]) -> Scale:
         spams, hams = int(spam.sum()), int((~spam).sum())
@@ -155,7 +196,7 @@ class Fit:
         shares = np.where(spam, min(odds * hams / spams, 1), min(spams / odds / hams, 1))
         firmness = FIRMNESS_WITH_STARTER if self.recipe.starter else FIRMNESS
         scale = calibrate(margins, spam, shares, self.starter.scale, firmness)
-        # Examples that the starter was built from, or that come in near copies, look too easy.
+        # Examples that come in near copies look too easy when held out.
         return Scale(float(np.clip(scale.slope, *SLOPES)), scale.shift)
 
     def _remembered(
@@ -170,6 +211,9 @@ class Fit:
         present, shares = problem.present, rare.astype(np.float32)
         scores = bias + present @ weights.astype(np.float32) / problem.lengths
         steps = lessons.steps(scores, self.sample.spam, costs) * self.sample.own
+        wanting = np.flatnonzero(steps)
+        earlier = wanting[self.sample.taught[wanting].argsort(kind="stable")[:-LATEST]]
+        steps[earlier] *= self.votes[earlier]
         spread = np.maximum(present @ shares, np.diff(present.indptr) * MIN_RARE_SHARE)
         return np.asarray(
             shares * (present.T @ (steps * problem.lengths / spread).astype(np.float32))

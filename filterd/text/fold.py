@@ -50,9 +50,7 @@ _FILLER = re.compile(r"(?<=[\u3400-\u9fff])(?:[^\w,。!?;]|_)++(?=[\u3400-\u9fff
 
 def fold_letters(text: str) -> str:
     """The folded letters, ideographs and digits alone, for search. Digits keep their values."""
-    codes = code_points(text)
-    letters = codes[KINDS.take(codes, mode="clip") >= DIGIT]
-    return as_text(FOLDED_WITH_DIGITS.take(letters, mode="clip"))
+    return _letters(text)[0]
 
 
 def locate(text: str, term: str) -> list[tuple[int, int]]:
@@ -74,9 +72,9 @@ def locate(text: str, term: str) -> list[tuple[int, int]]:
 def _letters(text: str, least: int = DIGIT) -> tuple[str, NDArray[np.intp]]:
     codes = code_points(text)
     places = np.flatnonzero(KINDS.take(codes, mode="clip") >= least)
-    return as_text(FOLDED.take(codes[places], mode="clip")), places
+    return as_text(FOLDED_WITH_DIGITS.take(codes[places], mode="clip")), places
 
 
 def _inside_word(text: str, edge: int) -> bool:
     kinds = KINDS.take(code_points(text[max(edge - 1, 0) : edge + 1]), mode="clip")
-    return kinds.tobytes() == bytes((LETTER, LETTER))
+    return kinds.tobytes() in (bytes((LETTER, LETTER)), bytes((DIGIT, DIGIT)))

@@ -46,8 +46,9 @@ _SHAPED = kinds(MARK, STOP, DIGIT, LETTER, IDEOGRAPH)
 _SHAPES = np.append(scrambled(np.arange(END, dtype=np.uint32)), np.uint32(0))
 _GAP_OR_CHARACTER = bytes.maketrans(bytes(range(END + 1)), b"____ccc.")
 # Three characters in a row that each stand alone. The literal start lets the search skip ahead.
-_SPREAD_OUT = re.compile(rb"_c__{0,8}+(?:c_{1,9}+){2,}+")
+_SPREAD_OUT = re.compile(rb"_c__{0,30}+(?:c_{1,31}+){2,}+")
 _FILLER_SHARE = 1 / 8
+_MAX_INNER_SHARE = 0.3
 
 
 class Reading:
@@ -56,8 +57,9 @@ class Reading:
     def __init__(self, texts: Sequence[str]) -> None:
         # The space keeps the ends of two empty texts from forming one run.
         self.codes = code_points(" \n".join([*texts, ""]))
-        self.kinds = KINDS.take(self.codes, mode="clip")
-        self.hashes = _HASHES.take(self.codes, mode="clip")
+        indexes = self.codes.astype(np.intp)
+        self.kinds = KINDS.take(indexes, mode="clip")
+        self.hashes = _HASHES.take(indexes, mode="clip")
         ends = np.cumsum([len(text) + 2 for text in texts]) - 1 if len(texts) > 1 else -1
         self.kinds[ends] = END
         self.hashes[ends] = 0
@@ -82,12 +84,17 @@ class Reading:
             stretch << 32 | self.hashes[gaps], return_inverse=True, return_counts=True
         )
         numbers = stretch.astype(np.intp)
-        rare = uses[mark] <= np.maximum(np.bincount(numbers)[numbers] * _FILLER_SHARE, 1)
-        # Filler on both sides of a space or a mark leaves it in the middle of its gap.
-        inner = np.zeros(len(gaps), bool)
-        inner[1:-1] = (gaps[2:] - gaps[:-2] == 2) & (numbers[2:] == numbers[:-2])
+        all_gaps = np.bincount(numbers)[numbers]
+        rare = uses[mark] <= np.maximum(all_gaps * _FILLER_SHARE, 1)
+        # Filler around the text's own spaces and marks leaves them at every second place of a gap.
+        places = np.arange(len(gaps))
+        firsts = changes(gaps - places)
+        odd = (places - np.maximum.accumulate(places * firsts)) % 2 == 1
+        inner = odd & ~np.append(firsts[1:], True)
+        # Unless the filler is itself so wide that every gap has a middle.
+        inner &= np.bincount(numbers, inner)[numbers] <= all_gaps * _MAX_INNER_SHARE
         kept = np.ones(len(self.kinds), bool)
-        kept[gaps] = np.where(self.kinds[gaps] == STOP, rare, inner)
+        kept[gaps] = inner | rare & (self.kinds[gaps] == STOP)
         self._keep(kept)
 
     def runs(self) -> tuple[NDArray[np.intp], NDArray[np.uint8], Hashes]:

@@ -1,7 +1,7 @@
 """The default preset's terms, each hashed to a number below `Scheme.size`.
 
 They are n-grams of the folded characters, words and numbers, the shapes that those form, the
-length, and the words of a mail's subject and headers. Number 0 is no term and never has a weight.
+length, and the words of a mail's subject and headers. Every message also has term 0.
 """
 
 import re
@@ -16,11 +16,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from filterd.message import Channel, Document
-from filterd.text.fold import DIGIT, FOLDED, IDEOGRAPH, LETTER, STOP, as_text, code_points
+from filterd.text.fold import DIGIT, FOLDED, IDEOGRAPH, LETTER, STOP, as_text
 from filterd.text.reading import Hashes, Reading, changes, grams, kinds, scrambled, shapes, spelled
 
 MAX_CHARACTERS = 3000
 """How much of a text is scored as a whole."""
+MAX_STRETCH = 3
+"""How many times as much is read of a text that is spread out with filler."""
 MAX_FIELD_CHARACTERS = 100
 MAX_ATTACHMENT_NAMES = 5
 
@@ -28,9 +30,12 @@ MAX_ATTACHMENT_NAMES = 5
 _TERM_BITS = 22
 _BATCH_MESSAGES = 1 << 32 - _TERM_BITS
 _BATCH_CHARACTERS = 50_000
+_PROBE = 300
 _LONGEST_SHAPE = 3
+# A word is two terms, to hold its own among the many n-grams that overlap it.
+_SECOND_HASH = np.uint32(0x9E3779B1)
 _FIELD_WORD = re.compile(r"[a-z0]+|[^\x00-\x7f]")
-_LENGTH_CLASSES = (2 * np.log2(np.arange(1, MAX_CHARACTERS + 2))).astype(np.uint32)
+_LENGTH_CLASSES = (2 * np.log2(np.arange(1, MAX_STRETCH * MAX_CHARACTERS + 2))).astype(np.uint32)
 _LENGTHS = scrambled(~_LENGTH_CLASSES) * (_LENGTH_CLASSES > 0)
 
 Terms = NDArray[np.int32]
@@ -73,10 +78,22 @@ class Scheme:
             terms = np.concatenate((terms, np.array(self._field_terms(document), np.int32)))
         return _distinct(terms)
 
-    def spelling(self, word: str) -> Terms:
-        """The terms that a word brings to any text, which leaves out its shape and length."""
-        characters, words, _ = self._streams(Reading([word]))
-        return _distinct(self.numbers(np.concatenate([*characters.grams, *words.grams])))
+    def placed(self, reading: Reading) -> Iterator[tuple[Terms, list[NDArray[np.intp]]]]:
+        """The terms that are spelled out in a text, with the place of each one's every part.
+
+        Repeats are kept. Shapes and the length are left out, since they stand in no one place.
+        """
+        counted = self.characters.take(reading.kinds).nonzero()[0]
+        starts, run_kinds, runs = reading.runs()
+        words = spelled(run_kinds)
+        for places, found in (
+            (counted, grams(reading.hashes.take(counted), self.longest_gram)),
+            (starts[words], self._word_grams(runs[words])),
+        ):
+            for hashes in found:
+                real = hashes.nonzero()[0]
+                parts = range(len(places) - len(hashes) + 1)
+                yield self.numbers(hashes.take(real)), [places[part:].take(real) for part in parts]
 
     def batches(self, documents: Sequence[Document]) -> Iterator[Rows]:
         """The same as `terms` for each message, and several times as fast on short ones."""
@@ -109,17 +126,23 @@ class Scheme:
         shape = shapes(run_kinds, runs)
         return (
             _Stream(characters, grams(characters, self.longest_gram)),
-            _Stream(words, grams(words, self.longest_phrase)),
+            _Stream(words, self._word_grams(words)),
             _Stream(shape, grams(shape, _LONGEST_SHAPE)[1:]),
         )
 
-    def _field_terms(self, document: Document) -> list[int]:
-        return [term for field in fields(document) for term in self.field(*field).values()]
+    def _word_grams(self, words: Hashes) -> list[Hashes]:
+        return [*grams(words, self.longest_phrase), words * _SECOND_HASH]
 
-    @lru_cache(maxsize=256)  # noqa: B019 - there are two schemes, and both live for ever
+    def _field_terms(self, document: Document) -> list[int]:
+        terms: list[int] = []
+        for name, value in fields(document):
+            terms += self.field(name, value).values()
+        return terms
+
+    @lru_cache(maxsize=1024)  # noqa: B019 - there are two schemes, and both live for ever
     def field(self, name: str, value: str) -> dict[str, int]:
         """The term of each word of a field. The empty word stands for the field's presence."""
-        folded = as_text(FOLDED.take(code_points(value), mode="clip"))
+        folded = as_text(FOLDED.take(Reading([value]).codes, mode="clip"))
         first, seed = 1 << self.text_bits, crc32(name.encode())
         return {
             word: first + crc32(word.encode(errors="replace"), seed) % self.field_terms
@@ -141,7 +164,11 @@ SCHEMES: dict[Channel, Scheme] = {
 
 def scored_text(document: Document) -> str:
     text = f"{document.subject}\n{document.text}" if document.subject else document.text
-    return text[:MAX_CHARACTERS]
+    if len(text) <= MAX_CHARACTERS:
+        return text
+    # Filler between the characters must not use up the allowance.
+    stretch = _PROBE / len(Reading([text[:_PROBE]]).codes)
+    return text[: MAX_CHARACTERS * min(round(stretch + 0.25), MAX_STRETCH)]
 
 
 def fields(document: Document) -> list[tuple[str, str]]:

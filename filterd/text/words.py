@@ -6,7 +6,7 @@ holds no Chinese word, raises `InputError`.
 
 import re
 from collections.abc import Iterable
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from hashlib import blake2b
 from itertools import pairwise
 from pathlib import Path
@@ -14,6 +14,7 @@ from pathlib import Path
 import ahocorasick
 
 from filterd.errors import InputError
+from filterd.text.charset import decode
 from filterd.text.fold import DATA
 
 FIRST, LAST = 0x4E00, 0x9FBB
@@ -71,13 +72,10 @@ def _key(text: str) -> str:
     return text.encode().decode("latin-1")
 
 
-@lru_cache(maxsize=2)
 def word_list(path: str | None) -> WordList:
-    """The list in a file, or the built-in one."""
+    """The list in a file as it is now, or the built-in one."""
     if path is None:
-        return WordList((DATA / "words.txt").read_text("utf-8").split())
-    from filterd.text.charset import decode
-
+        return _built_in()
     try:
         with Path(path).open("rb") as file:
             data = file.read(MAX_WORD_LIST_BYTES + 1)
@@ -85,7 +83,17 @@ def word_list(path: str | None) -> WordList:
         raise InputError(f"dictionary {path}: {error.strerror}") from error
     if len(data) > MAX_WORD_LIST_BYTES:
         raise InputError(f"dictionary {path}: over {MAX_WORD_LIST_BYTES >> 20} MB")
-    words = _ENTRY.findall("\n".join(decode(data).lstrip("\ufeff").splitlines()))
-    if not words:
+    words = _parsed(data)
+    if len(words) == CHARACTERS:
         raise InputError(f"dictionary {path}: no line starts with a Chinese word")
-    return WordList(words)
+    return words
+
+
+@cache
+def _built_in() -> WordList:
+    return WordList((DATA / "words.txt").read_text("utf-8").split())
+
+
+@lru_cache(maxsize=1)
+def _parsed(data: bytes) -> WordList:
+    return WordList(_ENTRY.findall("\n".join(decode(data).lstrip("\ufeff").splitlines())))
