@@ -105,8 +105,9 @@ def cpu_seconds(pids: Sequence[int]) -> float:
     """User and system time of these processes and their children, living or reaped."""
     total = 0.0
     for process in family(pids):
-        with suppress(psutil.NoSuchProcess):
-            total += sum(process.cpu_times()[:4])
+        with suppress(psutil.NoSuchProcess, OSError):
+            # The clock that clock_getcpuclockid(3) names on Linux. It is finer than /proc's ticks.
+            total += time.clock_gettime(~process.pid << 3 | 2) + sum(process.cpu_times()[2:4])
     return total
 
 
