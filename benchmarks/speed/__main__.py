@@ -20,6 +20,7 @@ PARTS = {
     "start": daemon.start,
     "workers": daemon.workers,
     "sizes": mail.sizes,
+    "hostile": mail.hostile,
     "growth": commands.growth,
     "database": sms.database,
     "soak": daemon.soak,

@@ -149,7 +149,7 @@ def _client(
         connection.close()
 
 
-def _send(door: Door, scripts: Sequence[Script], clients: int) -> list[float]:
+def send(door: Door, scripts: Sequence[Script], clients: int) -> list[float]:
     unsent, latencies, waiting = iter(scripts), [], {}
     ready = [_client(door, unsent, latencies) for _ in range(clients)]
     while ready:
@@ -170,5 +170,5 @@ def drive(
     """Each client waits for one answer before it sends the next message."""
     scripts = [door.script(body) for body in bodies] * rounds
     with metered(len(scripts), pids) as run:
-        run.latencies = _send(door, scripts, clients)
+        run.latencies = send(door, scripts, clients)
     return run

@@ -2,14 +2,19 @@
 
 import base64
 import random
+import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import median
+
+import psutil
 
 from benchmarks.peers import Rspamd
 from benchmarks.speed import clients
 from benchmarks.speed.bench import Bench, heading, megabytes, row, serving, smtp_sink
 from benchmarks.speed.clients import drive
 from tests.harness import Site, until
+from tests.mail import samples
 from tests.peers.postfix import Postfix
 
 _ROUNDS = 3
@@ -78,6 +83,27 @@ def sizes(bench: Bench) -> None:
                     rounds = max(2, 3000 // (kilobytes + 4))
                     runs = [drive([pid], door, [mail], rounds, 1) for door in _doors(site).values()]
                     row(kind, kilobytes, *(1000 / run.rate for run in runs), _peak_megabytes(pid))
+
+
+def hostile(bench: Bench) -> None:
+    heading("mail", "slowest gateway's verdict, ms", "longest wait of another client, ms")
+    with smtp_sink() as sink, ProcessPoolExecutor(1) as other:
+        site = bench.site(**_LISTENERS, mail={"relay": f"127.0.0.1:{sink}"})
+        with serving(site) as pid:
+            psutil.Process(pid).rlimit(psutil.RLIMIT_DATA, (samples.MEMORY_CAP,) * 2)
+            for name, mail in samples.hostile().items():
+                scripted = [(door, door.script(mail)) for door in _doors(site).values()]
+                waiting = other.submit(_longest_wait, site.settings["spamd"]["listen"], 4)
+                slowest = max(clients.send(door, [script], 1)[0] for door, script in scripted)
+                row(name, 1000 * slowest, 1000 * waiting.result())
+
+
+def _longest_wait(listen: str, seconds: float) -> float:
+    door, end, longest = clients.spamd(listen), time.monotonic() + seconds, 0.0
+    while time.monotonic() < end:
+        longest = max(longest, *clients.send(door, [door.script(samples.HAM)], 1))
+        time.sleep(0.005)
+    return longest
 
 
 def _mail(kind: str, size: int, text: bytes) -> bytes:

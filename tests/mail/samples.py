@@ -23,3 +23,23 @@ def mail(text, subject=b"Subject: hello\r\n", extra=b"", charset="utf-8"):
 
 HAM, SPAM = mail(HAM_TEXT), mail(SPAM_TEXT)
 HELD = mail(f"{GTUBE}\r\n.朱镕基的发票\r\n..\r\n.", charset="gbk")
+
+
+MEMORY_CAP = 512 * 2**20
+
+
+def hostile():
+    def multipart(number):
+        return b"Content-Type: multipart/mixed; boundary=b%d\r\n\r\n--b%d\r\n" % (number, number)
+
+    attachment = b"Content-Type: application/zip\r\n\r\n" + (b"QUJD" * 19 + b"\r\n") * 340_000
+    return {
+        "a 25 MB attachment": multipart(0) + attachment + b"--b0\r\n" + SPAM,
+        "10,000 parts": multipart(0) + b"\r\nhello\r\n--b0\r\n" * 10_000,
+        "10,000 levels": b"".join(map(multipart, range(10_000))) + SPAM,
+        "a 1 MB subject": b"Subject: " + b"=?gbk?B?t6LGsQ==?=\r\n " * 50_000 + b"end\r\n" + SPAM,
+        "170,000 header fields": b"A: b\r\n" * 170_000 + SPAM,
+        "2 million bare CRs": SPAM + b"\r." * 2_000_000 + b"\r\n",
+        "a million unclosed tags": b"Content-Type: text/html\r\n\r\n%b\r\n"
+        % (b"<div><b>" * 500_000),
+    }

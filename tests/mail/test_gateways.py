@@ -8,12 +8,13 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.harness import corpora, free_port, listening, need_root, program, until
 from tests.mail.clients import Client, Milter, Smtp, ask_spamd, mail_packets, request, stuffed
 from tests.mail.doors import listen, split_marks
-from tests.mail.samples import HAM, HELD, SPAM, SPAM_TEXT, mail
+from tests.mail.samples import HAM, HELD, MEMORY_CAP, SPAM, SPAM_TEXT, hostile, mail
 from tests.peers.postfix import public_folder
 
 GATEWAYS = ("smtp", "milter", "spamd")
@@ -56,23 +57,11 @@ def test_one_mail_gets_one_score_everywhere(start, sink, tmp_path):
 
 
 def test_hostile_mail_gets_a_verdict_or_a_refusal_in_bounded_memory(start, sink):
-    def multipart(number):
-        return b"Content-Type: multipart/mixed; boundary=b%d\r\n\r\n--b%d\r\n" % (number, number)
-
-    attachment = b"Content-Type: application/zip\r\n\r\n" + (b"QUJD" * 19 + b"\r\n") * 340_000
-    hostile = [
-        multipart(0) + attachment + b"--b0\r\n" + SPAM,
-        multipart(0) + b"\r\nhello\r\n--b0\r\n" * 10_000,
-        b"".join(map(multipart, range(10_000))) + SPAM,
-        b"Subject: " + b"=?gbk?B?t6LGsQ==?=\r\n " * 50_000 + b"end\r\n" + SPAM,
-        b"A: b\r\n" * 170_000 + SPAM,
-        SPAM + b"\r." * 2_000_000 + b"\r\n",
-        b"Content-Type: text/html\r\n\r\n" + b"<div><b>" * 500_000 + b"\r\n",
-    ]
     site = start()
+    psutil.Process(site.process.pid).rlimit(psutil.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
     before = peak_megabytes(site)
     for gateway in GATEWAYS:
-        for sent in hostile:
+        for sent in hostile().values():
             assert b" action=" in answer(site, sink, gateway, sent)
         assert b"header is larger" in answer(site, sink, gateway, b"A: b\r\n" * 400_000 + SPAM)
     assert peak_megabytes(site) - before < 200
