@@ -2,6 +2,7 @@
 
 The message itself is known again by its identity, whatever other examples say. Its like are moved
 by a bounded step on its terms, most of it on the rare ones, which unrelated messages do not have.
+None of it goes on headers: one that is new to the model may be in every mail of the site.
 """
 
 from collections.abc import Sequence

@@ -201,8 +201,9 @@ class DefaultModel(Model):
     def _spread(self, document: Document) -> tuple[Terms, Floats]:
         terms = self.recipe.scheme.terms(self._telling(document)[0])
         cells = self.table.take(terms)
-        rarity = table.rarity(table.commonness(cells[1:]))
-        return terms[1:], rarity * (_length(cells) / max(rarity.sum(), lessons.MIN_RARITY))
+        taught = self.recipe.scheme.of_text(terms)
+        rarity = table.rarity(table.commonness(cells[taught]))
+        return terms[taught], rarity * (_length(cells) / max(rarity.sum(), lessons.MIN_RARITY))
 
 
 def _length(cells: table.Cells) -> float:

@@ -155,7 +155,7 @@ class Fit:
 
         weights = scale.slope * whole.weights
         if costs:
-            rare = (levels == 0) & (sample.terms != 0)
+            rare = (levels == 0) & self.recipe.scheme.of_text(sample.terms)
             weights += self._remembered(trust.bias, weights, whole.problem, rare, costs)
         trust.cells[sample.terms] = table.cells(weights, levels, whole.problem.strengths)
         return trust._replace(bar=bar)
@@ -185,7 +185,7 @@ class Fit:
         ratios[misses_phi(ratios, self.recipe.phi)] = 0
         messages = tally.messages.sum(axis=0)
         strengths = np.abs(ratios) * np.log1p(tally.examples.sum() / (messages + 1))
-        strengths[terms >= 1 << self.recipe.scheme.text_bits] *= FIELD_STRENGTH
+        strengths[~self.recipe.scheme.of_text(terms)] *= FIELD_STRENGTH
         return ratios, strengths / (np.average(strengths, weights=messages) or 1)
 
     def _scale(self, margins: Floats, spam: NDArray[np.bool_]) -> Scale:

@@ -59,11 +59,18 @@ class Scheme:
     longest_phrase: int
     text_bits: int
     field_terms: int
-    """How many numbers, after those of the text's terms, are for the subject and headers."""
+    """How many numbers after the text's are for the subject, and again for the other headers.
+
+    They are kept apart, or a header in all of a site's mail could hash to a telling subject word.
+    """
 
     @property
     def size(self) -> int:
-        return (1 << self.text_bits) + self.field_terms
+        return (1 << self.text_bits) + 2 * self.field_terms
+
+    def of_text(self, terms: NDArray[np.integer]) -> NDArray[np.bool_]:
+        """Which terms come from the text, and so are not term 0 or the words of a field."""
+        return (terms > 0) & (terms < 1 << self.text_bits)
 
     def numbers(self, hashes: Hashes) -> Terms:
         return (hashes >> 32 - self.text_bits).view(np.int32)
@@ -143,7 +150,8 @@ class Scheme:
     def field(self, name: str, value: str) -> dict[str, int]:
         """The term of each word of a field. The empty word stands for the field's presence."""
         folded = as_text(FOLDED.take(Reading([value]).codes, mode="clip"))
-        first, seed = 1 << self.text_bits, crc32(name.encode())
+        first = (1 << self.text_bits) + self.field_terms * (name != "subject")
+        seed = crc32(name.encode())
         return {
             word: first + crc32(word.encode(errors="replace"), seed) % self.field_terms
             for word in ("", *_FIELD_WORD.findall(folded))

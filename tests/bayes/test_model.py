@@ -53,6 +53,7 @@ def test_the_starter_passes_ordinary_messages_and_catches_an_advert(channel):
     model = STARTERS[channel]
     assert [text for text in ORDINARY if action(model, text) != "pass"] == []
     traditional = "本公司長期代開各類發票，點數優惠，保真可查，需要請聯繫王經理13800138000"
+    assert action(model, "代开各类增值税发票，点数优惠，保真可查，联系王经理") != "pass"
     for text in ADVERT, traditional, *(filler.join(ADVERT) for filler in " *，\u200b"):
         assert action(model, text) != "pass", text
 
@@ -151,6 +152,24 @@ def test_a_lesson_reaches_its_like_at_once_and_after_the_refit(channel, site):
         assert action(model, CAMPAIGN.format("李姐", 12)) != "pass"
         assert action(model, NOTICE.format("周女士", 66120458)) == "pass"
         assert [text for text in ORDINARY if action(model, text) != "pass"] == []
+
+
+def test_a_lesson_does_not_reach_mail_that_shares_only_its_headers():
+    headers = (("content-type", "text/plain"), ("x-mailer", "Foxmail 7.2.25 [cn]"))
+    taught, other = (
+        Document(text, "", "office <office@example.com>", headers) for text in ORDINARY[-2:]
+    )
+    lesson, before = [Example(taught, "spam")], STARTERS["mail"]
+    for model in before.corrected(lesson, COSTS), fit("mail", ON, lesson, now=0):
+        assert model.score(other) < before.score(other) + 1
+
+
+def test_the_starter_weighs_no_sender_or_header():
+    model = STARTERS["mail"]
+    for number in range(300):
+        word = "".join(random.Random(number).choices("abcdefgh", k=6))
+        document = Document("你好", "", f"{word}@example.com", (("x-mailer", word),))
+        assert {each.term for each in model.explain(document)} == {"你好"}
 
 
 def test_one_wrong_report_holds_that_code_and_not_its_senders_others():
