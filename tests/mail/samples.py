@@ -33,6 +33,7 @@ def hostile():
         return b"Content-Type: multipart/mixed; boundary=b%d\r\n\r\n--b%d\r\n" % (number, number)
 
     attachment = b"Content-Type: application/zip\r\n\r\n" + (b"QUJD" * 19 + b"\r\n") * 340_000
+    unclosed = b"<div><b>" * 500_000 + b"\r\n"
     return {
         "a 25 MB attachment": multipart(0) + attachment + b"--b0\r\n" + SPAM,
         "10,000 parts": multipart(0) + b"\r\nhello\r\n--b0\r\n" * 10_000,
@@ -40,6 +41,5 @@ def hostile():
         "a 1 MB subject": b"Subject: " + b"=?gbk?B?t6LGsQ==?=\r\n " * 50_000 + b"end\r\n" + SPAM,
         "170,000 header fields": b"A: b\r\n" * 170_000 + SPAM,
         "2 million bare CRs": SPAM + b"\r." * 2_000_000 + b"\r\n",
-        "a million unclosed tags": b"Content-Type: text/html\r\n\r\n%b\r\n"
-        % (b"<div><b>" * 500_000),
+        "a million unclosed tags": b"Content-Type: text/html\r\n\r\n" + unclosed,
     }
