@@ -27,6 +27,15 @@ MOST_CORRECTIONS = 1000
 """Feedback beyond this, since the last fit, waits for the next."""
 
 
+def _mark(file: Path | str | None) -> tuple[int, int] | None:
+    """Changes when the file does."""
+    if file:
+        with suppress(OSError):
+            status = Path(file).stat()
+            return status.st_ino, status.st_mtime_ns
+    return None
+
+
 class _Track:
     """One channel: its last fitted model, corrected by the feedback that has come since."""
 
@@ -41,9 +50,6 @@ class _Track:
         self._fitted: Model | None = None
         self._live: ChannelModel | None = None
 
-    def outdated(self) -> bool:
-        return fingerprint(self._channel, self._settings.classifier) != self._fingerprint
-
     def current(self) -> ChannelModel:
         if self._live is None:
             # The store has not answered yet, so go by this node's copy.
@@ -56,7 +62,7 @@ class _Track:
     def refresh(self, store: Store, counters: Counter[str]) -> None:
         channel = self._channel
         seen = edition, position = counters[f"{channel}.edition"], counters[f"{channel}.position"]
-        if self._seen is None or edition != self._seen[0] or self._file_mark() != self._mark:
+        if self._seen is None or edition != self._seen[0] or self._file_changed():
             self._load(store, edition)
         elif seen == self._seen:
             return
@@ -85,15 +91,11 @@ class _Track:
         # Workers take turns, so that one writes the file and all map the same one.
         with state.lock(self._file.with_suffix(".lock")):
             self._load_edition(store, edition)
-            self._mark = self._file_mark()
+            self._mark = _mark(self._file)
 
-    def _file_mark(self) -> tuple[int, int] | None:
-        """Changes when the file does, so that a damaged one is noticed while it is in use."""
-        if not self._read_only:
-            with suppress(OSError):
-                status = self._file.stat()
-                return status.st_ino, status.st_mtime_ns
-        return None
+    def _file_changed(self) -> bool:
+        """So that a damaged file is noticed while it is in use."""
+        return not self._read_only and _mark(self._file) != self._mark
 
     def _load_edition(self, store: Store, edition: int) -> None:
         copy = self._read()
@@ -169,6 +171,7 @@ class Follower:
 
     def configure(self, settings: Settings) -> None:
         """Take up new settings whole, or raise and keep the old."""
+        words_mark = _mark(settings.classifier.dictionary)
         tracks = {name: _Track(settings, name, read_only=self._read_only) for name in CHANNELS}
         with self._lock:
             try:
@@ -181,12 +184,13 @@ class Follower:
                     copy = msgspec.json.decode(self._rules_file.read_bytes(), type=list[Rule])
                     self._rules = Rulebook(copy)
             self._swap(settings, tracks)
+            self._words_mark = words_mark
 
     def refresh(self) -> None:
         with self._lock:
             # The trainer reads the word list as it is now, so an edit to it is a new setting.
             with suppress(InputError):
-                if self.judge.settings.classifier.dictionary and self._tracks["sms"].outdated():
+                if _mark(self.judge.settings.classifier.dictionary) != self._words_mark:
                     self.configure(self.judge.settings)
             self._catch_up(self._tracks)
             self._swap(self.judge.settings, self._tracks)
