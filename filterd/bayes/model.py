@@ -142,9 +142,11 @@ class DefaultModel(Model):
         wholes, leanings = self._wholes(documents)
         parts = map(partial(passages.to_search, self.recipe.channel), documents, wholes, leanings)
         searched = {at: part for at, part in enumerate(parts) if part}
-        worst = dict(self._worst(list(searched.values())))
         scores = np.zeros(len(documents))
-        scores[np.array(list(searched), int)[list(worst)]] = self._wholes(list(worst.values()))[0]
+        if worst := dict(self._worst(list(searched.values()))):
+            scores[np.array(list(searched), int)[list(worst)]] = self._wholes(list(worst.values()))[
+                0
+            ]
         return np.array(wholes), scores
 
     def _score(self, document: Document) -> float:
@@ -184,7 +186,7 @@ class DefaultModel(Model):
             cells, firsts = self.table.take(terms), starts[:-1]
             weights = self._weights(terms, cells)
             strengths = np.add.reduceat(table.strengths(cells), firsts) * table.STRENGTH_UNIT
-            lengths = table.length(strengths, np.diff(starts))
+            lengths = table.length(strengths, starts[1:] - firsts)
             scores += (self.bias + np.add.reduceat(weights, firsts) / lengths).tolist()
             leanings += np.add.reduceat(np.maximum(weights, 0.0), firsts).tolist()
         return scores, leanings

@@ -5,10 +5,11 @@ length, and the words of a mail's subject and headers. Every message also has te
 """
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain
+from itertools import accumulate, chain
 from typing import NamedTuple, TypeVar
 from zlib import crc32
 
@@ -111,7 +112,7 @@ class Scheme:
     def _rows(self, documents: Sequence[Document], reading: Reading) -> Rows:
         owners = np.arange(len(documents), dtype=np.uint32) << _TERM_BITS
         streams = self._streams(reading)
-        sizes = [np.diff((stream.hashes == 0).nonzero()[0], prepend=-1) for stream in streams]
+        sizes = [_sizes(stream.hashes) for stream in streams]
         keys = [owners | self.numbers(_LENGTHS[sizes[0] - 1]).view(np.uint32)]
         for stream, size in zip(streams, sizes, strict=True):
             owner = owners.repeat(size)
@@ -123,7 +124,7 @@ class Scheme:
             terms = np.fromiter(chain.from_iterable(fields), np.uint32)
             keys.append(owners.repeat([len(each) for each in fields]) | terms)
         found = _distinct(np.concatenate(keys))
-        starts = np.append(found.searchsorted(owners), len(found))
+        starts = np.concatenate((found.searchsorted(owners), [len(found)]))
         return Rows((found & (1 << _TERM_BITS) - 1).view(np.int32), starts)
 
     def _streams(self, reading: Reading) -> tuple["_Stream", ...]:
@@ -191,13 +192,20 @@ def fields(document: Document) -> list[tuple[str, str]]:
 
 def split(texts: Sequence[str]) -> Iterator[slice]:
     """Batches small enough for their arrays to stay in the processor's cache."""
-    ends = np.cumsum([len(text) for text in texts])
+    ends = list(accumulate(map(len, texts)))
     first = 0
     while first < len(texts):
-        fitting = int(ends.searchsorted(ends[first] + _BATCH_CHARACTERS, "right"))
+        fitting = bisect_right(ends, ends[first] + _BATCH_CHARACTERS)
         last = min(fitting, first + _BATCH_MESSAGES)
         yield slice(first, last)
         first = last
+
+
+def _sizes(hashes: Hashes) -> NDArray[np.intp]:
+    """How many of a stream's hashes each text has. np.diff would cost a small batch dearly."""
+    sizes = (hashes == 0).nonzero()[0] + 1
+    sizes[1:] -= sizes[:-1].copy()
+    return sizes
 
 
 def _distinct(values: NDArray[_Number]) -> NDArray[_Number]:
