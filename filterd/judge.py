@@ -41,6 +41,8 @@ class Judge(Struct, frozen=True):
         if live.holds:
             return f"tags and {settings.on_spam}s; {taught}"
         needed = self.settings.classifier.min_examples
+        if min(live.examples.values()) >= needed:
+            return f"only tags until the daemon, or `filterd train`, fits its examples; {taught}"
         return f"only tags until it has learned {needed} of each; {taught}"
 
     def read(self, content: bytes | str) -> Document:
