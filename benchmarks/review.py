@@ -24,6 +24,7 @@ import psutil
 
 from benchmarks import corpora
 from filterd import config
+from filterd.config import DAY
 from filterd.message import MAIL_ROUTE, Channel, Message, Verdict
 from filterd.review import campaigns, upkeep
 from filterd.store import Store
@@ -59,7 +60,7 @@ def fill(store: Store, folder: Path, count: int) -> dict[Channel, float]:
         ]
         for name in ("mail-zh", "sms-zh")
     }
-    chance, start = random.Random(1), time.time() - 20 * 86400
+    chance, start = random.Random(1), time.time() - 20 * DAY
     spent = dict.fromkeys(pools, 0.0)
     for first in range(0, count, COMMIT):
         channel = list(pools)[first // COMMIT % 2]
@@ -69,7 +70,7 @@ def fill(store: Store, folder: Path, count: int) -> dict[Channel, float]:
             sender, to = (f"{who}{chance.randrange(5000)}@b.example" for who in ("sender", "user"))
             message = Message(channel, "benchmark", content, sender, [to], MAIL_ROUTE)
             verdict = Verdict("quarantine", 1, chance.uniform(4.6, 20), "model")
-            when = start + 20 * 86400 * number / count
+            when = start + 20 * DAY * number / count
             part = content if isinstance(content, bytes) else content.encode()
             copies.append(
                 Copy(new_id(when), "held", when, message, document, verdict, [to], [part])

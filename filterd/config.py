@@ -18,6 +18,8 @@ from filterd.message import Channel
 
 SYSTEM_FILE = Path("/etc/filterd/filterd.toml")
 LISTENERS = ("smtp", "milter", "spamd", "smpp", "cmpp", "http")
+DAY = 86_400
+"""In seconds."""
 
 Positive = Annotated[float, Meta(gt=0, le=1e12)]
 Count = Annotated[int, Meta(ge=1)]

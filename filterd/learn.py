@@ -6,7 +6,7 @@ Every call blocks. A call that is cut short leaves the store consistent, and can
 import time
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
 from msgspec import Struct
@@ -16,11 +16,9 @@ from filterd.bayes.counts import Counts
 from filterd.bayes.model import fingerprint
 from filterd.config import Settings
 from filterd.errors import InputError
-from filterd.message import GTUBE, Channel, Document, Example, Label
+from filterd.message import GTUBE, Channel, Document, Example, Label, Progress
 from filterd.store import Store
 from filterd.store.examples import History
-
-Progress = Callable[[float], None]
 
 MOST_SINGLE = 200
 """More examples than this in one call are a bulk load, which takes effect with the next fit."""

@@ -1,6 +1,6 @@
 """The words that every layer shares: a message, an example, a verdict and an outcome."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from hashlib import blake2b
 from typing import Literal, get_args
 
@@ -9,6 +9,8 @@ from msgspec import Struct
 Channel = Literal["mail", "sms"]
 Label = Literal["ham", "spam"]
 Action = Literal["pass", "tag", "quarantine"]
+Progress = Callable[[float], None]
+"""Is told what fraction of a long job is done."""
 
 CHANNELS: tuple[Channel, ...] = get_args(Channel)
 LABELS: tuple[Label, ...] = get_args(Label)

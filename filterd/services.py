@@ -33,7 +33,7 @@ class Services:
         self.token = token
 
     def teach(self, channel: Channel, content: bytes | str, label: Label) -> learn.Taught:
-        """Blocks until the lesson is stored, and this process scores by it."""
+        """Blocks until the example is stored, and this process scores by it."""
         example = Example(self.follower.judge.read(content), label, time.time())
         taught = learn.teach(self.store, channel, [example])
         self.follower.refresh()

@@ -15,7 +15,7 @@ from typing import cast
 import click
 
 from filterd import config
-from filterd.cli.terminal import inert
+from filterd.cli.terminal import one_line
 from filterd.errors import FilterdError, InputError
 from filterd.store import Store
 
@@ -104,5 +104,5 @@ def main() -> None:
 
 
 def _fail(cause: str, status: int) -> None:
-    click.echo(f"filterd: {inert(' '.join(cause.split()))}", err=True)
+    click.echo(f"filterd: {one_line(cause)}", err=True)
     sys.exit(status)

@@ -3,17 +3,17 @@
 import click
 
 from filterd.cli import Invocation
-from filterd.cli.reviewing import one_line
+from filterd.cli.terminal import one_line
 from filterd.errors import UnavailableError
 from filterd.review.digest import send_digests
 
 
 @click.command("digest")
 @click.pass_obj
-def command(app: Invocation) -> None:
+def command(invocation: Invocation) -> None:
     """Mail each local recipient a list of their newly held mail."""
     sent = failed = 0
-    for digest in send_digests(app.settings, app.store):
+    for digest in send_digests(invocation.settings, invocation.store):
         if digest.error:
             failed += 1
             click.echo(f"filterd: {one_line(f'{digest.recipient}: {digest.error}')}", err=True)

@@ -12,7 +12,7 @@ import msgspec
 from filterd.bayes.report import Report, report
 from filterd.cli import Invocation
 from filterd.cli.inputs import stored, write_private
-from filterd.cli.terminal import inert, print_json, progress
+from filterd.cli.terminal import inert, print_json, progress, when
 from filterd.errors import InputError
 from filterd.follow import Follower
 from filterd.message import CHANNELS, Channel, Label
@@ -93,10 +93,8 @@ def _described(shown: _Shown) -> Iterator[str]:
     terms = shown.terms
     yield f"{shown.channel}: {shown.state}"
     yield f"  preset     {shown.preset}, starter {'on' if shown.starter else 'off'}"
-    when = (
-        time.strftime("%Y-%m-%d %H:%M", time.localtime(shown.fitted)) if shown.fitted else "never"
-    )
-    yield f"  fitted     {when}" + (f", {shown.unfitted:,} changes since" if shown.unfitted else "")
+    since = f", {shown.unfitted:,} changes since" if shown.unfitted else ""
+    yield f"  fitted     {when(shown.fitted) if shown.fitted else 'never'}{since}"
     if terms.seen:
         yield (
             f"  selection  {terms.selection}{' (a preview)' if shown.preview else ''} keeps"

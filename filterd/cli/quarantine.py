@@ -14,8 +14,8 @@ import click
 from msgspec import structs
 
 from filterd.cli import Invocation
-from filterd.cli.reviewing import actor, cell, one_line, when, words
-from filterd.cli.terminal import inert, print_json, progress
+from filterd.cli.reviewing import actor, words
+from filterd.cli.terminal import cell, inert, one_line, print_json, progress, when
 from filterd.errors import FilterdError
 from filterd.follow import Follower
 from filterd.judge import Judge
@@ -54,7 +54,7 @@ def command() -> None:
 @click.option("--limit", type=click.IntRange(1, _ALL), default=_ALL, metavar="N")
 @click.pass_obj
 def list_(
-    app: Invocation,
+    invocation: Invocation,
     /,
     as_json: bool,
     tagged: bool,
@@ -72,7 +72,7 @@ def list_(
         **fields,
     )
     empty = True
-    for entry, count in _listed(app.store, filter, grouped, limit):
+    for entry, count in _listed(invocation.store, filter, grouped, limit):
         empty = False
         if as_json:
             print_json([{**structs.asdict(entry), "count": count} if grouped else entry])
@@ -106,8 +106,8 @@ def _line(entry: Entry, count: int) -> str:
     ).rstrip()
 
 
-def _judge(app: Invocation) -> Judge:
-    return Follower(app.settings, app.store, read_only=True).judge
+def _judge(invocation: Invocation) -> Judge:
+    return Follower(invocation.settings, invocation.store, read_only=True).judge
 
 
 @command.command()
@@ -115,16 +115,16 @@ def _judge(app: Invocation) -> Judge:
 @click.option("--raw", is_flag=True, help="Write the original mail, or the text of an SMS.")
 @_json
 @click.pass_obj
-def show(app: Invocation, id: str, raw: bool, as_json: bool) -> None:
+def show(invocation: Invocation, id: str, raw: bool, as_json: bool) -> None:
     """Show a message, its envelope and the evidence."""
     if raw:
-        original = view.original(app.store, id)[1]
+        original = view.original(invocation.store, id)[1]
         if sys.stdout.isatty():
             click.echo(inert(original.decode(errors="backslashreplace").replace("\r\n", "\n")))
         else:
             sys.stdout.buffer.write(original)
         return
-    reading = view.read(_judge(app), app.store, id)
+    reading = view.read(_judge(invocation), invocation.store, id)
     if as_json:
         print_json([reading])
         return
@@ -167,21 +167,21 @@ def _deciding(function: Callable[..., None]) -> click.Command:
 
 @_deciding
 @click.option("--no-teach", is_flag=True, help="Do not teach the messages as ham.")
-def release(app: Invocation, no_teach: bool, **options: Any) -> None:
+def release(invocation: Invocation, no_teach: bool, **options: Any) -> None:
     """Send held messages on, and teach them as ham. A tagged one is only taught."""
-    _decide(app, "release", teach=not no_teach, **options)
+    _decide(invocation, "release", teach=not no_teach, **options)
 
 
 @_deciding
-def spam(app: Invocation, **options: Any) -> None:
+def spam(invocation: Invocation, **options: Any) -> None:
     """Delete messages, and teach them as spam."""
-    _decide(app, "spam", **options)
+    _decide(invocation, "spam", **options)
 
 
 @_deciding
-def delete(app: Invocation, **options: Any) -> None:
+def delete(invocation: Invocation, **options: Any) -> None:
     """Delete messages, and teach nothing."""
-    _decide(app, "delete", **options)
+    _decide(invocation, "delete", **options)
 
 
 _FATES = {
@@ -193,7 +193,7 @@ _FATES = {
 
 
 def _decide(
-    app: Invocation,
+    invocation: Invocation,
     action: Literal["release", "spam", "delete"],
     ids: Sequence[str],
     recipient: str | None,
@@ -202,11 +202,13 @@ def _decide(
     teach: bool = True,
 ) -> None:
     decision = Decision(action, ids, recipient=recipient, teach=teach)
-    if campaign and (entries := list(app.store.queue.entries(ids))):
+    if campaign and (entries := list(invocation.store.queue.entries(ids))):
         keys = list({entry.campaign for entry in entries})
         decision = structs.replace(decision, campaigns=keys, filter=Filter(shelf=entries[0].shelf))
     with progress("Releasing" if action == "release" else "Deleting") as advance:
-        report = asyncio.run(decide(app.settings, app.store, actor(), decision, progress=advance))
+        report = asyncio.run(
+            decide(invocation.settings, invocation.store, actor(), decision, progress=advance)
+        )
     if as_json:
         print_json([report])
     problems = []
@@ -231,9 +233,9 @@ def _decide(
 @command.command()
 @click.argument("event", type=words)
 @click.pass_obj
-def undo(app: Invocation, event: str) -> None:
+def undo(invocation: Invocation, event: str) -> None:
     """Take back what a decision taught, and restore what it has just deleted."""
-    undone = lessons.undo(app.store, actor(), event)
+    undone = lessons.undo(invocation.store, actor(), event)
     click.echo(f"Teachings taken back: {undone.examples}. Messages restored: {undone.restored}.")
 
 
@@ -241,9 +243,9 @@ def undo(app: Invocation, event: str) -> None:
 @click.option("--limit", type=click.IntRange(1, _ALL), default=50, metavar="N", show_default=True)
 @_json
 @click.pass_obj
-def history(app: Invocation, limit: int, as_json: bool) -> None:
+def history(invocation: Invocation, limit: int, as_json: bool) -> None:
     """Show who did what and when, newest first."""
-    records = overview.history(app.store, limit)
+    records = overview.history(invocation.store, limit)
     if as_json:
         print_json(records)
         return
@@ -261,9 +263,9 @@ def history(app: Invocation, limit: int, as_json: bool) -> None:
 @command.command("overview")
 @_json
 @click.pass_obj
-def overview_(app: Invocation, as_json: bool) -> None:
+def overview_(invocation: Invocation, as_json: bool) -> None:
     """Show each channel's state, and traffic and corrections by the day."""
-    state = overview.overview(_judge(app), app.store)
+    state = overview.overview(_judge(invocation), invocation.store)
     if as_json:
         print_json([state])
         return

@@ -1,9 +1,7 @@
-"""What the reviewing commands share: who is at the terminal, their words, and one-line output."""
+"""What the reviewing commands share: who is at the terminal, and their words."""
 
 import getpass
 import os
-import unicodedata
-from datetime import datetime
 
 import click
 import msgspec
@@ -26,22 +24,3 @@ def words(text: str) -> str:
         return str(msgspec.convert(text, Words))
     except msgspec.ValidationError:
         raise click.BadParameter(f"give at most {MAX_QUERY} characters, in UTF-8") from None
-
-
-def one_line(text: str) -> str:
-    return inert(" ".join(text.split()))
-
-
-def cell(text: str, width: int) -> str:
-    """Cut or padded to `width` columns, of which a Chinese character takes two."""
-    shown, used = "", 0
-    for character in one_line(text[: width * 4]):
-        columns = 2 if unicodedata.east_asian_width(character) in "WF" else 1
-        if used + columns >= width:
-            return f"{shown}…{' ' * (width - used - 1)}"
-        shown, used = shown + character, used + columns
-    return shown + " " * (width - used)
-
-
-def when(moment: float) -> str:
-    return f"{datetime.fromtimestamp(moment):%Y-%m-%d %H:%M}"

@@ -6,8 +6,8 @@ from typing import get_args
 import click
 
 from filterd.cli import Invocation
-from filterd.cli.reviewing import actor, one_line
-from filterd.cli.terminal import print_json
+from filterd.cli.reviewing import actor
+from filterd.cli.terminal import one_line, print_json
 from filterd.errors import InputError
 from filterd.review import ruling
 from filterd.rules import make_rule
@@ -26,9 +26,9 @@ def _show(rule: Rule) -> None:
 @command.command("list")
 @click.option("--json", "as_json", is_flag=True, help="Print an object a line.")
 @click.pass_obj
-def list_(app: Invocation, as_json: bool) -> None:
+def list_(invocation: Invocation, as_json: bool) -> None:
     """List the rules, each with its number."""
-    rules = app.store.rules.all()
+    rules = invocation.store.rules.all()
     if as_json:
         print_json(rules)
         return
@@ -45,7 +45,7 @@ def list_(app: Invocation, as_json: bool) -> None:
 @click.option("--recipient", default="", metavar="ADDRESS", help="For this one, not for everyone.")
 @click.pass_obj
 def add(
-    app: Invocation, effect: Effect, kind: Kind, patterns: Sequence[str], recipient: str
+    invocation: Invocation, effect: Effect, kind: Kind, patterns: Sequence[str], recipient: str
 ) -> None:
     """Add a rule for each pattern, as in: rules add block domain spam.example
 
@@ -58,17 +58,17 @@ def add(
         except InputError as error:
             raise InputError(f"{pattern[:80]!r}: {error}") from error
     for rule in rules:
-        _show(ruling.add(app.store, actor(), rule))
+        _show(ruling.add(invocation.store, actor(), rule))
 
 
 @command.command()
 @click.argument("numbers", metavar="NUMBER...", type=int, nargs=-1, required=True)
 @click.pass_obj
-def remove(app: Invocation, numbers: Sequence[int]) -> None:
+def remove(invocation: Invocation, numbers: Sequence[int]) -> None:
     """Remove rules, by the numbers that `rules list` shows."""
     for number in numbers:
         try:
-            rule = ruling.remove(app.store, actor(), number)
+            rule = ruling.remove(invocation.store, actor(), number)
         except InputError as error:
             raise InputError(f"{number}: {error}") from error
         click.echo(f"Removed: {one_line(ruling.describe(rule))}")

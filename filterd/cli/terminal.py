@@ -2,8 +2,10 @@
 
 import re
 import sys
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 
 import msgspec
 
@@ -16,6 +18,25 @@ _STEERING_IN_JSON = re.compile(f"[{_BEYOND_C0}]")
 def inert(text: str) -> str:
     """Show control characters as escapes. Line feeds and tabs stay."""
     return _STEERING.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    return inert(" ".join(text.split()))
+
+
+def cell(text: str, width: int) -> str:
+    """Cut or padded to `width` columns, of which a Chinese character takes two."""
+    shown, used = "", 0
+    for character in one_line(text[: width * 4]):
+        columns = 2 if unicodedata.east_asian_width(character) in "WF" else 1
+        if used + columns >= width:
+            return f"{shown}…{' ' * (width - used - 1)}"
+        shown, used = shown + character, used + columns
+    return shown + " " * (width - used)
+
+
+def when(moment: float) -> str:
+    return f"{datetime.fromtimestamp(moment):%Y-%m-%d %H:%M}"
 
 
 def print_json(objects: Iterable[object]) -> None:

@@ -7,6 +7,7 @@ import asyncio
 import time
 from dataclasses import dataclass
 
+from filterd.config import DAY
 from filterd.daemon.child import Child
 from filterd.errors import UnavailableError
 from filterd.log import log
@@ -19,7 +20,6 @@ REST = 3
 """After a refit the trainer rests this many times as long, and so takes a quarter of a core."""
 
 RETRY_SECONDS = 10
-_DAY = 86_400
 
 
 @dataclass
@@ -51,7 +51,7 @@ class Refits:
             return now > min(backlog.grew + LULL_SECONDS, backlog.began + LONGEST_WAIT_SECONDS)
         # What the `stable` selection counts as new moves with the calendar.
         stable = self._services.settings.classifier.selection == "stable"
-        return stable and 0 < live.fitted < time.time() - _DAY
+        return stable and 0 < live.fitted < time.time() - DAY
 
     async def _refit(self, channel: Channel, backlog: _Backlog) -> None:
         services, started = self._services, time.monotonic()

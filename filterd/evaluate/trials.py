@@ -19,8 +19,8 @@ from filterd.config import Settings
 from filterd.errors import InputError
 from filterd.evaluate.measures import Flags, Scores
 from filterd.follow import MOST_CORRECTIONS
-from filterd.learn import Progress, learnable
-from filterd.message import LABELS, Channel, Evidence, Example
+from filterd.learn import learnable
+from filterd.message import LABELS, Channel, Evidence, Example, Progress
 
 Feedback = Literal["all", "mistakes"]
 

@@ -7,14 +7,14 @@ A store that fails raises `UnavailableError`; what was decided by then stands.
 import asyncio
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, structs
 
 from filterd import learn
 from filterd.config import Settings
-from filterd.message import Channel, Document
+from filterd.message import Channel, Document, Progress
 from filterd.review import lessons
 from filterd.review.send import send_these
 from filterd.review.view import read_document
@@ -65,7 +65,7 @@ async def decide(
     decision: Decision,
     *,
     patience: float = math.inf,
-    progress: Callable[[float], None] | None = None,
+    progress: Progress | None = None,
 ) -> Report:
     """Mail that is not sent within `patience` seconds is reported `queued`, for the daemon."""
     event = lessons.new_event(actor, decision.action)
@@ -106,7 +106,7 @@ def _apply(
             if decision.action == "release":
                 results |= _lapsed([entries[id] for id in held])
                 held = [id for id in held if results[id].fate == "absent"]
-                queued = store.releases.queue_many(held, decision.recipient, event.id)
+                queued = store.releases.queue(held, decision.recipient, event.id)
                 results |= {id: Result(id, "queued") for id in queued}
                 mail |= {id: to for id, to in queued.items() if entries[id].channel == "mail"}
             else:

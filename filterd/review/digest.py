@@ -15,10 +15,9 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from filterd import relay
-from filterd.config import DigestSettings, Settings
+from filterd.config import DAY, DigestSettings, Settings
 from filterd.errors import InputError
 from filterd.review import markup, signing
-from filterd.review.upkeep import DAY
 from filterd.store import Store
 
 if TYPE_CHECKING:

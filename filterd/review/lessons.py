@@ -32,7 +32,7 @@ def teach(
     fresh: dict[Channel, dict[Lesson, Example]] = {}
     for channel, document in messages:
         identity = document.identity()
-        before = store.audit.example(channel, identity)
+        before = store.examples.find(channel, identity)
         if learn.learnable(document) and not (before and before.label == label):
             had, since = (before.label, before.taught) if before else (None, 0)
             lesson = Lesson(channel, identity, label, had, since)
@@ -64,7 +64,7 @@ def undo(store: Store, actor: str, id: str) -> Undone:
         raise InputError("that decision is already undone")
     undone = Undone(0, store.quarantine.restore(id))
     for lesson in event.lessons:
-        example = store.audit.example(lesson.channel, lesson.identity)
+        example = store.examples.find(lesson.channel, lesson.identity)
         # What somebody has taught or forgotten since then stands.
         if not example or (example.label, example.taught) != (lesson.label, event.time):
             continue

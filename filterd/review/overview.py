@@ -65,7 +65,8 @@ def overview(judge: Judge, store: Store) -> Overview:
     counts: Counter[tuple[date, str]] = Counter()
     for (hour, _, action), count in store.traffic.since(int(start // 3600)).items():
         counts[date.fromtimestamp(hour * 3600), action] += count
-    counts.update((date.fromtimestamp(at), label) for at, label in store.audit.corrections(start))
+    corrections = store.examples.corrections(start)
+    counts.update((date.fromtimestamp(at), label) for at, label in corrections)
     days = [
         Day(
             day,
@@ -77,7 +78,7 @@ def overview(judge: Judge, store: Store) -> Overview:
     return Overview(
         store.queue.totals(),
         store.counters()["held.bytes"],
-        int(judge.settings.quarantine.max_megabytes * 2**20),
+        judge.settings.quarantine.max_bytes,
         channel_states(judge),
         days,
     )
@@ -109,7 +110,7 @@ def record(store: Store, event: Event) -> Record:
     if event.lessons:
         lesson = event.lessons[0]
         label = lesson.label
-        if example := store.audit.example(lesson.channel, lesson.identity):
+        if example := store.examples.find(lesson.channel, lesson.identity):
             excerpt = (example.document.subject or example.document.text)[:EXCERPT]
     what = event.id, event.time, event.actor, event.deed, event.detail, event.messages
     restorable = event.deed in ("spam", "delete") and time.time() < event.time + UNDO_SECONDS

@@ -6,13 +6,13 @@ first, its lease runs out and the next process sends the mail.
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 from filterd import relay
 from filterd.config import Settings
 from filterd.errors import UnavailableError
-from filterd.message import MAIL_ROUTE
+from filterd.message import MAIL_ROUTE, Progress
 from filterd.store import Store
 from filterd.store.releases import LEASE_SECONDS, Release
 
@@ -31,7 +31,7 @@ async def send_these(
     store: Store,
     ids: Sequence[str],
     deadline: float,
-    progress: Callable[[float], None] | None = None,
+    progress: Progress | None = None,
 ) -> None:
     """Send these, but for those that another process takes. Start none after the deadline."""
 

@@ -2,11 +2,10 @@
 
 import time
 
-from filterd.config import Settings
+from filterd.config import DAY, Settings
 from filterd.review import campaigns
 from filterd.store import Store
 
-DAY = 86400
 UNDO_SECONDS = 600
 """How long a settled message's content stays, so that a slip of the finger loses nothing."""
 

@@ -92,7 +92,7 @@ def read(judge: Judge, store: Store, id: str) -> Reading:
     entry, content = fetch(store, id)
     document = read_document(judge.settings, content)
     costs = judge.settings.channel(entry.channel)
-    example = store.audit.example(entry.channel, document.identity())
+    example = store.examples.find(entry.channel, document.identity())
     return Reading(
         entry,
         document,

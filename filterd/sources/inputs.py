@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from filterd.config import MailSettings
 from filterd.errors import InputError
-from filterd.message import CHANNELS, Channel, Example, Label
+from filterd.message import CHANNELS, Channel, Example, Label, Progress
 from filterd.sources import mailstore
 from filterd.sources.files import STANDARD_INPUT, Source, opened
 from filterd.sources.tables import Found, TableReader
@@ -34,7 +34,7 @@ def gather(
     old: bool = False,
     dated: bool = False,
     note: Callable[[str], None] = lambda _: None,
-    progress: Callable[[float], None] = lambda _: None,
+    progress: Progress = lambda _: None,
 ) -> dict[Channel, list[Example]]:
     """The examples of each channel that has any, in order. `note` hears of what is left out.
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct, msgpack
 
-from filterd.message import Channel, Document, Example, Label
+from filterd.message import Channel, Label
 from filterd.store.engine import Engine, Row
 from filterd.store.quarantine import first_id
 
@@ -77,25 +77,6 @@ class Audit:
     def trim(self, before: float) -> None:
         with self._engine.write() as transaction:
             transaction.run("DELETE FROM events WHERE id < ?", (first_id(before),))
-
-    def example(self, channel: Channel, identity: bytes) -> Example | None:
-        with self._engine.read() as transaction:
-            for document, label, taught in transaction.rows(
-                "SELECT document, label, taught FROM examples"
-                " WHERE channel = ? AND identity = ? AND removed = 0",
-                (channel, identity),
-            ):
-                return Example(msgpack.decode(document, type=Document), label, taught)
-        return None
-
-    def corrections(self, since: float) -> list[tuple[float, Label]]:
-        """When each piece of feedback that still stands was taught, by whatever way."""
-        with self._engine.read() as transaction:
-            return transaction.rows(
-                "SELECT taught, label FROM examples"
-                " WHERE single = 1 AND removed = 0 AND taught >= ?",
-                (since,),
-            )
 
     def secret(self) -> bytes:
         """The key that signs sessions and links, made at first use and shared by all nodes."""

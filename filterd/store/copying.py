@@ -4,7 +4,7 @@ A copy is one consistent view of its source, and is committed only if it reads b
 """
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from hashlib import blake2b
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,10 +12,9 @@ from tempfile import TemporaryDirectory
 from msgspec import msgpack
 
 from filterd.errors import InputError, UnavailableError
+from filterd.message import Progress
 from filterd.store.engine import Engine, Row, slots
 from filterd.store.sqlite import Sqlite
-
-Progress = Callable[[float], None]
 
 _PRECIOUS = ("examples", "messages", "rules")
 

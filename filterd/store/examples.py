@@ -75,9 +75,24 @@ class Examples:
             self._engine.announce(transaction)
         return before
 
-    def label(self, channel: Channel, identity: bytes) -> Label | None:
+    def find(self, channel: Channel, identity: bytes) -> Example | None:
         with self._engine.read() as transaction:
-            return _labels(transaction, channel, [identity]).get(identity)
+            for document, label, taught in transaction.rows(
+                "SELECT document, label, taught FROM examples"
+                " WHERE channel = ? AND identity = ? AND removed = 0",
+                (channel, identity),
+            ):
+                return Example(_decode(document), label, taught)
+        return None
+
+    def corrections(self, since: float) -> list[tuple[float, Label]]:
+        """When each piece of feedback that still stands was taught, by whatever way."""
+        with self._engine.read() as transaction:
+            return transaction.rows(
+                "SELECT taught, label FROM examples"
+                " WHERE single = 1 AND removed = 0 AND taught >= ?",
+                (since,),
+            )
 
     def history(self, channel: Channel, fingerprint: str = "") -> History:
         """Stored counts come too, if they were made under this `fingerprint`."""

@@ -22,7 +22,6 @@ class Release(Struct):
     """One leased message, with the envelope of its leased recipients alone."""
 
     id: str
-    route: str
     sender: str
     sender_options: list[str]
     recipients: list[str]
@@ -35,13 +34,10 @@ class Releases:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
 
-    def queue(self, id: str, recipient: str | None = None) -> list[str]:
-        """Queue a message for one held recipient, or all. Return those newly queued."""
-        return self.queue_many([id], recipient).get(id, [])
-
-    def queue_many(
-        self, ids: Sequence[str], recipient: str | None, event: str | None = None
+    def queue(
+        self, ids: Sequence[str], recipient: str | None = None, event: str | None = None
     ) -> dict[str, list[str]]:
+        """Queue each message for one held recipient, or all. Return those newly queued."""
         queued: dict[str, list[str]] = {}
         if not ids:
             return queued
@@ -108,13 +104,12 @@ def _lease(transaction: Transaction, id: str, now: float) -> Release | None:
     )
     if not leased:
         return None
-    [(route, sender, options, valid_until)] = transaction.rows(
-        "SELECT route, sender, options, valid_until FROM messages WHERE id = ?", (id,)
+    [(sender, options, valid_until)] = transaction.rows(
+        "SELECT sender, options, valid_until FROM messages WHERE id = ?", (id,)
     )
     parts = transaction.rows("SELECT content FROM parts WHERE id = ? ORDER BY number", (id,))
     return Release(
         id,
-        route,
         sender,
         options.split(),
         [address for address, _ in leased],

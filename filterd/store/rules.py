@@ -23,6 +23,9 @@ class Rule(Struct, frozen=True):
     added: float = 0
 
 
+_COLUMNS = ", ".join(Rule.__struct_fields__)
+
+
 class Rules:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
@@ -32,10 +35,9 @@ class Rules:
         with self._engine.write() as transaction:
             id = counters.add(transaction, "rules", 1)
             [row] = transaction.rows(
-                "INSERT INTO rules (effect, kind, pattern, recipient, id, added)"
+                f"INSERT INTO rules ({_COLUMNS})"
                 " VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (kind, pattern, recipient)"
-                " DO UPDATE SET effect = excluded.effect"
-                " RETURNING effect, kind, pattern, recipient, id, added",
+                f" DO UPDATE SET effect = excluded.effect RETURNING {_COLUMNS}",
                 (rule.effect, rule.kind, rule.pattern, rule.recipient, id, time.time()),
             )
             self._engine.announce(transaction)
@@ -44,17 +46,11 @@ class Rules:
     def remove(self, id: int) -> Rule | None:
         with self._engine.write() as transaction:
             counters.add(transaction, "rules", 1)
-            rows = transaction.rows(
-                "DELETE FROM rules WHERE id = ?"
-                " RETURNING effect, kind, pattern, recipient, id, added",
-                (id,),
-            )
+            rows = transaction.rows(f"DELETE FROM rules WHERE id = ? RETURNING {_COLUMNS}", (id,))
             self._engine.announce(transaction)
         return Rule(*rows[0]) if rows else None
 
     def all(self) -> Sequence[Rule]:
         with self._engine.read() as transaction:
-            rows = transaction.rows(
-                "SELECT effect, kind, pattern, recipient, id, added FROM rules ORDER BY id"
-            )
+            rows = transaction.rows(f"SELECT {_COLUMNS} FROM rules ORDER BY id")
         return [Rule(*row) for row in rows]

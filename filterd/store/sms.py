@@ -11,6 +11,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from filterd.config import DAY
 from filterd.errors import UnavailableError
 from filterd.store import counters
 from filterd.store.engine import Engine, Transaction
@@ -125,7 +126,7 @@ class Sms:
 
     def sweep(self) -> None:
         """Take over the tickets of ended messages, before their rows go. Drop what is too old."""
-        oldest, more = time.time() - RECEIPT_DAYS * 86400, True
+        oldest, more = time.time() - RECEIPT_DAYS * DAY, True
         while more:
             with self._engine.write() as transaction:
                 more = _owe_receipts(transaction) == BATCH
@@ -174,8 +175,6 @@ class Sms:
             if states != {"held"}:
                 released = states and states <= {"queued", "sending", "released"}
                 return "released" if released else "gone"
-            if not parts:
-                return "joined"
             [(last,)] = transaction.rows("SELECT max(number) FROM parts WHERE id = ?", (id,))
             transaction.run_each(
                 "INSERT INTO parts (id, number, content) VALUES (?, ?, ?)",

@@ -8,6 +8,7 @@ from datetime import date, timedelta
 import pytest
 
 from filterd import learn, review
+from filterd.config import DAY
 from filterd.errors import InputError
 from filterd.message import MAIL_ROUTE, Document, Example
 from filterd.review import decide, lessons, send, upkeep, view
@@ -17,7 +18,6 @@ from filterd.store.queue import Filter
 from tests.harness import until
 from tests.review.desk import mail
 
-DAY = 86400
 ANN, BOB = "ann@corp.example", "bob@corp.example"
 ADVERT = "{}先生您好，您已获得{}万元备用金额度，无抵押当天放款，月息低至三厘，详询 {}.example"
 
@@ -64,7 +64,7 @@ def test_with_the_relay_down_a_release_stays_held_with_the_reason(desk):
 
 def test_a_dead_senders_lease_is_taken_over_and_a_slow_senders_is_not(desk, monkeypatch):
     id = desk.hold(mail("报价单"))
-    desk.store.releases.queue(id)
+    desk.store.releases.queue([id])
     monkeypatch.setattr(releases, "LEASE_SECONDS", -1)
     assert desk.store.releases.claim([MAIL_ROUTE])
     monkeypatch.setattr(releases, "LEASE_SECONDS", 30)
@@ -117,7 +117,7 @@ def test_expiry_frees_the_room_then_the_content_then_the_states(desk, monkeypatc
     lapsed = desk.hold("过期", valid_until=time.time() - 1)
     unsent_mail, unsent_sms = desk.hold(mail("甲"), age=31 * DAY), desk.hold("乙", age=31 * DAY)
     for id in (unsent_mail, unsent_sms):
-        desk.store.releases.queue(id)
+        desk.store.releases.queue([id])
     deleted = desk.hold(mail("删"))
     event = desk.decide("delete", deleted).event
     with ThreadPoolExecutor(2) as nodes:

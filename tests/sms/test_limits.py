@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from filterd import config
+from filterd.config import DAY
 from filterd.gateways.smpp import Smpp
 from filterd.gateways.sms import aliases, link, parts
 from filterd.store import Store
@@ -87,7 +88,7 @@ def test_aliases_are_bounded_in_number_and_age_and_an_early_receipt_in_its_wait(
             known.pass_receipt(request, request.part)
             return [SMPP.parse(pdu).id for pdu in wire.written]
 
-        known.learn([Alias("", "old", "ours", now - RECEIPT_DAYS * 86400 - 1)])
+        known.learn([Alias("", "old", "ours", now - RECEIPT_DAYS * DAY - 1)])
         assert receipted("old") == ["old"]
         known.learn(Alias("", f"n{n}", "ours", now) for n in range(aliases.MAX_ALIASES + 1))
         assert receipted("n0") + receipted("n1") == ["n0", "ours"]
@@ -103,7 +104,7 @@ def test_aliases_are_bounded_in_number_and_age_and_an_early_receipt_in_its_wait(
 
 def test_the_store_drops_old_aliases(site, engine):
     store, now = Store(config.load(site(**engine).config)), time.time()
-    old, new = Alias("r", "1", "a", now - RECEIPT_DAYS * 86400 - 1), Alias("r", "2", "b", now)
+    old, new = Alias("r", "1", "a", now - RECEIPT_DAYS * DAY - 1), Alias("r", "2", "b", now)
     store.sms.add_aliases([old, new])
     assert store.sms.news(0, 10, []).aliases == [old, new]
     store.sms.sweep()

@@ -11,6 +11,7 @@ from collections import Counter, OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
+from filterd.config import DAY
 from filterd.gateways.sms.codec import Answer, Receipt
 from filterd.gateways.sms.link import Answered, Request
 from filterd.store.sms import RECEIPT_DAYS, Alias
@@ -57,7 +58,7 @@ class Aliases:
         for alias in aliases:
             known[alias.route, alias.upstream_id] = alias
             known.move_to_end((alias.route, alias.upstream_id))
-        oldest = time.time() - RECEIPT_DAYS * 86400
+        oldest = time.time() - RECEIPT_DAYS * DAY
         while known and (len(known) > MAX_ALIASES or next(iter(known.values())).made < oldest):
             known.popitem(last=False)
 

@@ -13,6 +13,7 @@ from typing import ClassVar, Literal, Protocol
 
 from msgspec import Struct
 
+from filterd.config import DAY
 from filterd.errors import ProtocolError
 from filterd.store.sms import Owed
 from filterd.text.sms import Place
@@ -134,7 +135,7 @@ def valid_until(field: bytes) -> float | None:
     year, month, day, hour, minute, second, quarters = map(int, match.groups()[:7])
     seconds = hour * 3600 + minute * 60 + second
     if match[8] == b"R":
-        seconds += (year * 365 + month * 30 + day) * 86400
+        seconds += (year * 365 + month * 30 + day) * DAY
         return time.time() + seconds if seconds else None
     if not 1 <= month <= 12:
         return None
