@@ -21,13 +21,9 @@ from typing import Any, Self
 
 from benchmarks.corpora import Sample
 from filterd.message import LABELS
+from tests.harness import free_port, listening
 
 _START_SECONDS = 300
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
 
 
 def mbox(samples: Iterable[Sample]) -> bytes:
@@ -95,15 +91,10 @@ class Peer:
         self._stack.callback(process.wait)
         self._stack.callback(process.terminate)
         deadline = time.monotonic() + _START_SECONDS
-        while not all(map(_listening, ports)):
+        while not all(map(listening, ports)):
             if process.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"{program} did not start: {log.read_text()[-1000:]}")
             time.sleep(0.05)
-
-
-def _listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 _RSPAMD = """

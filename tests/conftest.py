@@ -1,10 +1,13 @@
+import subprocess
+
 import pytest
 from hypothesis import settings
 
 from filterd import config, doctor
 from filterd.store import Store
-from tests.harness import Site
+from tests.harness import Site, program
 from tests.peers.postgres import Postgres
+from tests.peers.smtp import Sink
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -22,6 +25,22 @@ def engine(request):
     if request.param == "sqlite":
         return {}
     return {"store": request.getfixturevalue("postgres").database()}
+
+
+@pytest.fixture
+def sink():
+    with Sink() as running:
+        yield running
+
+
+@pytest.fixture
+def certificate(tmp_path):
+    """The files of a self-signed certificate for 127.0.0.1, and of its key."""
+    files = str(tmp_path / "cert.pem"), str(tmp_path / "key.pem")
+    words = "req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    command = [program("openssl", "openssl"), *words.split(), "-out", files[0], "-keyout", files[1]]
+    subprocess.run(command, check=True, capture_output=True)
+    return files
 
 
 @pytest.fixture

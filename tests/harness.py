@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import smtplib
 import socket
 import subprocess
 import sys
@@ -69,6 +70,11 @@ def until(condition, seconds=30):
 def listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def peak_megabytes(pid):
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
 def toml(settings):
@@ -156,6 +162,11 @@ class Site:
         """The daemon's log lines of one kind."""
         text = self.log_file.read_text() if self.log_file.exists() else ""
         return [json.loads(line) for line in text.split("\n")[:-1] if f'"event":"{name}"' in line]
+
+    def send(self, mail, sender="a@example.com", recipients=("b@example.org",)):
+        """Send a mail to the SMTP proxy. A refusal raises as it does in `smtplib`."""
+        with smtplib.SMTP("127.0.0.1", self.port("smtp"), "client", timeout=60) as client:
+            return client.sendmail(sender, recipients, mail)
 
     def http(self, path, body=None, *, token=TOKEN, method=None):
         """Return the status and the answer. Bytes are sent as a mail, anything else as JSON."""

@@ -10,16 +10,9 @@ import pytest
 
 from tests.harness import until
 from tests.peers.postgres import Postgres
-from tests.peers.smtp import Sink
 from tests.samples import HAM, SPAM, held_mail, mail, table
 
 ODD = "紫色的长颈鹿在图书馆里慢慢地吃西瓜"
-
-
-@pytest.fixture
-def sink():
-    with Sink() as running:
-        yield running
 
 
 @pytest.fixture
@@ -39,11 +32,10 @@ def nodes(site, sink, url, count=3, **settings):
 
 def send(node, raw, sender="a@example.com"):
     """Return the first digit of the reply."""
-    with smtplib.SMTP("127.0.0.1", node.port("smtp"), "client", timeout=60) as client:
-        try:
-            client.sendmail(sender, ["b@example.org"], raw)
-        except smtplib.SMTPDataError as refusal:
-            return refusal.smtp_code // 100
+    try:
+        node.send(raw, sender)
+    except smtplib.SMTPDataError as refusal:
+        return refusal.smtp_code // 100
     return 2
 
 

@@ -15,11 +15,6 @@ from tests.peers.smtp import Sink
 from tests.samples import HAM, SPAM, held_mail, mail, table
 
 
-def send(one, raw):
-    with smtplib.SMTP("127.0.0.1", one.port("smtp"), "client", timeout=60) as client:
-        return client.sendmail("a@example.com", ["b@example.org"], raw)
-
-
 def workers(one):
     children = psutil.Process(one.process.pid).children()
     return [
@@ -63,7 +58,7 @@ def test_sigterm_finishes_the_message_in_flight(site, count):
     with Sink() as sink, ThreadPoolExecutor() as threads:
         one = site(smtp={}, mail={"relay": sink.address}, workers=count).start()
         sink.stall.add(".")
-        sending = threads.submit(send, one, mail(HAM[0]))
+        sending = threads.submit(one.send, mail(HAM[0]))
         until(lambda: sink.stalled)
         one.process.terminate()
         until(lambda: not listening(one.port("smtp")))
@@ -113,7 +108,7 @@ def test_metrics_count_over_all_processes(site, count):
         one.start()
         for _ in range(12):
             one.http("/v1/check", {"text": HAM[0]})
-        send(one, held_mail())
+        one.send(held_mail())
         figures = metrics(one)
     assert figures["filterd_messages_total", "pass", "http"] == 12
     assert figures["filterd_messages_total", "quarantine", "smtp"] == 1
@@ -127,13 +122,13 @@ def test_a_full_quarantine_defers_evicts_nothing_and_fails_the_health_check(site
     with Sink() as sink:
         limit = {"max_megabytes": 1.5 * len(held_mail()) / 2**20}
         one = site(**engine, http={}, smtp={}, mail={"relay": sink.address}, quarantine=limit)
-        send(one.start(), held_mail())
+        one.start().send(held_mail())
         with pytest.raises(smtplib.SMTPDataError) as refusal:
-            send(one, held_mail())
+            one.send(held_mail())
         assert refusal.value.smtp_code // 100 == 4
         assert one.http("/healthz")[0] == 503
         assert metrics(one)["filterd_errors_total", "hold"] == 1
-        assert send(one, mail(HAM[0])) == {}
+        assert one.send(mail(HAM[0])) == {}
         assert len(one.held()) == 1
 
 

@@ -3,24 +3,14 @@
 import os
 import pwd
 import shutil
-import smtplib
 import sqlite3
 from contextlib import closing
-
-import pytest
 
 from filterd import config, learn
 from filterd.message import Document, Example
 from filterd.store import Store
 from tests.harness import free_port, need_root, until
-from tests.peers.smtp import Sink
 from tests.samples import HAM, SPAM, held_mail, table
-
-
-@pytest.fixture
-def sink():
-    with Sink() as running:
-        yield running
 
 
 def filled(site, sink, **settings):
@@ -28,8 +18,7 @@ def filled(site, sink, **settings):
     one = site(smtp={}, mail={"relay": sink.address}, **settings)
     one.run("train", table(one.folder))
     one.run("rules", "add", "block", "sender", "pest@example.com")
-    with smtplib.SMTP("127.0.0.1", one.start().port("smtp"), "client") as client:
-        client.sendmail("a@example.com", ["b@example.org"], held_mail())
+    one.start().send(held_mail())
     return one
 
 

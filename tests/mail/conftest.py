@@ -5,7 +5,6 @@ import pytest
 from tests.harness import Site
 from tests.mail.doors import Door
 from tests.mail.samples import HAM, SPAM
-from tests.peers.smtp import Sink
 
 
 @pytest.fixture(scope="session")
@@ -37,9 +36,3 @@ def started(site, taught):
         return one.start()
 
     return start
-
-
-@pytest.fixture
-def sink():
-    with Sink() as running:
-        yield running

@@ -6,12 +6,11 @@ import re
 import select
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import psutil
 import pytest
 
-from tests.harness import corpora, free_port, listening, need_root, program, until
+from tests.harness import corpora, free_port, listening, need_root, peak_megabytes, program, until
 from tests.mail.clients import Client, Milter, Smtp, ask_spamd, mail_packets, request, stuffed
 from tests.mail.doors import listen, split_marks
 from tests.mail.samples import HAM, HELD, MEMORY_CAP, SPAM, SPAM_TEXT, hostile, mail
@@ -41,11 +40,6 @@ def answer(site, sink, gateway, sent):
     return sink.mails.pop().raw[:200] if reply.startswith("250") else reply.encode()
 
 
-def peak_megabytes(site):
-    status = Path(f"/proc/{site.process.pid}/status").read_text()
-    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
-
-
 def test_one_mail_gets_one_score_everywhere(start, sink, tmp_path):
     site = start(http={})
     for sent in (HAM, SPAM, mail("Lunch on Friday? " * 40 + SPAM_TEXT[:20], charset="gbk")):
@@ -59,12 +53,12 @@ def test_one_mail_gets_one_score_everywhere(start, sink, tmp_path):
 def test_hostile_mail_gets_a_verdict_or_a_refusal_in_bounded_memory(start, sink):
     site = start()
     psutil.Process(site.process.pid).rlimit(psutil.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
-    before = peak_megabytes(site)
+    before = peak_megabytes(site.process.pid)
     for gateway in GATEWAYS:
         for sent in hostile().values():
             assert b" action=" in answer(site, sink, gateway, sent)
         assert b"header is larger" in answer(site, sink, gateway, b"A: b\r\n" * 400_000 + SPAM)
-    assert peak_megabytes(site) - before < 200
+    assert peak_megabytes(site.process.pid) - before < 200
     assert "error" not in {line["reason"] for line in site.events("message")}
 
 
@@ -73,10 +67,13 @@ def test_an_oversized_mail_is_not_held_in_memory(start, sink, filler):
     site = start(mail={"max_megabytes": 1})
     for gateway in GATEWAYS:
         answer(site, sink, gateway, HAM)
-    before, sent = peak_megabytes(site), HAM + filler * (40_000_000 // len(filler)) + b"\r\n"
+    before, sent = (
+        peak_megabytes(site.process.pid),
+        HAM + filler * (40_000_000 // len(filler)) + b"\r\n",
+    )
     for gateway, refusal in zip(GATEWAYS, (b"552 ", b"552 ", b"SPAMD/1.0 65 "), strict=True):
         assert answer(site, sink, gateway, sent).startswith(refusal)
-    assert peak_megabytes(site) - before < 15
+    assert peak_megabytes(site.process.pid) - before < 15
 
 
 def mid_mail(site):

@@ -5,7 +5,6 @@ import smtplib
 import socket
 import ssl
 import struct
-import subprocess
 
 import pytest
 from hypothesis import given
@@ -15,7 +14,7 @@ from filterd import relay
 from filterd.config import MailSettings, SmtpSettings
 from filterd.gateways.refusals import MAX_RECIPIENTS
 from filterd.gateways.smtp import wire
-from tests.harness import free_port, program, until
+from tests.harness import free_port, until
 from tests.mail.clients import Smtp, stuffed
 from tests.mail.doors import listen, split_marks, through
 from tests.mail.samples import HAM, HELD
@@ -234,11 +233,8 @@ def test_a_stranger_cannot_relay(started, sink):
     assert sink.connections == 0
 
 
-def test_starttls_on_both_sides(started, tmp_path):
-    cert, key = str(tmp_path / "cert.pem"), str(tmp_path / "key.pem")
-    make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext"
-    command = [program("openssl", "openssl"), *make.split(), "subjectAltName=IP:127.0.0.1"]
-    subprocess.run([*command, "-out", cert, "-keyout", key], check=True, capture_output=True)
+def test_starttls_on_both_sides(started, certificate):
+    cert, key = certificate
     server = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     server.load_cert_chain(cert, key)
     trusting = ssl.create_default_context(cafile=cert)
@@ -289,7 +285,7 @@ def test_send_reports_each_recipient_and_suits_an_old_next_hop():
         assert sink.mails[0].raw == b"A: b\r\n\r\n.c\r\n"
         sink.refuse["."] = "452 Later"
         assert send(sink.port) == {"a@x": "452 Later", "b@x": "550 No"}
-    assert asyncio.run(relay.send(MailSettings(relay="a..b:25"), "", ["a@x"], HAM))
+    assert asyncio.run(relay.send(MailSettings(relay="[a..b]:25"), "", ["a@x"], HAM))
     assert [reason[:3] for reason in send(free_port()).values()] == ["451", "451"]
 
 

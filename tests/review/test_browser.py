@@ -1,6 +1,5 @@
 """The pages in Chromium, and what then arrives downstream."""
 
-import smtplib
 from email.message import EmailMessage
 from pathlib import Path
 
@@ -115,8 +114,7 @@ def test_a_rule_added_on_the_page_holds_the_next_mail(desk, pages):
     page.fill("[name=pattern]", "shop.example")
     click(page, "text=Add rule")
     raw = mail("本公司代开各类增值税发票")
-    with smtplib.SMTP("127.0.0.1", desk.site.port("smtp"), "client.example") as client:
-        client.sendmail("wang@shop.example", ["ann@corp.example", "bob@corp.example"], raw)
+    desk.site.send(raw, "wang@shop.example", ["ann@corp.example", "bob@corp.example"])
     assert desk.sink.mails == []
     click(page, "nav >> text=Queue")
     click(page, ".summary")

@@ -18,8 +18,7 @@ ADVERT = "本公司有增值税发票可以优惠代开，点数低，验证后�
 
 
 def submit(site, raw):
-    with smtplib.SMTP("127.0.0.1", site.port("smtp"), "client.example", timeout=60) as client:
-        client.sendmail("wang@shop.example", ["ann@corp.example"], raw)
+    site.send(raw, "wang@shop.example", ["ann@corp.example"])
 
 
 def test_teach_twice_flip_and_forget_and_two_mails_with_one_message_id(desks):

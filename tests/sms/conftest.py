@@ -1,10 +1,9 @@
-import subprocess
 from contextlib import ExitStack
 from functools import partial
 
 import pytest
 
-from tests.harness import Site, program
+from tests.harness import Site
 from tests.peers.sms_wire import SMPP, WIRES
 from tests.peers.smsc import Smsc
 from tests.sms.rig import Rig
@@ -56,13 +55,3 @@ def own_rig(site):
             return made
 
         yield make
-
-
-@pytest.fixture
-def certificate(tmp_path):
-    """The files of a self-signed certificate for 127.0.0.1, and of its key."""
-    files = str(tmp_path / "cert.pem"), str(tmp_path / "key.pem")
-    words = "req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    command = [program("openssl", "openssl"), *words.split(), "-out", files[0], "-keyout", files[1]]
-    subprocess.run(command, check=True, capture_output=True)
-    return files
