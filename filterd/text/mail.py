@@ -6,6 +6,7 @@ Nothing here raises: a mail that does not parse yields whatever text can be had.
 
 import re
 from collections.abc import Iterator
+from io import BytesIO
 
 from filterd.message import Document
 from filterd.text.bounds import WINDOW, Budget
@@ -71,7 +72,12 @@ def read_mail(raw: bytes, subject_tag: str = "") -> Document:
 
 def _with_lf(raw: bytes) -> bytes:
     """The mail with LF line ends and no trailing blank lines."""
-    return (b"".join(_lf_pieces(raw)) if b"\r" in raw else raw).rstrip()
+    if b"\r" in raw:
+        # Not a join, and stripped in its last piece, so that a large mail is copied only once.
+        converted = BytesIO()
+        converted.writelines(_lf_pieces(raw))
+        raw = converted.getvalue()
+    return raw.rstrip()
 
 
 def _lf_pieces(raw: bytes) -> Iterator[bytes]:
@@ -82,7 +88,7 @@ def _lf_pieces(raw: bytes) -> Iterator[bytes]:
         if b"\r" in piece:
             # Postfix too makes a space of a CR that ends no line.
             piece = _CARRIAGE_RETURNS.sub(b"\n", piece).replace(b"\r", b" ")
-        yield piece
+        yield piece if end < len(raw) else piece.rstrip()
         start = end
 
 
