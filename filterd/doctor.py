@@ -45,7 +45,9 @@ def examine(settings: Settings, store: Store) -> Iterator[Finding]:
     except InputError as error:
         yield Finding("store and models", str(error), "do as the error says")
     except UnavailableError as error:
-        mend = f"free the disk, end what holds its lock or start its server; if damaged, {_RESTORE}"
+        mend = f"free the disk, or end what holds its lock; if damaged, {_RESTORE}"
+        if settings.store:
+            mend = "start the server, or correct `store`; docs/cluster.md shows the set-up"
         yield Finding("store", str(error), mend)
     else:
         for channel in CHANNELS:

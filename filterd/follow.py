@@ -23,7 +23,7 @@ from filterd.rules import Rulebook
 from filterd.store import Store
 from filterd.store.rules import Rule
 
-MOST_CORRECTIONS = 1000
+MOST_FEEDBACK = 1000
 """Feedback beyond this, since the last fit, waits for the next."""
 
 
@@ -67,7 +67,7 @@ class _Track:
         elif seen == self._seen:
             return
         feedback = store.examples.feedback(
-            channel, self._stamp.position, MOST_CORRECTIONS, self._feedback
+            channel, self._stamp.position, MOST_FEEDBACK, self._feedback
         )
         unusable = self._stamp.edition != edition or (not edition and position > len(feedback))
         if self._read_only and unusable:

@@ -18,7 +18,8 @@ from filterd.keeper import Keeper
 from filterd.log import log, log_bug, output
 from filterd.message import Action, Channel, Document, Message, Outcome, Verdict
 from filterd.store import Store
-from filterd.store.quarantine import Copy, Kept, new_id
+from filterd.store.quarantine import Copy, new_id
+from filterd.store.shelves import Kept
 from filterd.store.traffic import Tally
 
 LARGE_BYTES = 200_000

@@ -31,6 +31,8 @@ def _new(path: Path) -> int:
 
 
 def _prepare(folder: Path) -> None:
+    if os.path.isfile(folder):  # noqa: PTH113 - it never raises
+        raise InputError(f"{folder} is a file, and the state must be a folder")
     with _disk(folder):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         # A folder that has other things in it, such as /tmp, is not ours to close. Files are 0600.

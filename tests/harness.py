@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-CORPORA = Path(os.environ.get("FILTERD_CORPORA") or ROOT.parent / "shared" / "corpora")
+CORPORA = Path(os.environ.get("FILTERD_CORPORA") or ROOT / "corpora")
 COMMAND = str(Path(sys.executable).with_name("filterd"))
 TOKEN = "test-token"
 

@@ -96,3 +96,13 @@ def test_the_command_gives_one_line_for_a_wrong_setting_or_a_missing_file(site):
     assert re.fullmatch(r"filterd: .*tag_kost.*\n", one.run("serve", ok=False).stderr)
     one.config.unlink()
     assert re.fullmatch(r"filterd: .*No such file.*\n", one.run("check", "x", ok=False).stderr)
+
+
+def test_an_option_after_the_command_is_told_its_place(site):
+    assert "before the command" in site().run("check", "x", "--state", "y", ok=False).stderr
+
+
+def test_listing_a_mistyped_state_folder_says_so_and_makes_nothing(site):
+    one = site()
+    assert f"no store in {one.state}" in one.run("quarantine", "list").stderr
+    assert not one.state.exists()

@@ -4,7 +4,6 @@ import base64
 import random
 import time
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 from statistics import median
 
 import psutil
@@ -13,7 +12,7 @@ from benchmarks.peers import Rspamd
 from benchmarks.speed import clients
 from benchmarks.speed.bench import Bench, heading, megabytes, row, serving, smtp_sink
 from benchmarks.speed.clients import drive
-from tests.harness import Site, until
+from tests.harness import Site, peak_megabytes, until
 from tests.mail import samples
 from tests.peers.postfix import Postfix
 
@@ -82,7 +81,7 @@ def sizes(bench: Bench) -> None:
                 with serving(site) as pid:
                     rounds = max(2, 3000 // (kilobytes + 4))
                     runs = [drive([pid], door, [mail], rounds, 1) for door in _doors(site).values()]
-                    row(kind, kilobytes, *(1000 / run.rate for run in runs), _peak_megabytes(pid))
+                    row(kind, kilobytes, *(1000 / run.rate for run in runs), peak_megabytes(site))
 
 
 def hostile(bench: Bench) -> None:
@@ -114,8 +113,3 @@ def _mail(kind: str, size: int, text: bytes) -> bytes:
         encoding, body = "base64", base64.encodebytes(random.Random(0).randbytes(size * 57 // 78))
     head = f"Subject: Notes\nContent-Type: {kind}; charset=utf-8\n"
     return clients.on_the_wire(f"{head}Content-Transfer-Encoding: {encoding}\n\n".encode() + body)
-
-
-def _peak_megabytes(pid: int) -> float:
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) / 1024

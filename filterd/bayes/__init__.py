@@ -1,1 +1,1 @@
-"""From examples to a model, and from a model to a score. No I/O."""
+"""From examples to a model, and from a model to a score. No I/O but for its starters."""

@@ -5,7 +5,7 @@ Importing this module loads scipy, so only what trains should import it.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from filterd.bayes.selection import Tally, log_ratios, misses_phi, select
 from filterd.bayes.starter import load_starter, load_written
 from filterd.bayes.trust import Fit, Sample
 from filterd.config import ChannelSettings, ClassifierSettings
-from filterd.message import Channel, Example
+from filterd.message import Channel, Example, Progress
 from filterd.text.terms import scored_text
 
 MAX_SOLVED_CHARACTERS = 5_000_000
@@ -35,7 +35,7 @@ def fit(
     counts: Counts | None = None,
     *,
     now: float,
-    progress: Callable[[float], None] | None = None,
+    progress: Progress | None = None,
     costs: ChannelSettings = _USUAL_COSTS,
 ) -> Model:
     """`counts`, if given, are those of `examples`. At `costs` each example gets its own verdict."""
@@ -71,7 +71,7 @@ def _default(
     new: Tally | None,
     now: float,
     costs: ChannelSettings,
-    progress: Callable[[float], None],
+    progress: Progress,
 ) -> DefaultModel:
     keys = lessons.keys(examples)
     order = keys.argsort()

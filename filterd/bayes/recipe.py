@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from filterd.config import ClassifierSettings
+from filterd.config import DAY, ClassifierSettings
 from filterd.message import Channel, Document
 from filterd.text.fold import DATA
 from filterd.text.terms import SCHEMES, Rows, Scheme
@@ -80,7 +80,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
 
     def old_until(self, now: float) -> float:
         """For the `stable` selection, examples taught after this time are new."""
-        return max(now - self.new_days * 86_400, 0)
+        return max(now - self.new_days * DAY, 0)
 
     def segment(self, document: Document) -> list[int]:
         """The textbook preset's terms, in order."""

@@ -4,7 +4,7 @@ The counts give each term a strength. The solver gives it a weight, on top of th
 out examples then set the scale, so that the score is log-odds. docs/method.md gives the formulas.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from filterd.bayes.selection import Tally, log_ratios, misses_phi, select
 from filterd.bayes.solver import Problem, calibrate, solve
 from filterd.bayes.table import Floats, Scale, Trust
 from filterd.config import ChannelSettings
-from filterd.message import Example
+from filterd.message import Example, Progress
 
 FIELD_STRENGTH = 5
 """A word of the subject or a header is one among a thousand in the text, and says more."""
@@ -122,7 +122,7 @@ class Fit:
         self.costs = np.where(sample.own, self.votes, written).astype(np.float32)
         self.costs *= COST[recipe.channel]
 
-    def run(self, costs: ChannelSettings | None, progress: Callable[[float], None]) -> Trust:
+    def run(self, costs: ChannelSettings | None, progress: Progress) -> Trust:
         """With `costs`, an example that would not get its verdict is taught on its rare terms."""
         sample = self.sample
         whole = self._learn(self.tally, self.new, self.costs, np.zeros_like(self.costs))

@@ -34,6 +34,7 @@ COMMANDS = (
     "backup",
     "move",
 )
+_BEFORE_COMMAND = ("--config", "--state")
 
 
 @dataclass
@@ -94,11 +95,14 @@ def main() -> None:
         error.show()
         sys.exit(error.exit_code)
     except click.ClickException as error:
-        _fail(error.format_message(), error.exit_code)
+        early = isinstance(error, click.NoSuchOption) and error.option_name in _BEFORE_COMMAND
+        hint = " It goes before the command." if early else ""
+        _fail(error.format_message() + hint, error.exit_code)
     except FilterdError as error:
         _fail(str(error), 1)
     except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+        cause = error.strerror or str(error)
+        _fail(f"{error.filename}: {cause}" if error.filename else cause, 1)
     except click.Abort:
         sys.exit(130)
 

@@ -65,6 +65,9 @@ def list_(
     **fields: Any,
 ) -> None:
     """List what waits for a decision, and releases that are not yet sent."""
+    if not Store.exists(invocation.settings):
+        click.echo(inert(f"There is no store in {invocation.settings.state}."), err=True)
+        return
     filter = Filter(
         shelf="tagged" if tagged else "held",
         since=since.date() if since else None,

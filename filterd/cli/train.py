@@ -67,7 +67,11 @@ def _rebuild(invocation: Invocation, only: Channel | None) -> None:
 
 
 def refit(invocation: Invocation, channel: Channel, *, rebuild: bool = False) -> None:
-    with progress(f"Fitting {channel}") as advance:
-        learn.refit(invocation.settings, invocation.store, channel, advance, rebuild=rebuild)
+    try:
+        with progress(f"Fitting {channel}") as advance:
+            learn.refit(invocation.settings, invocation.store, channel, advance, rebuild=rebuild)
+    except KeyboardInterrupt:
+        click.echo("The examples are stored. The daemon, or `filterd train`, fits them.", err=True)
+        raise
     judge = Follower(invocation.settings, invocation.store, read_only=True).judge
     click.echo(f"{channel}: {judge.state(channel)}")

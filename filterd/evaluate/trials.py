@@ -18,7 +18,7 @@ from filterd.bayes.risk import decide
 from filterd.config import Settings
 from filterd.errors import InputError
 from filterd.evaluate.measures import Flags, Scores
-from filterd.follow import MOST_CORRECTIONS
+from filterd.follow import MOST_FEEDBACK
 from filterd.learn import learnable
 from filterd.message import LABELS, Channel, Evidence, Example, Progress
 
@@ -203,5 +203,5 @@ class _Site:
             examples = list(self.examples.values())
             self.model = _fitted(self._settings, self._channel, examples, example.taught)
             self._unfitted, self._fitted = 0, len(examples)
-        elif self._unfitted <= MOST_CORRECTIONS:
+        elif self._unfitted <= MOST_FEEDBACK:
             self.model = self.model.corrected([example], self._settings.channel(self._channel))

@@ -100,6 +100,7 @@ def _apply(
         instructive.update(found[:TAUGHT_PER_CAMPAIGN])
     results = {id: Result(id, "absent") for id in ids}
     mail: dict[str, list[str]] = {}
+    senders: dict[str, None] = {}
     for some in paced(list(results)):
         entries = {entry.id: entry for entry in store.queue.entries(some)}
         if held := [id for id, entry in entries.items() if entry.shelf == "held"]:
@@ -116,7 +117,8 @@ def _apply(
             dismissed = store.quarantine.discard(tagged, decision.recipient, event.id, "tagged")
             results |= {id: Result(id, "dismissed") for id in dismissed}
         if changed := [id for id in entries if results[id].fate in _CHANGED]:
-            event.detail = event.detail or entries[changed[0]].sender
+            senders.update(dict.fromkeys(entries[id].sender for id in changed))
+            event.detail = next(iter(senders)) + (", …" if len(senders) > 1 else "")
             event.messages += len(changed)
             store.audit.record(event)
     if decision.teach and decision.action != "delete":

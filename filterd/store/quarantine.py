@@ -10,8 +10,7 @@ from msgspec import Struct
 from filterd.message import MAIL_ROUTE, Document, Message, Verdict
 from filterd.store import counters
 from filterd.store.engine import Engine, Transaction, insert, slots
-from filterd.store.shelves import UNGROUPED, count_bytes, moving, paced
-from filterd.store.shelves import Kept as Kept
+from filterd.store.shelves import UNGROUPED, Kept, count_bytes, moving, paced
 from filterd.text.fold import fold_letters
 
 SEARCHED_CHARACTERS = 2000
@@ -22,6 +21,7 @@ MOST_AT_ONCE = 50_000
 TAGGED_SHARE = 0.25
 """Tagged copies have room of their own, this share of the limit, so they never block a hold."""
 
+_LARGE_COMMIT = 2 * 2**20
 _MESSAGES = """messages (id, channel, gateway, kept, shelf, settled, campaign, received,
     valid_until, route, sender, options, score, reason, size, subject, text)"""
 _RECIPIENTS = "recipients (id, address, options, state, lease, error, announced)"
@@ -99,6 +99,9 @@ class Quarantine:
             insert(transaction, _RECIPIENTS, recipients)
             insert(transaction, "searched (id, letters)", list(searched.items()))
             count_bytes(transaction, growth)
+        if growth.total() > _LARGE_COMMIT:
+            # Each prepared statement keeps a copy of its last values for as long as it lives.
+            self._engine.close()
         return refused
 
     def discard(

@@ -203,7 +203,7 @@ def split(texts: Sequence[str]) -> Iterator[slice]:
 
 def _sizes(hashes: Hashes) -> NDArray[np.intp]:
     """How many of a stream's hashes each text has. np.diff would cost a small batch dearly."""
-    sizes = (hashes == 0).nonzero()[0] + 1
+    sizes: NDArray[np.intp] = (hashes == 0).nonzero()[0] + 1
     sizes[1:] -= sizes[:-1].copy()
     return sizes
 

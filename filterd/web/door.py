@@ -112,7 +112,7 @@ class _Door:
         if len(self._failures) >= _MOST_ADDRESSES:
             del self._failures[next(iter(self._failures))]
         self._failures[request.remote] = [*failed, now]
-        log.warning("sign-in refused", peer=request.remote)
+        log.warning("sign_in_refused", peer=request.remote)
         return await render(request, "sign_in", 401, next=wanted, problem="That is not the token.")
 
     async def _admit(self, request: web.Request, name: str, wanted: str) -> web.Response:
