@@ -18,6 +18,10 @@ MAX_WAITING_COPIES = 50_000
 TAGGED_DELAY = 0.25
 """Nobody waits for a tagged copy, so it waits for company and saves a sync."""
 
+SPACING = {"mail": 0.010, "sms": 0.002}
+"""The least time between commits while holds come in company. A commit costs as much CPU as ten
+copies in it. A lone client, who would only wait, is not slowed."""
+
 COMMIT_SECONDS = 20
 """A store that hangs gives no error. If it commits after all, the retry is a duplicate."""
 
@@ -34,10 +38,12 @@ class Keeper:
         self._thread = ThreadPoolExecutor(1, "keeper")
         self._waiting: _Batch = []
         self._bytes = 0
-        self._urgent = False
+        self._due = 0.0
+        self._shared = 0.0
+        """When the last commit began, if it had several holds."""
         self._hung = False
         self._failing_until = 0.0
-        self._timer: asyncio.TimerHandle | None = None
+        self._timer: asyncio.Handle | None = None
         self._writing: asyncio.Future[set[str]] | None = None
 
     def keep(self, copy: Copy, done: Done) -> None:
@@ -48,10 +54,13 @@ class Keeper:
             return
         self._waiting.append((copy, done))
         self._bytes += copy.size
-        if copy.kept == "held" and not self._urgent:
-            self._urgent = True
-            self._loop.call_soon(self._write)
-        self._write_later()
+        if copy.kept == "held":
+            due = self._shared + SPACING[copy.message.channel]
+        else:
+            due = self._loop.time() + TAGGED_DELAY
+        if due < self._due or len(self._waiting) == 1:
+            self._due = due
+            self._schedule()
 
     def failing(self) -> bool:
         """Whether the last hold failed, and lately."""
@@ -62,19 +71,19 @@ class Keeper:
             self._write()
             await asyncio.sleep(0.01)
 
-    def _write_later(self) -> None:
-        if self._timer is None and not self._urgent:
-            self._timer = self._loop.call_later(TAGGED_DELAY, self._hurry)
-
-    def _hurry(self) -> None:
-        self._timer, self._urgent = None, bool(self._waiting)
-        self._write()
+    def _schedule(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        if self._waiting and not self._writing:
+            self._timer = self._loop.call_later(max(self._due - self._loop.time(), 0), self._write)
 
     def _write(self) -> None:
         if self._writing or not self._waiting:
             return
-        batch, self._waiting, self._bytes, self._urgent = self._waiting, [], 0, False
+        batch, self._waiting, self._bytes = self._waiting, [], 0
         copies = [copy for copy, _ in batch]
+        shared = sum(copy.kept == "held" for copy in copies) > 1
+        self._shared = self._loop.time() if shared else 0
         self._writing = self._loop.run_in_executor(
             self._thread, self._store.quarantine.keep, copies, self._limit()
         )
@@ -84,7 +93,7 @@ class Keeper:
     def _give_up(self, batch: _Batch) -> None:
         self._hung = True
         batch += self._waiting
-        self._waiting, self._bytes, self._urgent = [], 0, False
+        self._waiting, self._bytes = [], 0
         self._conclude(batch, {copy.id for copy, _ in batch}, "the store does not answer")
 
     def _written(
@@ -92,8 +101,7 @@ class Keeper:
     ) -> None:
         deadline.cancel()
         self._writing, self._hung = None, False
-        if self._urgent:
-            self._write()
+        self._schedule()
         try:
             refused, cause = write.result(), "the quarantine is full"
         except Exception as error:

@@ -33,9 +33,10 @@ def test_holds_behind_a_stalled_store_are_bounded(monkeypatch, name, value):
 
     async def hold_six():
         group = keeper.Keeper(store, lambda: 1000)
+        sms = SimpleNamespace(channel="sms")
         for number in range(6):
-            group.keep(SimpleNamespace(id=number, kept="held", size=10), ends.append)
-            await asyncio.sleep(0)
+            group.keep(SimpleNamespace(id=number, kept="held", size=10, message=sms), ends.append)
+            await asyncio.sleep(0.01)
         moving.set()
         await group.finish()
 
