@@ -81,7 +81,7 @@ def sizes(bench: Bench) -> None:
                 with serving(site) as pid:
                     rounds = max(2, 3000 // (kilobytes + 4))
                     runs = [drive([pid], door, [mail], rounds, 1) for door in _doors(site).values()]
-                    row(kind, kilobytes, *(1000 / run.rate for run in runs), peak_megabytes(site))
+                    row(kind, kilobytes, *(1000 / run.rate for run in runs), peak_megabytes(pid))
 
 
 def hostile(bench: Bench) -> None:
