@@ -80,7 +80,8 @@ def soak(bench: Bench) -> None:
     heading("messages", "MB", "descriptors", "threads")
     unseen = bench.halves("mail-zh")[1] + bench.halves("mail-en")[1]
     mails = [clients.on_the_wire(sample.content) for sample in (unseen * 2)[:5000]]
-    texts = bench.halves("short-zh")[1]
+    # Many of these are long, so the first laps fill the memory for parts to its limit.
+    texts = bench.load("sms-zh")
     with smtp_sink() as sink, sms.smsc(SMPP) as smsc, sms.smsc(CMPP3) as ismg:
         site = _taught_site(
             bench,
@@ -98,7 +99,7 @@ def soak(bench: Bench) -> None:
                 for wire in (SMPP, CMPP3):
                     messages = sms.encoded(wire, texts[lap:], 40_000)
                     total += sms.submit(wire, at[wire.listener], [pid], messages).count
-                if lap in (0, 1, 4, 9):
+                if lap in (0, 1, 2, 4, 6, 9):
                     row(total, megabytes([pid]), daemon.num_fds(), daemon.num_threads())
             print()
             heading("idle connections", "a live milter client's p50, ms", "p99, ms")
