@@ -17,6 +17,7 @@ PARTS = {
     "batch": commands.batch,
     "train": commands.train,
     "teach": daemon.teach,
+    "spread": daemon.spread,
     "start": daemon.start,
     "workers": daemon.workers,
     "sizes": mail.sizes,

@@ -3,7 +3,9 @@
 import json
 import socket
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from statistics import median
 
 import psutil
@@ -12,6 +14,7 @@ from benchmarks.speed import clients, sms
 from benchmarks.speed.bench import Bench, Run, heading, megabytes, row, serving, smtp_sink
 from benchmarks.speed.clients import drive
 from tests.harness import Site, until
+from tests.peers.postgres import Postgres
 from tests.peers.sms_wire import CMPP3, SMPP
 
 _DOORS = tuple(clients.DOORS)
@@ -62,6 +65,34 @@ def teach(bench: Bench) -> None:
         while not site.events("refit"):
             during.latencies = [*during.latencies, *_post(site, "/v1/check", checks, pid).latencies]
         report(f"checking one, during a refit of {site.events('refit')[0]['seconds']} s", during)
+
+
+def spread(bench: Bench) -> None:
+    heading("a lesson reaches", "slowest of ten, s")
+    texts = [text for label, text in bench.load("short-zh")[:100] if label == "ham"]
+
+    def slowest(sites: list[Site], give: Callable[[str], object]) -> float:
+        def flagged(text: str) -> bool:
+            answers = (site.http("/v1/check", {"text": text})[1] for site in sites)
+            return all(answer["action"] != "pass" for answer in answers)
+
+        waits = []
+        for text in [text for text in texts if not flagged(text)][:10]:
+            give(text)
+            began = time.perf_counter()
+            until(partial(flagged, text))
+            waits.append(time.perf_counter() - began)
+        return max(waits)
+
+    with ExitStack() as stack:
+        url = stack.enter_context(Postgres(durable=True)).database()
+        alone, *nodes = bench.site(http={}), *(bench.site(store=url, http={}) for _ in range(3))
+        for site in (alone, *nodes):
+            stack.enter_context(serving(site))
+        by_command = slowest([alone], lambda text: alone.run("train", "--spam", "-", input=text))
+        row("the daemon, after `train` returns", by_command)
+        by_http = slowest(nodes, lambda t: nodes[0].http("/v1/learn", {"text": t, "label": "spam"}))
+        row("all of three nodes, after one is taught", by_http)
 
 
 def workers(bench: Bench) -> None:

@@ -16,7 +16,7 @@ from filterd.text.fold import DATA
 from filterd.text.terms import SCHEMES, Rows, Scheme
 from filterd.text.words import WordList, word_list
 
-METHOD = 5
+METHOD = 6
 """Raise this with any change to the terms, the fit or the layout of a model."""
 
 _PRESETS = {

@@ -31,7 +31,7 @@ MAX_LOPSIDEDNESS = 5
 """However much of one class is taught, it outweighs the other by no more than this."""
 
 HALF_TRUST = 100
-"""With this many examples in its smaller class, a site has half of its full share."""
+"""With this many examples in its smaller class, a site counts for as much as the starter."""
 MAX_SITE_SHARE = 0.8
 """The starter keeps the rest. That halves the service messages that a large site wrongly flags."""
 MIN_WRITTEN_VOTE = 0.5
@@ -109,7 +109,8 @@ class Fit:
         self.recipe, self.starter, self.sample = recipe, starter, sample
         self.tally, self.new = counts.over(sample.terms), new and new.over(sample.terms)
         smaller = int(counts.examples.min())
-        self.site_share = MAX_SITE_SHARE * smaller / (smaller + HALF_TRUST) if recipe.starter else 1
+        earned = min(smaller / (smaller + HALF_TRUST), MAX_SITE_SHARE)
+        self.site_share = earned if recipe.starter else 1
         self.prior = starter.cells[sample.terms]
         self.prior_factor = (1 - self.site_share) / starter.scale.slope
         unit = table.WEIGHT_UNIT * self.prior_factor
