@@ -24,7 +24,7 @@ Colour = tuple[int, int, int]
 Declarations = dict[str, tuple[bool, str]]
 """For each property, whether it is !important, and its value."""
 
-_COMMENT = re.compile(r"/\*(?:[^*]++|\*(?!/))*+(?:\*/)?|<!--|-->")
+_COMMENT = re.compile(r"/\*(?:[^*]++|\*(?!/)|(?!))*+(?:\*/)?|<!--|-->")
 _DECLARATION = re.compile(
     r";\s*+(display|visibility|opacity|color|background(?:-color|-image)?|font(?:-size)?"
     r"|overflow(?:-[xy])?|(?:max-)?(?:height|width)|position|left|top|text-indent"

@@ -31,12 +31,12 @@ _MBOX_LINE = re.compile(rb"(?:\xef\xbb\xbf)?(?:>?From (?![ \t]*+:).*\n)?")
 _WORD = re.compile(rb"=\?([^?*\s]{0,64}+)[^?\s]{0,64}+\?([BbQq])\?([^?]*+)\?=")
 _PARAMETER = re.compile(
     rb"""[;\s](boundary|charset|(?:file)?name)(?:\*(\d{1,3}))?(\*)?\s*+=\s*+
-    (?:"((?:[^"\\]++|\\.)*+)"?|((?:[^;\n ]++|\ (?!\([^()]*+\)\s*+(?:;|$)))*+))
+    (?:"((?:[^"\\]++|\\.|(?!))*+)"?|((?:[^;\n ]++|\ (?!\([^()]*+\)\s*+(?:;|$))|(?!))*+))
     # Other strings and comments are stepped over, as they may hold what looks like a parameter.
-    |"(?:[^"\\]++|\\.)*+"?|\([^()]*+\)""",
+    |"(?:[^"\\]++|\\.|(?!))*+"?|\([^()]*+\)""",
     re.IGNORECASE | re.VERBOSE | re.DOTALL,
 )
-_TOKEN = re.compile(rb"""(?:[\s"']|\([^()]*+\))*+([\w.+-]++)(?:\s*+/\s*+([\w.+-]++))?""")
+_TOKEN = re.compile(rb"""(?:[\s"']|\([^()]*+\)|(?!))*+([\w.+-]++)(?:\s*+/\s*+([\w.+-]++))?""")
 _QUOTED_PAIR = re.compile(rb'\\(["\\])')
 
 

@@ -59,7 +59,7 @@ _LINKS = {"a": "href", "area": "href", "form": "action"}
 _BARE_HEX = re.compile(r"[0-9a-f]{6}")
 _STYLE_TAG = re.compile("<style", re.IGNORECASE)
 _SETTINGS = re.compile(r"<(style|xml)\b.*?(?:</\1>|$)", re.IGNORECASE | re.DOTALL)
-_MARKUP = re.compile(r"[<&](?:(?<=<)[^>]*+>?|#?\w++;)(?:\s*+(?:<[^>]*+>|&#?\w++;))*+")
+_MARKUP = re.compile(r"[<&](?:(?<=<)[^>]*+>?|#?\w++;)(?:\s*+(?:<[^>]*+>|&#?\w++;)|(?!))*+")
 
 
 class Page(NamedTuple):

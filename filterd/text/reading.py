@@ -46,7 +46,7 @@ _SHAPED = kinds(MARK, STOP, DIGIT, LETTER, IDEOGRAPH)
 _SHAPES = np.append(scrambled(np.arange(END, dtype=np.uint32)), np.uint32(0))
 _GAP_OR_CHARACTER = bytes.maketrans(bytes(range(END + 1)), b"____ccc.")
 # Three characters in a row that each stand alone. The literal start lets the search skip ahead.
-_SPREAD_OUT = re.compile(rb"_c__{0,30}+(?:c_{1,31}+){2,}+")
+_SPREAD_OUT = re.compile(rb"_c__{0,30}+(?:c_{1,31}+|(?!)){2,}+")
 _FILLER_SHARE = 1 / 8
 _MAX_INNER_SHARE = 0.3
 

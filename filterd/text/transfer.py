@@ -16,9 +16,9 @@ _NOT_BASE64 = _NOT_ALPHABET.replace(b"=", b"")
 _CONTROLS = bytes(range(32)).translate(None, b"\t\n\f\r\x1b")
 _BASE64_LINES = re.compile(
     rb"""\s*+(?:
-        (?:%(letter)s{40,}+\n)++ (?:(?:%(letter)s{4})*+ (?:%(padded)s|\n))?
+        (?:%(letter)s{40,}+\n|(?!))++ (?:(?:%(letter)s{4}|(?!))*+ (?:%(padded)s|\n))?
         # One short line could be a word, unless it is padded or a footer's rule follows.
-        | (?:%(letter)s{4})*+ (?:%(padded)s|\n(?=[\n_-]))
+        | (?:%(letter)s{4}|(?!))*+ (?:%(padded)s|\n(?=[\n_-]))
     )"""
     % {b"letter": b"[A-Za-z0-9+/]", b"padded": b"[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]="},
     re.VERBOSE,

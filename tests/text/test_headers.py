@@ -1,4 +1,5 @@
 import base64
+import re
 from email.header import Header
 
 import pytest
@@ -15,6 +16,7 @@ from filterd.text.headers import (
     header_start,
     split_fields,
 )
+from tests.harness import ROOT
 
 
 def word(data, charset=b"gb2312"):
@@ -116,3 +118,10 @@ def test_a_field_name_as_long_as_postfix_takes_does_not_end_the_header():
     raw = b"X" * 2047 + b": a\nX-Spam-Status: No\n\nbody"
     assert [field.name[:6] for field in split_fields(raw)] == [b"xxxxxx", b"x-spam"]
     assert raw[header_end(raw) :] == b"\nbody"
+
+
+def test_possessive_groups_are_safe_on_debians_python():
+    """docs/code.md gives the reason. Single characters and optional groups are not affected."""
+    unguarded = re.compile(r"(?<!\|\(\?!\))(?<!\|_)\)(?:[*+]|\{\d*,\d*\})\+")
+    sources = (ROOT / "filterd").rglob("*.py")
+    assert [path.name for path in sources if unguarded.search(path.read_text())] == []

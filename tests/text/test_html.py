@@ -1,10 +1,9 @@
 import pytest
-from playwright.sync_api import sync_playwright
 
 from filterd.text.html import MAX_DEPTH, MAX_LINK, MAX_LINKS
 from filterd.text.mail import read_mail
 from filterd.text.visible import MAX_TEXT
-from tests.harness import program
+from tests.review.browser import chromium
 
 # In each page, WORD stands for the text in question.
 HIDDEN = [
@@ -128,11 +127,7 @@ def test_visible_text_is_never_lost(page):
 
 
 def test_a_browser_agrees_with_these_lists():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=program("chromium", "chromium"),
-            args=["--host-resolver-rules=MAP * ~NOTFOUND"],
-        )
+    with chromium() as browser:
         size = {"width": 200, "height": 100}
         tab = browser.new_context(java_script_enabled=False, offline=True, viewport=size).new_page()
 

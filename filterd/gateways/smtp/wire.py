@@ -11,7 +11,7 @@ END_OF_DATA = b"\r\n.\r\n"
 FORWARDED = ("NAME", "ADDR", "PORT", "PROTO", "HELO", "IDENT", "SOURCE")
 
 _PATH = re.compile(
-    rb"""(FROM|TO):\s*+(?:<((?:[^">]++|"(?:[^"\\]++|\\.)*+")*+)>|([^\s<>]++))(\s.*)?""",
+    rb"""(FROM|TO):\s*+(?:<((?:[^">]++|"(?:[^"\\]++|\\.|(?!))*+"|(?!))*+)>|([^\s<>]++))(\s.*)?""",
     re.IGNORECASE,
 )
 _STUFFING = re.compile(rb"\n\.(?=[^\r\n]|\r[^\n])")
