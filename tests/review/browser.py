@@ -1,10 +1,11 @@
 """Headless Chromium that reaches loopback alone."""
 
 from contextlib import contextmanager
+from ctypes.util import find_library
 
 from playwright.sync_api import sync_playwright
 
-from tests.harness import TOKEN, program
+from tests.harness import TOKEN, need, program
 
 OFFLINE = (
     "--disable-background-networking",
@@ -17,6 +18,7 @@ OFFLINE = (
 @contextmanager
 def chromium():
     path = program("chromium", "chromium")
+    need(find_library("atomic"), "the Debian package libatomic1, for Playwright")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=OFFLINE)
         yield browser
