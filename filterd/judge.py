@@ -58,30 +58,27 @@ class Judge(Struct, frozen=True):
         The verdict is then the mildest that any recipient is due.
         """
         model = self.channels[message.channel].model
-        verdict, held = self.ruled(message, document, model.score(document))
+        verdict, held = self._ruled(message, document, model.score(document))
         if explain:
             verdict.terms = model.explain(document)
         return verdict, held
 
     def verdicts(
-        self, channel: Channel, documents: Sequence[Document], *, explain: bool = False
-    ) -> list[Verdict]:
-        """For many messages with no envelope, scored in one pass."""
-        model = self.channels[channel].model
-        message = Message(channel, "batch", "")
-        verdicts = [
-            self.ruled(message, document, score)[0]
-            for document, score in zip(documents, model.scores(documents).tolist(), strict=True)
-        ]
+        self, messages: Sequence[Message], documents: Sequence[Document], *, explain: bool = False
+    ) -> list[tuple[Verdict, Sequence[str]]]:
+        """The same for many messages of one channel, scored in one pass."""
+        if not messages:
+            return []
+        model = self.channels[messages[0].channel].model
+        judged = list(map(self._ruled, messages, documents, model.scores(documents).tolist()))
         if explain:
-            for verdict, document in zip(verdicts, documents, strict=True):
+            for (verdict, _), document in zip(judged, documents, strict=True):
                 verdict.terms = model.explain(document)
-        return verdicts
+        return judged
 
-    def ruled(
+    def _ruled(
         self, message: Message, document: Document, score: float
     ) -> tuple[Verdict, Sequence[str]]:
-        """As `verdict`, for a message that is scored already."""
         action: Action = decide(score, self.settings.channel(message.channel))
         reason = "model"
         held: Sequence[str] = ()

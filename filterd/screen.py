@@ -101,11 +101,8 @@ class Screen:
             # After a bug they are judged one at a time, so it costs only the one that it strikes.
             with suppress(Exception):
                 documents = [judge.read(message.content) for message in messages]
-                scores = judge.channels[messages[0].channel].model.scores(documents).tolist()
-                return [
-                    (document, *judge.ruled(message, document, score))
-                    for message, document, score in zip(messages, documents, scores, strict=True)
-                ]
+                judged = zip(documents, judge.verdicts(messages, documents), strict=True)
+                return [(document, verdict, held) for document, (verdict, held) in judged]
         return [self._judge(message, explain) for message in messages]
 
     def _act(self, message: Message, judged: _Judged, started: float) -> asyncio.Future[Outcome]:

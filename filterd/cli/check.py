@@ -61,11 +61,9 @@ def command(
     explain = explain or not (lines or mail)
     judge = Follower(invocation.settings, invocation.store, read_only=True).judge
     for batch in _batches(judge, text, lines, mail):
-        if sender or recipients:
-            message = Message(channel or batch.channel, "check", "", sender, recipients)
-            verdicts = [judge.verdict(message, one, explain=explain)[0] for one in batch.documents]
-        else:
-            verdicts = judge.verdicts(channel or batch.channel, batch.documents, explain=explain)
+        envelope = Message(channel or batch.channel, "check", "", sender, recipients)
+        judged = judge.verdicts([envelope] * len(batch.documents), batch.documents, explain=explain)
+        verdicts = [verdict for verdict, _ in judged]
         if as_json:
             print_json(verdicts)
         else:
