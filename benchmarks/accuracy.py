@@ -19,11 +19,11 @@ import numpy as np
 
 from benchmarks import corpora, peers
 from benchmarks.corpora import Sample
-from filterd.bayes.fit import fit
+from filterd.classifier.train import fit
 from filterd.config import ChannelSettings, ClassifierSettings
-from filterd.evaluate import measures
-from filterd.evaluate.measures import Curve, Flags, Scores
-from filterd.evaluate.trials import folds
+from filterd.learning.evaluate import measures
+from filterd.learning.evaluate.measures import Curve, Flags, Scores
+from filterd.learning.evaluate.trials import folds
 from filterd.message import Channel
 
 FOLDS = 5

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from filterd.config import MailSettings
+from filterd.learning.sources.inputs import Inputs, gather
+from filterd.learning.sources.mailstore import mails
 from filterd.message import LABELS, Channel, Document, Example, Label
-from filterd.sources.inputs import Inputs, gather
-from filterd.sources.mailstore import mails
-from filterd.text.headers import header_end, split_fields
-from filterd.text.mail import read_mail
+from filterd.text.mail.document import read_mail
+from filterd.text.mail.headers import header_end, split_fields
 
 TWO_CLASS = ("sms-zh", "short-zh", "mail-zh", "sms-en", "mail-en")
 

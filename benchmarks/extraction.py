@@ -24,7 +24,7 @@ import webencodings
 from bs4 import BeautifulSoup
 
 from filterd.text.charset import decode
-from filterd.text.mail import read_mail
+from filterd.text.mail.document import read_mail
 from filterd.text.visible import MAX_TEXT, one_line
 
 CORPORA = ("mail-zh", "mail-en")

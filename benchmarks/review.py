@@ -30,7 +30,7 @@ from filterd.review import campaigns, upkeep
 from filterd.store import Store
 from filterd.store.quarantine import Copy, new_id
 from filterd.store.queue import Filter
-from filterd.store.shelves import UNGROUPED
+from filterd.store.states import UNGROUPED
 from tests.harness import TOKEN, Site
 from tests.peers.postgres import Postgres
 

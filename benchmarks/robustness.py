@@ -21,15 +21,15 @@ import numpy as np
 
 from benchmarks.corpora import TWO_CLASS, channel_of
 from benchmarks.disguises import DISGUISES, disguised, padded, variant
-from filterd.bayes.fit import fit
-from filterd.bayes.model import DefaultModel, Model, initial_model
-from filterd.bayes.recipe import Recipe
-from filterd.bayes.risk import threshold
-from filterd.bayes.table import Floats, Trust
+from filterd.classifier.model import DefaultModel, Model, initial_model
+from filterd.classifier.recipe import Recipe
+from filterd.classifier.table import Fitted, Floats
+from filterd.classifier.train import fit
 from filterd.config import ChannelSettings, ClassifierSettings
-from filterd.evaluate.measures import Curve
+from filterd.learning.evaluate.measures import Curve
 from filterd.message import CHANNELS, Channel, Document, Example
-from filterd.text.mail import read_mail
+from filterd.policy.costs import threshold
+from filterd.text.mail.document import read_mail
 from scripts import build_starters
 
 COSTS = ChannelSettings()
@@ -100,7 +100,7 @@ def site_model(folder: Path, name: str) -> Model:
 
 
 @cache
-def starter_without(folder: Path, name: str) -> tuple[Trust, Split]:
+def starter_without(folder: Path, name: str) -> tuple[Fitted, Split]:
     """A starter that has seen neither the corpus nor a quarter of the written examples."""
     channel = channel_of(name)
     written = Split.of(channel, build_starters.read_written(channel))
@@ -110,12 +110,12 @@ def starter_without(folder: Path, name: str) -> tuple[Trust, Split]:
 
 
 def fit_on_starter(folder: Path, name: str, examples: Sequence[Example]) -> Model:
-    trust, written = starter_without(folder, name)
+    result, written = starter_without(folder, name)
     if not examples:
-        return DefaultModel.of(Recipe.of(written.channel, WITH_STARTER), trust)
+        return DefaultModel.of(Recipe.of(written.channel, WITH_STARTER), result)
     with (
-        mock.patch("filterd.bayes.fit.load_starter", return_value=trust),
-        mock.patch("filterd.bayes.fit.load_written", return_value=written.train),
+        mock.patch("filterd.classifier.train.load_starter", return_value=result),
+        mock.patch("filterd.classifier.train.load_written", return_value=written.train),
     ):
         return fit(written.channel, WITH_STARTER, examples, now=NOW)
 

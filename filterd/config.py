@@ -18,6 +18,7 @@ from filterd.message import Channel
 
 SYSTEM_FILE = Path("/etc/filterd/filterd.toml")
 LISTENERS = ("smtp", "milter", "spamd", "smpp", "cmpp", "http")
+SMS_LISTENERS = ("smpp", "cmpp")
 DAY = 86_400
 """In seconds."""
 

@@ -7,7 +7,7 @@ from fuzz import pdus
 
 
 def check(data: bytes) -> None:
-    from filterd.gateways.cmpp import Cmpp
+    from filterd.gateways.sms.cmpp import Cmpp
 
     pdus.check(Cmpp(2), data)
     pdus.check(Cmpp(3), data)

@@ -27,8 +27,8 @@ def check(data: bytes) -> None:
 def _events(stream: bytes, size: int) -> list[bytes]:
     # Imported here, so that the fuzzer can instrument them first.
     from filterd.errors import ProtocolError
-    from filterd.gateways.marks import header_edits
-    from filterd.gateways.milter import wire
+    from filterd.gateways.mail.headers import header_edits
+    from filterd.gateways.mail.milter import wire
 
     conversation, events = wire.Conversation(), []
     with suppress(ProtocolError):

@@ -32,7 +32,7 @@ WORDS = [
 
 def check(raw: bytes) -> None:
     # Imported here, so that the fuzzer can instrument it first.
-    from filterd.text.mail import read_mail
+    from filterd.text.mail.document import read_mail
     from filterd.text.visible import MAX_TEXT
 
     # In front, so that no input starts with what would be taken for an mbox's own line.
@@ -54,7 +54,7 @@ def main() -> None:
     import atheris  # type: ignore[import-untyped]
 
     with atheris.instrument_imports(include=["filterd"]):
-        import filterd.text.mail  # noqa: F401
+        import filterd.text.mail.document  # noqa: F401
 
     def mutate(data: bytes, max_size: int, seed: int) -> bytes:
         random = Random(seed)

@@ -66,8 +66,8 @@ def run(check: Callable[[bytes], None]) -> None:
     import atheris  # type: ignore[import-untyped]
 
     with atheris.instrument_imports(include=["filterd.gateways", "filterd.text.sms"]):
-        import filterd.gateways.cmpp
-        import filterd.gateways.smpp  # noqa: F401
+        import filterd.gateways.sms.cmpp
+        import filterd.gateways.sms.smpp  # noqa: F401
 
     atheris.Setup(sys.argv, check)
     atheris.Fuzz()

@@ -7,7 +7,7 @@ from fuzz import pdus
 
 
 def check(data: bytes) -> None:
-    from filterd.gateways.smpp import Smpp
+    from filterd.gateways.sms.smpp import Smpp
 
     pdus.check(Smpp(), data)
 

@@ -43,7 +43,7 @@ def check(data: bytes) -> None:
 
 def _reply(data: bytes, size: int) -> bytes | None:
     # Imported here, so that the fuzzer can instrument it first.
-    from filterd.gateways.spamd import wire
+    from filterd.gateways.mail.spamd import wire
 
     reader = wire.Reader(MAX_BYTES)
     try:
@@ -58,8 +58,8 @@ def _reply(data: bytes, size: int) -> bytes | None:
 
 
 def _check_edits(mail: bytes) -> None:
-    from filterd.gateways.marks import edited, header_edits
-    from filterd.text.headers import header_end, header_start, split_fields
+    from filterd.gateways.mail.headers import edited, header_edits
+    from filterd.text.mail.headers import header_end, header_start, split_fields
 
     marked = edited(mail, header_edits(mail, *SPAM))
     names = [field.name for field in split_fields(marked, header_start(marked))]
@@ -76,9 +76,9 @@ def _check_edits(mail: bytes) -> None:
 def run(check: Callable[[bytes], None], words: Sequence[bytes]) -> None:
     import atheris  # type: ignore[import-untyped]
 
-    with atheris.instrument_imports(include=["filterd.gateways", "filterd.text.headers"]):
-        import filterd.gateways.milter
-        import filterd.gateways.spamd  # noqa: F401
+    with atheris.instrument_imports(include=["filterd.gateways", "filterd.text.mail.headers"]):
+        import filterd.gateways.mail.milter
+        import filterd.gateways.mail.spamd  # noqa: F401
 
     def mutate(data: bytes, max_size: int, seed: int) -> bytes:
         random = Random(seed)

@@ -17,13 +17,13 @@ import msgspec
 import numpy as np
 
 from benchmarks import corpora
-from filterd.bayes import table
-from filterd.bayes.counts import Counts
-from filterd.bayes.model import DefaultModel
-from filterd.bayes.recipe import Recipe
-from filterd.bayes.starter import load_starter, save_starter
-from filterd.bayes.table import Trust
-from filterd.bayes.trust import COST, Fit, Sample
+from filterd.classifier import table
+from filterd.classifier.counts import Counts
+from filterd.classifier.fit import COST, Fit, TrainingSet
+from filterd.classifier.model import DefaultModel
+from filterd.classifier.recipe import Recipe
+from filterd.classifier.starter import load_starter, save_starter
+from filterd.classifier.table import Fitted
 from filterd.config import ClassifierSettings
 from filterd.message import CHANNELS, LABELS, Channel, Document, Example, Label
 
@@ -122,7 +122,7 @@ def _with_numbers(examples: Sequence[Example]) -> Iterator[Example]:
 
 def build(
     channel: Channel, written: Sequence[Example], sources: Mapping[str, Sequence[Example]]
-) -> Trust:
+) -> Fitted:
     """The written examples set the scale, being the most like what a new site will see."""
     public = [
         _neutral(name, example)
@@ -135,8 +135,8 @@ def build(
     recipe, counts = Recipe.of(channel, SETTINGS), Counts(channel, SETTINGS)
     counts.add([*written, *public])
 
-    def fitted(derived: Sequence[Example]) -> Trust:
-        sample = Sample(recipe, 0, written, public, derived)
+    def fitted(derived: Sequence[Example]) -> Fitted:
+        sample = TrainingSet(recipe, 0, written, public, derived)
         fit = Fit(recipe, load_starter(recipe), sample, counts.tally, None)
         cheaper = [PUBLIC_COST[example.label] for example in sample.examples[len(written) :]]
         fit.costs[len(written) :] = COST[channel] * np.array(cheaper)
@@ -151,15 +151,15 @@ def build(
     strengths = table.strengths(cells[kept]) * table.STRENGTH_UNIT
     rounded = np.zeros_like(cells)
     rounded[kept] = table.cells(weights, table.commonness(cells[kept]), strengths)
-    return Trust(rounded, scale, bar)
+    return Fitted(rounded, scale, bar)
 
 
 def main(folder: Path) -> None:
     for channel in CHANNELS:
         written = read_written(channel)
-        trust = build(channel, written, {name: read_corpus(folder, name) for name in MIX[channel]})
-        save_starter(Recipe.of(channel, SETTINGS), trust, written)
-        print(f"{channel}: {np.count_nonzero(trust.cells):,} terms, {trust.scale}, {trust.bar=}")
+        result = build(channel, written, {name: read_corpus(folder, name) for name in MIX[channel]})
+        save_starter(Recipe.of(channel, SETTINGS), result, written)
+        print(f"{channel}: {np.count_nonzero(result.cells):,} terms, {result.scale}, {result.bar=}")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,8 @@ import subprocess
 import pytest
 from hypothesis import settings
 
-from filterd import config, doctor
+from filterd import config
+from filterd.daemon import doctor
 from filterd.store import Store
 from tests.harness import Site, program
 from tests.peers.postgres import Postgres

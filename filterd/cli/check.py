@@ -9,10 +9,10 @@ import click
 
 from filterd.cli import Invocation
 from filterd.cli.terminal import inert, print_json
-from filterd.follow import Follower
-from filterd.judge import Judge
+from filterd.learning.sources import files, mailstore
 from filterd.message import CHANNELS, Channel, Document, Message, Verdict
-from filterd.sources import files, mailstore
+from filterd.pipeline.judge import Judge
+from filterd.pipeline.live import LiveJudge
 from filterd.text.charset import decode
 
 _MAILS_AT_ONCE = 200
@@ -59,7 +59,7 @@ def command(
             raise click.UsageError(f"{text} is a file; give --lines or --mail before each file")
         click.echo("Checking these words. To check the file, give --lines or --mail.", err=True)
     explain = explain or not (lines or mail)
-    judge = Follower(invocation.settings, invocation.store, read_only=True).judge
+    judge = LiveJudge(invocation.settings, invocation.store, read_only=True).judge
     for batch in _batches(judge, text, lines, mail):
         envelope = Message(channel or batch.channel, "check", "", sender, recipients)
         judged = judge.verdicts([envelope] * len(batch.documents), batch.documents, explain=explain)

@@ -2,9 +2,9 @@
 
 import click
 
-from filterd import doctor
 from filterd.cli import Invocation
 from filterd.cli.terminal import inert
+from filterd.daemon import doctor
 from filterd.store import Store
 
 

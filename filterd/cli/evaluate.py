@@ -10,10 +10,10 @@ from filterd.cli import Invocation
 from filterd.cli.inputs import input_options, read, stored, write_private
 from filterd.cli.terminal import print_json, progress
 from filterd.errors import InputError
-from filterd.evaluate import summary, trials
-from filterd.evaluate.summary import Summary
+from filterd.learning.evaluate import summary, trials
+from filterd.learning.evaluate.summary import Summary
+from filterd.learning.sources.inputs import Inputs
 from filterd.message import CHANNELS, Channel, Example
-from filterd.sources.inputs import Inputs
 
 MAX_FOLDS = 100
 
@@ -131,7 +131,7 @@ def command(
     else:
         click.echo("\n\n".join("\n".join(_described(figures)) for _, figures in results))
     if report:
-        from filterd.evaluate.report import page
+        from filterd.learning.evaluate.report import page
 
         write_private(report, [page(results, settings).encode()], replace=True)
 

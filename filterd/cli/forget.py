@@ -2,12 +2,12 @@
 
 import click
 
-from filterd import learn
 from filterd.cli import Invocation
 from filterd.cli.inputs import input_options, read
 from filterd.cli.terminal import progress
 from filterd.cli.train import refit
-from filterd.sources.inputs import Inputs
+from filterd.learning import learn
+from filterd.learning.sources.inputs import Inputs
 
 
 @click.command("forget")

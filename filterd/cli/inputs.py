@@ -12,8 +12,8 @@ from filterd.cli import Invocation
 from filterd.cli.terminal import inert, progress
 from filterd.config import Settings
 from filterd.errors import InputError
+from filterd.learning.sources.inputs import Inputs, gather
 from filterd.message import CHANNELS, Channel, Example
-from filterd.sources.inputs import Inputs, gather
 from filterd.store import Store
 
 Command = Callable[..., None]

@@ -9,14 +9,14 @@ from typing import Literal
 import click
 import msgspec
 
-from filterd.bayes.report import Report, report
+from filterd.classifier.report import TermReport, report
 from filterd.cli import Invocation
 from filterd.cli.inputs import stored, write_private
 from filterd.cli.terminal import inert, print_json, progress, when
 from filterd.errors import InputError
-from filterd.follow import Follower
+from filterd.learning.sources import export
 from filterd.message import CHANNELS, Channel, Label
-from filterd.sources import export
+from filterd.pipeline.live import LiveJudge
 
 _channel_option = click.option("--channel", type=click.Choice(CHANNELS), help="By default, both.")
 
@@ -31,7 +31,7 @@ class _Shown(msgspec.Struct):
     fitted: float
     unfitted: int
     preview: bool
-    terms: Report
+    terms: TermReport
 
 
 @click.group("model", invoke_without_command=True)
@@ -61,13 +61,13 @@ def command(
     wanted = msgspec.structs.replace(
         live, selection=selection or live.selection, top_terms=top_terms or live.top_terms
     )
-    judge = Follower(invocation.settings, invocation.store, read_only=True).judge
+    judge = LiveJudge(invocation.settings, invocation.store, read_only=True).judge
     for name in [channel] if channel else CHANNELS:
         state, examples, now = judge.channels[name], stored(invocation, name), time.time()
         model = state.model
         with progress(f"Reading the {name} model") as advance:
             if wanted != live:
-                from filterd.bayes.fit import fit
+                from filterd.classifier.train import fit
 
                 model = fit(name, wanted, examples, now=now, progress=advance)
             terms = report(name, wanted, examples, model, now=now, limit=top)

@@ -17,11 +17,11 @@ from filterd.cli import Invocation
 from filterd.cli.reviewing import actor, words
 from filterd.cli.terminal import cell, inert, one_line, print_json, progress, when
 from filterd.errors import FilterdError
-from filterd.follow import Follower
-from filterd.judge import Judge
 from filterd.message import CHANNELS
+from filterd.pipeline.judge import Judge
+from filterd.pipeline.live import LiveJudge
 from filterd.review import campaigns, lessons, overview, view
-from filterd.review.decide import Decision, decide
+from filterd.review.choices import Choice, carry_out
 from filterd.store import Store
 from filterd.store.queue import Entry, Filter
 
@@ -110,7 +110,7 @@ def _line(entry: Entry, count: int) -> str:
 
 
 def _judge(invocation: Invocation) -> Judge:
-    return Follower(invocation.settings, invocation.store, read_only=True).judge
+    return LiveJudge(invocation.settings, invocation.store, read_only=True).judge
 
 
 @command.command()
@@ -204,13 +204,13 @@ def _decide(
     as_json: bool,
     teach: bool = True,
 ) -> None:
-    decision = Decision(action, ids, recipient=recipient, teach=teach)
+    decision = Choice(action, ids, recipient=recipient, teach=teach)
     if campaign and (entries := list(invocation.store.queue.entries(ids))):
         keys = list({entry.campaign for entry in entries})
         decision = structs.replace(decision, campaigns=keys, filter=Filter(shelf=entries[0].shelf))
     with progress("Releasing" if action == "release" else "Deleting") as advance:
         report = asyncio.run(
-            decide(invocation.settings, invocation.store, actor(), decision, progress=advance)
+            carry_out(invocation.settings, invocation.store, actor(), decision, progress=advance)
         )
     if as_json:
         print_json([report])

@@ -9,9 +9,9 @@ from filterd.cli import Invocation
 from filterd.cli.reviewing import actor
 from filterd.cli.terminal import one_line, print_json
 from filterd.errors import InputError
-from filterd.review import ruling
-from filterd.rules import make_rule
-from filterd.store.rules import Effect, Kind, Rule
+from filterd.policy.rulebook import make_rule
+from filterd.policy.rules import Effect, Rule, RuleKind
+from filterd.review.rules import add_rule, describe, remove_rule
 
 
 @click.group("rules")
@@ -20,7 +20,7 @@ def command() -> None:
 
 
 def _show(rule: Rule) -> None:
-    click.echo(f"{rule.id:>5}  {one_line(ruling.describe(rule))}")
+    click.echo(f"{rule.id:>5}  {one_line(describe(rule))}")
 
 
 @command.command("list")
@@ -40,12 +40,12 @@ def list_(invocation: Invocation, as_json: bool) -> None:
 
 @command.command()
 @click.argument("effect", type=click.Choice(get_args(Effect)))
-@click.argument("kind", type=click.Choice(get_args(Kind)))
+@click.argument("kind", type=click.Choice(get_args(RuleKind)))
 @click.argument("patterns", metavar="PATTERN...", nargs=-1, required=True)
 @click.option("--recipient", default="", metavar="ADDRESS", help="For this one, not for everyone.")
 @click.pass_obj
 def add(
-    invocation: Invocation, effect: Effect, kind: Kind, patterns: Sequence[str], recipient: str
+    invocation: Invocation, effect: Effect, kind: RuleKind, patterns: Sequence[str], recipient: str
 ) -> None:
     """Add a rule for each pattern, as in: rules add block domain spam.example
 
@@ -58,7 +58,7 @@ def add(
         except InputError as error:
             raise InputError(f"{pattern[:80]!r}: {error}") from error
     for rule in rules:
-        _show(ruling.add(invocation.store, actor(), rule))
+        _show(add_rule(invocation.store, actor(), rule))
 
 
 @command.command()
@@ -68,7 +68,7 @@ def remove(invocation: Invocation, numbers: Sequence[int]) -> None:
     """Remove rules, by the numbers that `rules list` shows."""
     for number in numbers:
         try:
-            rule = ruling.remove(invocation.store, actor(), number)
+            rule = remove_rule(invocation.store, actor(), number)
         except InputError as error:
             raise InputError(f"{number}: {error}") from error
-        click.echo(f"Removed: {one_line(ruling.describe(rule))}")
+        click.echo(f"Removed: {one_line(describe(rule))}")

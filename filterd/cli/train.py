@@ -2,14 +2,15 @@
 
 import click
 
-from filterd import learn
 from filterd.cli import Invocation
 from filterd.cli.inputs import input_options, read
 from filterd.cli.terminal import progress
 from filterd.errors import InputError
-from filterd.follow import Follower
+from filterd.learning import learn
+from filterd.learning import refit as refitting
+from filterd.learning.sources.inputs import Inputs
 from filterd.message import CHANNELS, Channel, Example
-from filterd.sources.inputs import Inputs
+from filterd.pipeline.live import LiveJudge
 
 
 @click.command("train")
@@ -69,9 +70,11 @@ def _rebuild(invocation: Invocation, only: Channel | None) -> None:
 def refit(invocation: Invocation, channel: Channel, *, rebuild: bool = False) -> None:
     try:
         with progress(f"Fitting {channel}") as advance:
-            learn.refit(invocation.settings, invocation.store, channel, advance, rebuild=rebuild)
+            refitting.refit(
+                invocation.settings, invocation.store, channel, advance, rebuild=rebuild
+            )
     except KeyboardInterrupt:
         click.echo("The examples are stored. The daemon, or `filterd train`, fits them.", err=True)
         raise
-    judge = Follower(invocation.settings, invocation.store, read_only=True).judge
+    judge = LiveJudge(invocation.settings, invocation.store, read_only=True).judge
     click.echo(f"{channel}: {judge.state(channel)}")

@@ -1,1 +1,1 @@
-"""The running daemon: its sockets, its processes and its chores."""
+"""The running daemon: its sockets, its processes and its jobs."""

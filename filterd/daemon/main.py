@@ -16,8 +16,7 @@ import uvloop
 from msgspec.structs import replace
 
 from filterd import review, state
-from filterd.chores import Chore, repeat
-from filterd.config import LISTENERS, Settings
+from filterd.config import LISTENERS, SMS_LISTENERS, Settings
 from filterd.daemon import systemd
 from filterd.daemon.process import serving
 from filterd.daemon.refits import Refits
@@ -25,9 +24,9 @@ from filterd.daemon.sockets import listen
 from filterd.daemon.workers import Workers
 from filterd.errors import FilterdError
 from filterd.log import log
-from filterd.services import Services
+from filterd.periodic import Job, repeat
+from filterd.pipeline.services import Services
 
-_SMS_LISTENERS = ("smpp", "cmpp")
 _FIXED = ("state", "store", "workers")
 _FIXED_IN_LISTENER = ("listen", "tls_cert", "tls_key")
 
@@ -51,7 +50,7 @@ async def _serve(settings: Settings, load: Callable[[], Settings]) -> None:
         log.info("ready", listen={name: t.listen for name, t in settings.listeners().items()})
         systemd.notify("READY=1")
         while await signals.get() == signal.SIGHUP:
-            with Chore("reload"):
+            with Job("reload"):
                 await _reload(services, load)
                 workers.reload()
         systemd.notify("STOPPING=1")
@@ -65,27 +64,27 @@ async def running(
     shared = {
         name: sockets.pop(name)
         for name in list(sockets)
-        if settings.workers > 1 and name not in _SMS_LISTENERS
+        if settings.workers > 1 and name not in SMS_LISTENERS
     }
     async with serving(settings, sockets) as services:
         workers = Workers(services, shared)
-        chores: list[asyncio.Task[None]] = []
+        jobs: list[asyncio.Task[None]] = []
         try:
             await workers.start()
-            chores = _start_chores(services)
+            jobs = _start_jobs(services)
             yield services, workers
         finally:
             workers.dismiss()
             for listening in shared.values():
                 listening.close()
             # A release that is cut short here is sent again when its lease runs out.
-            for chore in chores:
-                chore.cancel()
-            await asyncio.gather(*chores, return_exceptions=True)
+            for job in jobs:
+                job.cancel()
+            await asyncio.gather(*jobs, return_exceptions=True)
     await workers.gone()
 
 
-def _start_chores(services: Services) -> list[asyncio.Task[None]]:
+def _start_jobs(services: Services) -> list[asyncio.Task[None]]:
     async def watchdog() -> None:
         systemd.notify("WATCHDOG=1")
 
@@ -95,13 +94,13 @@ def _start_chores(services: Services) -> list[asyncio.Task[None]]:
     async def expire() -> None:
         await asyncio.to_thread(review.expire, services.settings, services.store)
 
-    chores = (
+    jobs = (
         repeat("watchdog", 1, watchdog),
         repeat("release", 1, release),
         repeat("expire", 60, expire),
         repeat("refit", 0.5, Refits(services).run_due),
     )
-    return [asyncio.create_task(chore) for chore in chores]
+    return [asyncio.create_task(job) for job in jobs]
 
 
 async def _reload(services: Services, load: Callable[[], Settings]) -> None:
@@ -132,6 +131,6 @@ def _reloadable(old: Settings, new: Settings) -> tuple[Settings, list[str]]:
 
 
 def _log_channels(services: Services) -> None:
-    judge = services.follower.judge
+    judge = services.live.judge
     for channel in judge.channels:
         log.info("channel", channel=channel, state=judge.state(channel))

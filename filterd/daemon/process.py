@@ -10,12 +10,12 @@ from collections import Counter
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 
-from filterd.chores import Chore, repeat
-from filterd.config import Settings
+from filterd.config import SMS_LISTENERS, Settings
 from filterd.errors import UnavailableError
 from filterd.gateways.listener import Gateway, Listener
 from filterd.log import log, report_library_errors
-from filterd.services import Services
+from filterd.periodic import Job, repeat
+from filterd.pipeline.services import Services
 
 FINISH_SECONDS = 25
 """How long messages in flight get after SIGTERM. One that needs longer is not acknowledged."""
@@ -29,10 +29,12 @@ def _gateway(name: str, services: Services) -> Gateway:
     # Imported by need, so that a process pays only for the protocols that it speaks.
     if name == "http":
         from filterd import web
-        from filterd.gateways.http import Http
+        from filterd.web.server import Http
 
         return Http(services, web.mount)
-    gateway: Gateway = importlib.import_module(f"filterd.gateways.{name}").gateway(services)
+    channel = "sms" if name in SMS_LISTENERS else "mail"
+    module = importlib.import_module(f"filterd.gateways.{channel}.{name}")
+    gateway: Gateway = module.gateway(services)
     return gateway
 
 
@@ -63,7 +65,7 @@ async def serving(
                 await asyncio.gather(*(listener.finish() for listener in listeners.values()))
         except TimeoutError:
             log.warning("unfinished", seconds=FINISH_SECONDS)
-        await services.screen.keeper.finish()
+        await services.screen.commits.finish()
         stopping.set()
         tallying.cancel()
         with suppress(UnavailableError):
@@ -71,12 +73,12 @@ async def serving(
 
 
 def _follow(services: Services, stopping: threading.Event) -> None:
-    chore = Chore("follow")
+    job = Job("follow")
     while not stopping.is_set():
-        with chore:
+        with job:
             services.store.engine.wait(FOLLOW_SECONDS)
-            services.follower.refresh()
-        if chore.failing:
+            services.live.refresh()
+        if job.failing:
             stopping.wait(FOLLOW_SECONDS)
 
 

@@ -12,7 +12,7 @@ from filterd.daemon.child import Child
 from filterd.errors import UnavailableError
 from filterd.log import log
 from filterd.message import CHANNELS, Channel
-from filterd.services import Services
+from filterd.pipeline.services import Services
 
 LULL_SECONDS = 3
 LONGEST_WAIT_SECONDS = 60
@@ -41,7 +41,7 @@ class Refits:
                 await self._refit(channel, backlog)
 
     def _is_due(self, channel: Channel, backlog: _Backlog) -> bool:
-        live, now = self._services.follower.judge.channels[channel], time.monotonic()
+        live, now = self._services.live.judge.channels[channel], time.monotonic()
         if live.unfitted != backlog.size:
             backlog.began = backlog.began if backlog.size else now
             backlog.size, backlog.grew = live.unfitted, now
@@ -55,7 +55,7 @@ class Refits:
 
     async def _refit(self, channel: Channel, backlog: _Backlog) -> None:
         services, started = self._services, time.monotonic()
-        fitted = services.follower.judge.channels[channel].fitted
+        fitted = services.live.judge.channels[channel].fitted
         edition = (await asyncio.to_thread(services.store.counters))[f"{channel}.edition"]
         words = [channel, str(edition)]
         trainer = await Child.spawn("filterd.daemon.trainer", services.settings, words)
@@ -67,8 +67,8 @@ class Refits:
         backlog.size, backlog.rest_until = 0, time.monotonic() + max(REST * seconds, RETRY_SECONDS)
         if status:
             raise UnavailableError(f"the {channel} trainer ended with status {status}")
-        await asyncio.to_thread(services.follower.refresh)
-        live = services.follower.judge.channels[channel]
+        await asyncio.to_thread(services.live.refresh)
+        live = services.live.judge.channels[channel]
         if live.fitted == fitted:
             raise UnavailableError(
                 f"the new {channel} model was made by another version or under other settings; "

@@ -8,9 +8,9 @@ import sys
 import threading
 from typing import cast
 
-from filterd import learn
 from filterd.config import Settings
 from filterd.daemon import child
+from filterd.learning.refit import refit
 from filterd.message import Channel
 from filterd.store import Store
 
@@ -25,7 +25,7 @@ def _train(settings: Settings) -> None:
     channel, edition = sys.argv[1:]
     threading.Thread(target=_end_with_parent, daemon=True).start()
     os.nice(5)
-    learn.refit(settings, Store(settings), cast(Channel, channel), replacing=int(edition))
+    refit(settings, Store(settings), cast(Channel, channel), replacing=int(edition))
 
 
 if __name__ == "__main__":

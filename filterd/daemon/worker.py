@@ -12,10 +12,10 @@ from contextlib import suppress
 
 import uvloop
 
-from filterd.chores import Chore, repeat
 from filterd.config import Settings
 from filterd.daemon import child
 from filterd.daemon.process import serving
+from filterd.periodic import Job, repeat
 
 
 async def _beat() -> None:
@@ -29,7 +29,7 @@ async def _work(settings: Settings) -> None:
     async with serving(settings, sockets) as services:
         beating = asyncio.create_task(repeat("heartbeat", 1, _beat))
         while reloaded := await asyncio.to_thread(child.receive):
-            with Chore("reload"):
+            with Job("reload"):
                 await asyncio.to_thread(services.configure, reloaded)
     beating.cancel()
 

@@ -8,7 +8,7 @@ from filterd import metrics
 from filterd.daemon.child import Child
 from filterd.errors import UnavailableError
 from filterd.log import log
-from filterd.services import Services
+from filterd.pipeline.services import Services
 
 SILENT_SECONDS = 30
 

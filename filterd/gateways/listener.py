@@ -1,4 +1,4 @@
-"""The door to every gateway: who may connect, and how many at once.
+"""What stands before every gateway: who may connect, and how many at once.
 
 A refused peer gets its protocol's own words for that, if it has any, and is disconnected.
 """
@@ -11,10 +11,9 @@ from functools import cache, lru_cache
 from typing import Protocol, cast
 
 from filterd import metrics
-from filterd.config import ListenerSettings, TlsListenerSettings
-from filterd.errors import InputError
+from filterd.config import ListenerSettings
 from filterd.log import log
-from filterd.services import Services
+from filterd.pipeline.services import Services
 
 
 class Gateway(Protocol):
@@ -34,19 +33,6 @@ class Gateway(Protocol):
 
         No new connection arrives after this call. It is cancelled if it takes too long.
         """
-
-
-def server_tls(settings: TlsListenerSettings) -> ssl.SSLContext | None:
-    if not settings.tls_cert:
-        return None
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    try:
-        context.load_cert_chain(settings.tls_cert, settings.tls_key)
-    except OSError as error:
-        raise InputError(
-            f"tls_cert {settings.tls_cert} and its key cannot be used: {error.strerror}"
-        ) from error
-    return context
 
 
 @cache
@@ -72,7 +58,10 @@ class Listener:
         await self._gateway.start()
         self._unix = listening.family == socket.AF_UNIX
         self._server = await asyncio.get_running_loop().create_server(
-            lambda: _Door(self), sock=listening, ssl=self._gateway.tls, backlog=socket.SOMAXCONN
+            lambda: _Admission(self),
+            sock=listening,
+            ssl=self._gateway.tls,
+            backlog=socket.SOMAXCONN,
         )
 
     async def finish(self) -> None:
@@ -105,7 +94,7 @@ class Listener:
         return "max_connections" if len(self._open) >= settings.max_connections else None
 
 
-class _Door(asyncio.Protocol):
+class _Admission(asyncio.Protocol):
     def __init__(self, listener: Listener) -> None:
         self._listener = listener
 

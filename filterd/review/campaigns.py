@@ -14,7 +14,7 @@ import numpy as np
 from filterd.message import CHANNELS, Channel
 from filterd.store import Store
 from filterd.store.campaigns import Campaign
-from filterd.store.shelves import Kept
+from filterd.store.states import Kept
 
 RESEMBLANCE = 0.55
 """Enough for another name, number or link in an SMS of 40 characters."""

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from filterd import learn
 from filterd.errors import InputError
+from filterd.learning import learn
 from filterd.message import Channel, Document, Example, Label
 from filterd.store import Store
 from filterd.store.audit import Deed, Event, Lesson

@@ -8,12 +8,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from filterd.judge import Judge
 from filterd.message import ACTIONS, CHANNELS, LABELS, Action, Channel, Label
+from filterd.pipeline.judge import Judge
 from filterd.review.upkeep import UNDO_SECONDS
 from filterd.store import Store
 from filterd.store.audit import Deed, Event
-from filterd.store.shelves import Shelf
+from filterd.store.states import Shelf
 
 DAYS = 14
 EXCERPT = 80
@@ -42,7 +42,7 @@ class Overview(Struct):
     days: list[Day]
 
 
-class Record(Struct):
+class HistoryEntry(Struct):
     """An event, as a reviewer is shown it."""
 
     id: str
@@ -101,11 +101,11 @@ def channel_states(judge: Judge) -> dict[Channel, ChannelState]:
     return states
 
 
-def history(store: Store, limit: int, before: str = "") -> list[Record]:
+def history(store: Store, limit: int, before: str = "") -> list[HistoryEntry]:
     return [record(store, event) for event in store.audit.latest(limit, before)]
 
 
-def record(store: Store, event: Event) -> Record:
+def record(store: Store, event: Event) -> HistoryEntry:
     label, excerpt = None, ""
     if event.lessons:
         lesson = event.lessons[0]
@@ -115,4 +115,4 @@ def record(store: Store, event: Event) -> Record:
     what = event.id, event.time, event.actor, event.deed, event.detail, event.messages
     restorable = event.deed in ("spam", "delete") and time.time() < event.time + UNDO_SECONDS
     undoable = not event.undone and (restorable or bool(event.lessons))
-    return Record(*what, len(event.lessons), label, excerpt, event.undone, undoable)
+    return HistoryEntry(*what, len(event.lessons), label, excerpt, event.undone, undoable)

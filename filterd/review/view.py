@@ -9,15 +9,15 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from filterd.bayes.risk import probability, threshold
 from filterd.config import Settings
 from filterd.errors import InputError, UnavailableError
-from filterd.judge import Judge
 from filterd.message import Channel, Document, Evidence, Label
+from filterd.pipeline.judge import Judge
+from filterd.policy.costs import probability, threshold
 from filterd.review import campaigns
 from filterd.store import Store
-from filterd.store.queue import Content, Entry, Filter, Group
-from filterd.text.mail import read_mail
+from filterd.store.queue import CampaignRow, Content, Entry, Filter
+from filterd.text.mail.document import read_mail
 
 MAX_PAGE = 1000
 
@@ -34,11 +34,11 @@ class Paging(Struct, frozen=True, omit_defaults=True):
 
 
 class Page(Struct):
-    groups: list[Group]
+    groups: list[CampaignRow]
     more: bool
 
 
-class Reading(Struct):
+class MessageView(Struct):
     """A message in full."""
 
     message: Entry
@@ -65,7 +65,7 @@ def page(store: Store, filter: Filter, paging: Paging) -> Page:
         groups = store.queue.groups(filter, limit, skip)
     else:
         entries = store.queue.entries(store.queue.ids(filter, limit, skip))
-        groups = [Group(entry, 1, entry.score, one_sender=True) for entry in entries]
+        groups = [CampaignRow(entry, 1, entry.score, one_sender=True) for entry in entries]
     return Page(groups[: paging.limit], len(groups) == limit)
 
 
@@ -88,12 +88,12 @@ def read_document(settings: Settings, content: Content) -> Document:
     return Document(content.text)
 
 
-def read(judge: Judge, store: Store, id: str) -> Reading:
+def read(judge: Judge, store: Store, id: str) -> MessageView:
     entry, content = fetch(store, id)
     document = read_document(judge.settings, content)
     costs = judge.settings.channel(entry.channel)
     example = store.examples.find(entry.channel, document.identity())
-    return Reading(
+    return MessageView(
         entry,
         document,
         judge.channels[entry.channel].model.explain(document),

@@ -7,7 +7,7 @@ from msgspec import Struct
 from filterd.message import Channel
 from filterd.store.engine import Engine, slots
 from filterd.store.quarantine import first_id
-from filterd.store.shelves import BATCH, UNGROUPED, Kept, batches, paced
+from filterd.store.states import BATCH, UNGROUPED, Kept, batches, paced
 
 
 class Campaign(Struct, frozen=True):

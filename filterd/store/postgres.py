@@ -17,7 +17,7 @@ from filterd.errors import InputError, UnavailableError
 from filterd.store import migrations
 from filterd.store.engine import WAIT_SECONDS, Row, Transaction
 
-Connection = psycopg.Connection[Row]
+_PostgresConnection = psycopg.Connection[Row]
 
 # Unless the URL says otherwise: notice within seconds that the server has gone without a word.
 _CONNECTING: dict[str, str | int | None] = {
@@ -42,8 +42,8 @@ def _dialect(sql: str) -> bytes:
     return sql.replace("%", "%%").replace("?", "%s").replace("instr(", "strpos(").encode()
 
 
-class _Transaction:
-    def __init__(self, connection: Connection) -> None:
+class _PostgresTransaction:
+    def __init__(self, connection: _PostgresConnection) -> None:
         self._connection = connection
 
     def rows(self, sql: str, values: Sequence[object] = ()) -> list[Row]:
@@ -84,15 +84,15 @@ class Postgres:
         self._thread = threading.local()
         self._migrated = False
 
-    def _connect(self) -> Connection:
+    def _connect(self) -> _PostgresConnection:
         connection = psycopg.connect(self._conninfo, autocommit=True)
         # PostgreSQL widens a sum of integers to numeric.
         connection.adapters.register_loader("numeric", IntLoader)
         connection.execute(_SESSION)
         return connection
 
-    def _begin(self, begin: bytes) -> Connection:
-        connection: Connection | None = getattr(self._thread, "connection", None)
+    def _begin(self, begin: bytes) -> _PostgresConnection:
+        connection: _PostgresConnection | None = getattr(self._thread, "connection", None)
         if connection:
             # It may have died while idle. Nothing has been sent yet, so a new one is safe.
             with suppress(psycopg.Error):
@@ -107,7 +107,7 @@ class Postgres:
 
     def _migrate(self) -> None:
         with self._locked("migrate") as connection, connection.transaction():
-            schema = _Transaction(connection)
+            schema = _PostgresTransaction(connection)
             if schema.rows("SELECT to_regclass('migrations')") == [(None,)]:
                 schema.table("migrations", {"name": str}, key=["name"])
             applied = {name for (name,) in schema.rows("SELECT name FROM migrations")}
@@ -123,7 +123,7 @@ class Postgres:
         with _failing_clearly():
             connection = self._begin(begin)
             try:
-                yield _Transaction(connection)
+                yield _PostgresTransaction(connection)
             except BaseException:
                 with suppress(psycopg.Error):
                     connection.rollback()
@@ -137,7 +137,7 @@ class Postgres:
         return self._transaction(b"BEGIN ISOLATION LEVEL READ COMMITTED")
 
     @contextmanager
-    def _locked(self, name: str) -> Iterator[Connection]:
+    def _locked(self, name: str) -> Iterator[_PostgresConnection]:
         # On a connection of its own: the server frees the lock when that closes or dies.
         with _failing_clearly(), self._connect() as connection:
             connection.execute("SET lock_timeout = 0")
@@ -154,7 +154,7 @@ class Postgres:
 
     def wait(self, seconds: float) -> None:
         with _failing_clearly():
-            listener: Connection | None = getattr(self._thread, "listener", None)
+            listener: _PostgresConnection | None = getattr(self._thread, "listener", None)
             if not listener or listener.closed:
                 listener = self._connect()
                 listener.execute("LISTEN filterd")

@@ -10,7 +10,7 @@ from msgspec import Struct
 from filterd.message import MAIL_ROUTE, Document, Message, Verdict
 from filterd.store import counters
 from filterd.store.engine import Engine, Transaction, insert, slots
-from filterd.store.shelves import UNGROUPED, Kept, count_bytes, moving, paced
+from filterd.store.states import UNGROUPED, Kept, count_bytes, moving, paced
 from filterd.text.fold import fold_letters
 
 SEARCHED_CHARACTERS = 2000

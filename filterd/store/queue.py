@@ -8,12 +8,12 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from filterd.bayes.risk import probability
 from filterd.message import Channel
+from filterd.policy.costs import probability
 from filterd.store import counters
 from filterd.store.engine import Engine, Transaction, slots
 from filterd.store.quarantine import first_id, letters
-from filterd.store.shelves import WAITING, Shelf, State, batches
+from filterd.store.states import WAITING, Shelf, State, batches
 
 MAX_QUERY = 320
 
@@ -38,7 +38,7 @@ class Filter(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     order: Literal["newest", "doubt"] = "newest"
 
 
-class Copy(Struct, frozen=True):
+class RecipientCopy(Struct, frozen=True):
     """One recipient's share of a message."""
 
     address: str
@@ -65,7 +65,7 @@ class Entry(Struct):
     probability: float
     recipients: list[str]
     """Those who do not have the message yet, or whose tagged copy is not reviewed."""
-    copies: list[Copy]
+    copies: list[RecipientCopy]
 
 
 class Content(Struct):
@@ -75,7 +75,7 @@ class Content(Struct):
     """A mail as it came, or the PDUs of an SMS, one after another."""
 
 
-class Group(Struct):
+class CampaignRow(Struct):
     """The messages of one campaign that match a filter."""
 
     latest: Entry
@@ -99,7 +99,7 @@ class Queue:
         with self._engine.read() as transaction:
             return _first(transaction, "id", filter, limit, skip)
 
-    def groups(self, filter: Filter, limit: int, skip: int = 0) -> list[Group]:
+    def groups(self, filter: Filter, limit: int, skip: int = 0) -> list[CampaignRow]:
         where, values = _where(filter)
         order = "min(score), campaign DESC" if filter.order == "doubt" else "max(id) DESC"
         with self._engine.read() as transaction:
@@ -118,7 +118,7 @@ class Queue:
             )
             latest = _entries(transaction, [id for id, _, _ in rows])
             return [
-                Group(entry, count, score, count == 1 or _alone(transaction, entry))
+                CampaignRow(entry, count, score, count == 1 or _alone(transaction, entry))
                 for entry, (_, count, score) in zip(latest, rows, strict=True)
             ]
 
@@ -139,7 +139,7 @@ class Queue:
             )
         return Content(rows[0][0], rows[0][1], b"".join(row[2] for row in rows)) if rows else None
 
-    def copies(self, ids: Sequence[str]) -> dict[str, list[Copy]]:
+    def copies(self, ids: Sequence[str]) -> dict[str, list[RecipientCopy]]:
         """Settled messages too."""
         with self._engine.read() as transaction:
             return {
@@ -239,14 +239,14 @@ def _where(filter: Filter) -> tuple[str, list[object]]:
     return " AND ".join(conditions), values
 
 
-def _copies(transaction: Transaction, ids: Sequence[str]) -> dict[str, list[Copy]]:
-    copies: dict[str, list[Copy]] = {}
+def _copies(transaction: Transaction, ids: Sequence[str]) -> dict[str, list[RecipientCopy]]:
+    copies: dict[str, list[RecipientCopy]] = {}
     for id, *copy in transaction.rows(
         f"SELECT id, address, state, error FROM recipients WHERE id IN ({slots(ids)})"
         " ORDER BY id, address",
         ids,
     ):
-        copies.setdefault(id, []).append(Copy(*copy))
+        copies.setdefault(id, []).append(RecipientCopy(*copy))
     return copies
 
 

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 
 from filterd.store.engine import Engine, Transaction, slots
-from filterd.store.shelves import moving
+from filterd.store.states import moving
 
 LEASE_SECONDS = 30
 """A sender that needs longer renews its lease."""

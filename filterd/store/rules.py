@@ -2,26 +2,10 @@
 
 import time
 from collections.abc import Sequence
-from typing import Literal
 
-from msgspec import Struct
-
+from filterd.policy.rules import Rule
 from filterd.store import counters
 from filterd.store.engine import Engine
-
-Effect = Literal["allow", "block"]
-Kind = Literal["sender", "domain", "prefix", "phrase"]
-
-
-class Rule(Struct, frozen=True):
-    effect: Effect
-    kind: Kind
-    pattern: str
-    recipient: str = ""
-    """Empty for everyone."""
-    id: int = 0
-    added: float = 0
-
 
 _COLUMNS = ", ".join(Rule.__struct_fields__)
 

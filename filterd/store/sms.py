@@ -17,7 +17,7 @@ from filterd.store import counters
 from filterd.store.engine import Engine, Transaction
 from filterd.store.quarantine import lengthen
 from filterd.store.releases import LEASE_SECONDS
-from filterd.store.shelves import BATCH
+from filterd.store.states import BATCH
 
 TICKET = "receipt:"
 RECEIPT_DAYS = 7

@@ -15,7 +15,7 @@ from filterd.store import migrations
 from filterd.store.engine import WAIT_SECONDS, Row, Schema, Transaction
 
 
-class _Transaction:
+class _SqliteTransaction:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
 
@@ -82,7 +82,7 @@ class Sqlite:
             connection = self._connection()
             connection.execute(begin)
             with connection:
-                yield _Transaction(connection)
+                yield _SqliteTransaction(connection)
 
     @contextmanager
     def _failing_clearly(self) -> Iterator[None]:

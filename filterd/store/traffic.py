@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from filterd.message import Action, Channel
 from filterd.store.engine import Engine
 
-Tally = tuple[int, Channel, Action]
+TrafficKey = tuple[int, Channel, Action]
 """The hour since the Unix epoch, the channel and the action."""
 
 
@@ -13,7 +13,7 @@ class Traffic:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
 
-    def add(self, tallies: Mapping[Tally, int]) -> None:
+    def add(self, tallies: Mapping[TrafficKey, int]) -> None:
         with self._engine.write() as transaction:
             # Sorted, so that two nodes take their row locks in the same order.
             transaction.run_each(
@@ -23,7 +23,7 @@ class Traffic:
                 [(*tally, count) for tally, count in sorted(tallies.items())],
             )
 
-    def since(self, hour: int) -> dict[Tally, int]:
+    def since(self, hour: int) -> dict[TrafficKey, int]:
         with self._engine.read() as transaction:
             rows = transaction.rows(
                 "SELECT hour, channel, action, messages FROM traffic WHERE hour >= ?", (hour,)

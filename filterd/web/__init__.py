@@ -2,13 +2,13 @@
 
 from aiohttp import web
 
-from filterd.services import Services
-from filterd.web import api, door, pages, recipient
-from filterd.web.door import sign_in_link
+from filterd.pipeline.services import Services
+from filterd.web import api, auth, pages, recipient
+from filterd.web.auth import sign_in_link
 
 __all__ = ["mount", "sign_in_link"]
 
 
 def mount(app: web.Application, services: Services) -> None:
-    for part in (api, door, pages, recipient):
+    for part in (api, auth, pages, recipient):
         part.mount(app, services)

@@ -6,23 +6,25 @@ from typing import Annotated
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from filterd.access import Handler, answer, api, read_json
 from filterd.errors import InputError
-from filterd.review import lessons, overview, ruling, view
-from filterd.review.decide import Decision
-from filterd.rules import make_rule
-from filterd.services import Services
+from filterd.pipeline.services import Services
+from filterd.policy.rulebook import make_rule
+from filterd.policy.rules import Effect, RuleKind
+from filterd.review import lessons, overview, view
+from filterd.review.choices import Choice
+from filterd.review.rules import add_rule, remove_rule
 from filterd.store.queue import Filter, Words
-from filterd.store.rules import Effect, Kind
-from filterd.web import calls
-from filterd.web.calls import Named, parse
+from filterd.web import changes
+from filterd.web.auth import api
+from filterd.web.requests import Named, parse, read_json
+from filterd.web.responses import Handler, answer, download
 
 ACTOR = "API"
 
 
 class NewRule(Struct):
     effect: Effect
-    kind: Kind
+    kind: RuleKind
     pattern: str = ""
     recipient: str = ""
 
@@ -52,15 +54,15 @@ class _Api:
         return answer(await asyncio.to_thread(view.page, self._store, filter, paging))
 
     async def message(self, request: web.Request) -> web.Response:
-        id, judge = parse(request.match_info, Named).id, self._services.follower.judge
+        id, judge = parse(request.match_info, Named).id, self._services.live.judge
         return answer(await asyncio.to_thread(view.read, judge, self._store, id))
 
     async def original(self, request: web.Request) -> web.Response:
-        return await calls.download(self._services, parse(request.match_info, Named).id)
+        return await download(self._services, parse(request.match_info, Named).id)
 
     async def decide(self, request: web.Request) -> web.Response:
-        decision = await read_json(self._services, request, Decision)
-        return answer(await calls.decided(self._services, ACTOR, decision))
+        decision = await read_json(self._services, request, Choice)
+        return answer(await changes.decided(self._services, ACTOR, decision))
 
     async def history(self, request: web.Request) -> web.Response:
         _known(set(request.query), Earlier)
@@ -70,11 +72,11 @@ class _Api:
 
     async def undo(self, request: web.Request) -> web.Response:
         id = parse(request.match_info, Named).id
-        undone = await calls.change(self._services, lambda: lessons.undo(self._store, ACTOR, id))
+        undone = await changes.change(self._services, lambda: lessons.undo(self._store, ACTOR, id))
         return answer(undone)
 
     async def overview(self, request: web.Request) -> web.Response:
-        judge = self._services.follower.judge
+        judge = self._services.live.judge
         return answer(await asyncio.to_thread(overview.overview, judge, self._store))
 
     async def rules(self, request: web.Request) -> web.Response:
@@ -83,12 +85,12 @@ class _Api:
     async def add_rule(self, request: web.Request) -> web.Response:
         new = await read_json(self._services, request, NewRule)
         rule = make_rule(new.effect, new.kind, new.pattern, new.recipient)
-        added = await calls.change(self._services, lambda: ruling.add(self._store, ACTOR, rule))
+        added = await changes.change(self._services, lambda: add_rule(self._store, ACTOR, rule))
         return answer(added)
 
     async def remove_rule(self, request: web.Request) -> web.Response:
         id = parse(request.match_info, RuleNumber).id
-        removed = await calls.change(self._services, lambda: ruling.remove(self._store, ACTOR, id))
+        removed = await changes.change(self._services, lambda: remove_rule(self._store, ACTOR, id))
         return answer(removed)
 
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from filterd.bayes.risk import threshold
 from filterd.config import ChannelSettings
 from filterd.message import Evidence
+from filterd.policy.costs import threshold
 from filterd.text.fold import locate
 
 _MARGIN = 5

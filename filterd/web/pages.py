@@ -8,17 +8,19 @@ from msgspec import Struct, structs
 
 from filterd.errors import InputError
 from filterd.message import Channel, Document, Label, Message
-from filterd.review import lessons, overview, ruling, view
-from filterd.review.decide import Decision
-from filterd.rules import make_rule
-from filterd.services import Services
+from filterd.pipeline.services import Services
+from filterd.policy.rulebook import make_rule
+from filterd.review import lessons, overview, view
+from filterd.review.choices import Choice
+from filterd.review.rules import add_rule, remove_rule
 from filterd.store.queue import Filter, Words
-from filterd.web import calls, notice
+from filterd.web import changes, flash
 from filterd.web.api import Earlier, NewRule, RuleNumber
-from filterd.web.calls import Named, parse
-from filterd.web.door import Visit, operator, own_page
-from filterd.web.notice import Notice
+from filterd.web.auth import Visit, operator, own_page
+from filterd.web.flash import Flash
 from filterd.web.render import see, url
+from filterd.web.requests import Named, parse, pressed
+from filterd.web.responses import download
 
 RULES_SHOWN = 200
 
@@ -55,13 +57,13 @@ class _Pages:
             place=_place(query),
             newest=max((group.latest.id for group in page.groups), default=""),
             totals=await asyncio.to_thread(self._store.queue.totals),
-            channels=overview.channel_states(self._services.follower.judge),
+            channels=overview.channel_states(self._services.live.judge),
             costs=self._services.settings.channel,
-            notice=parse(query, Notice),
+            flash=parse(query, Flash),
         )
 
     async def message(self, visit: Visit) -> web.Response:
-        query, judge = visit.request.query, self._services.follower.judge
+        query, judge = visit.request.query, self._services.live.judge
         reading = await asyncio.to_thread(view.read, judge, self._store, parse(query, Named).id)
         return await visit.render(
             "message",
@@ -72,11 +74,11 @@ class _Pages:
         )
 
     async def original(self, visit: Visit) -> web.Response:
-        return await calls.download(self._services, parse(visit.request.query, Named).id)
+        return await download(self._services, parse(visit.request.query, Named).id)
 
     async def decide(self, visit: Visit) -> web.Response:
         query = visit.request.query
-        action, picks = calls.pressed(visit.form)
+        action, picks = pressed(visit.form)
         fields = {
             "action": action,
             "ids": [pick for pick in picks if not pick.startswith("*")],
@@ -84,24 +86,22 @@ class _Pages:
             "recipient": query.get("only"),
             "teach": visit.form.get("teach", "true"),
         }
-        decision = structs.replace(parse(fields, Decision), filter=parse(query, Filter))
-        report = await calls.decided(self._services, visit.actor, decision)
-        return see(url("./", _place(query), notice.of_decision(action, report)))
+        decision = structs.replace(parse(fields, Choice), filter=parse(query, Filter))
+        report = await changes.decided(self._services, visit.actor, decision)
+        return see(url("./", _place(query), flash.of_decision(action, report)))
 
     async def undo(self, visit: Visit) -> web.Response:
         id = parse(visit.form, Named).id
-        undone = await calls.change(
+        undone = await changes.change(
             self._services, lambda: lessons.undo(self._store, visit.actor, id)
         )
-        return see(url(own_page(visit.form.get("next", "")), notice.of_undoing(undone)))
+        return see(url(own_page(visit.form.get("next", "")), flash.of_undoing(undone)))
 
     async def history(self, visit: Visit) -> web.Response:
         query = visit.request.query
         page = parse(query, Earlier)
         records = await asyncio.to_thread(overview.history, self._store, page.limit, page.before)
-        return await visit.render(
-            "history", records=records, page=page, notice=parse(query, Notice)
-        )
+        return await visit.render("history", records=records, page=page, flash=parse(query, Flash))
 
     async def rules(self, visit: Visit, problem: str = "") -> web.Response:
         search = parse(visit.request.query, _Search).search
@@ -126,21 +126,21 @@ class _Pages:
             rule = make_rule(new.effect, new.kind, new.pattern, new.recipient)
         except InputError as error:
             return await self.rules(visit, str(error))
-        await calls.change(self._services, lambda: ruling.add(self._store, visit.actor, rule))
+        await changes.change(self._services, lambda: add_rule(self._store, visit.actor, rule))
         return see("rules")
 
     async def remove_rule(self, visit: Visit) -> web.Response:
         id = parse(visit.form, RuleNumber).id
-        await calls.change(self._services, lambda: ruling.remove(self._store, visit.actor, id))
+        await changes.change(self._services, lambda: remove_rule(self._store, visit.actor, id))
         return see("rules")
 
     async def overview(self, visit: Visit) -> web.Response:
         """Trying a text is a POST only to keep the text out of addresses and proxies' logs."""
-        trial, judge = parse(visit.form, _Trial), self._services.follower.judge
+        trial, judge = parse(visit.form, _Trial), self._services.live.judge
         document = Document(trial.text.replace("\r\n", "\n"))
         if trial.label:
             label = trial.label
-            event = await calls.change(
+            event = await changes.change(
                 self._services,
                 lambda: lessons.teach_one(self._store, visit.actor, trial.channel, document, label),
             )
@@ -156,7 +156,7 @@ class _Pages:
             trial=trial,
             verdict=verdict,
             costs=judge.settings.channel(trial.channel),
-            notice=parse(visit.request.query, Notice),
+            flash=parse(visit.request.query, Flash),
         )
 
 

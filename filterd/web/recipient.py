@@ -10,12 +10,12 @@ from functools import partial
 from aiohttp import web
 from msgspec import structs
 
+from filterd.pipeline.services import Services
 from filterd.review import digest, lessons, view
-from filterd.review.decide import Decision
-from filterd.services import Services
-from filterd.web import calls, notice
-from filterd.web.calls import Named, parse
+from filterd.review.choices import Choice
+from filterd.web import changes, flash
 from filterd.web.render import render, see, showing_failures, url
+from filterd.web.requests import Named, parse, pressed, read_form
 
 SHOWN = 200
 
@@ -52,28 +52,28 @@ class _Mine:
             "mine",
             entries=await asyncio.to_thread(lambda: list(self._store.queue.entries(ids[:SHOWN]))),
             total=len(ids),
-            notice=parse(request.query, notice.Notice),
+            flash=parse(request.query, flash.Flash),
         )
 
     async def act(self, request: web.Request) -> web.Response:
         address = await self._address(request)
-        form, actor = await calls.read_form(self._services, request), f"{address} (digest link)"
+        form, actor = await read_form(self._services, request), f"{address} (digest link)"
         page = url("mine", link=request.query["link"])
         if "id" in form:
             event = await asyncio.to_thread(self._store.audit.find, parse(form, Named).id)
             if not event or event.actor != actor:
                 raise view.AbsentError
-            undone = await calls.change(
+            undone = await changes.change(
                 self._services, lambda: lessons.undo(self._store, actor, event.id)
             )
-            return see(url(page, notice.of_undoing(undone)))
-        action, picks = calls.pressed(form)
-        asked = parse({"action": action, "ids": picks}, Decision)
+            return see(url(page, flash.of_undoing(undone)))
+        action, picks = pressed(form)
+        asked = parse({"action": action, "ids": picks}, Choice)
         own = set(await asyncio.to_thread(self._store.queue.held_for, address))
         ids = [id for id in asked.ids if id in own]
         decision = structs.replace(asked, ids=ids, recipient=address, teach=self._teaches)
-        report = await calls.decided(self._services, actor, decision)
-        return see(url(page, notice.of_decision(action, report), absent=len(picks) - len(ids)))
+        report = await changes.decided(self._services, actor, decision)
+        return see(url(page, flash.of_decision(action, report), absent=len(picks) - len(ids)))
 
 
 def mount(app: web.Application, services: Services) -> None:

@@ -17,11 +17,11 @@ from urllib.parse import urlencode
 
 from aiohttp import web
 
-from filterd.access import Handler
-from filterd.bayes import risk
 from filterd.errors import InputError, UnavailableError
+from filterd.policy import costs
 from filterd.review import markup, view
 from filterd.web import figures
+from filterd.web.responses import Handler
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -63,7 +63,7 @@ def _templates(language: str) -> "Environment":
         "language": language,
         "url": url,
         "figures": figures,
-        "risk": risk,
+        "risk": costs,
         "theta": view.theta,
         "style": _asset("style.css"),
         "script": _asset("keys.js"),

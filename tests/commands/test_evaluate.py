@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from filterd.bayes.risk import decide
 from filterd.config import ChannelSettings
-from filterd.evaluate import measures, trials
-from filterd.evaluate.measures import Curve
-from filterd.evaluate.summary import percent
+from filterd.learning.evaluate import measures, trials
+from filterd.learning.evaluate.measures import Curve
+from filterd.learning.evaluate.summary import percent
+from filterd.policy.costs import decide
 
 SCORES = st.lists(st.integers(-8, 8).map(float), min_size=1, max_size=40)
 

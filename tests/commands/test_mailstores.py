@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from filterd.config import MailSettings
 from filterd.errors import InputError
-from filterd.sources import mailstore
-from filterd.sources.files import Source
-from filterd.sources.inputs import Inputs, gather
+from filterd.learning.sources import mailstore
+from filterd.learning.sources.files import Source
+from filterd.learning.sources.inputs import Inputs, gather
 
 SEPARATOR = b"From a@example.org Mon Apr 25 10:00:00 2005\n"
 

@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 
 from filterd.config import MailSettings
 from filterd.errors import InputError
+from filterd.learning.sources import export, files, rows
+from filterd.learning.sources.inputs import Inputs, gather
 from filterd.message import Document, Example
-from filterd.sources import export, files, rows
-from filterd.sources.inputs import Inputs, gather
-from filterd.text.mail import read_mail
+from filterd.text.mail.document import read_mail
 
 CLEAN = [
     ("ham", "您的验证码是482913，五分钟内有效。"),

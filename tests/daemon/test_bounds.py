@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from filterd import keeper
+from filterd.pipeline import group_commit
 from tests.harness import until
 from tests.mail.clients import Milter, Smtp
 from tests.peers.postgres import Postgres
@@ -27,12 +27,12 @@ def with_constant(tmp_path, module, name, value):
 
 @pytest.mark.parametrize(("name", "value"), [("MAX_WAITING_COPIES", 3), ("MAX_WAITING_BYTES", 30)])
 def test_holds_behind_a_stalled_store_are_bounded(monkeypatch, name, value):
-    monkeypatch.setattr(keeper, name, value)
+    monkeypatch.setattr(group_commit, name, value)
     moving, ends = threading.Event(), []
     store = SimpleNamespace(quarantine=SimpleNamespace(keep=lambda *_: moving.wait() and set()))
 
     async def hold_six():
-        group = keeper.Keeper(store, lambda: 1000)
+        group = group_commit.GroupCommit(store, lambda: 1000)
         sms = SimpleNamespace(channel="sms")
         for number in range(6):
             group.keep(SimpleNamespace(id=number, kept="held", size=10, message=sms), ends.append)
@@ -57,7 +57,7 @@ def test_an_address_too_long_to_store_is_refused_alone(site, engine, gateway, cl
 
 def test_a_store_that_hangs_defers_holds_and_cannot_keep_the_daemon(site, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
-        "import filterd.keeper as k, filterd.daemon.process as p\n"
+        "import filterd.pipeline.group_commit as k, filterd.daemon.process as p\n"
         "k.COMMIT_SECONDS = p.FINISH_SECONDS = p.STUCK_SECONDS = 2\n"
     )
     with Postgres() as server, Sink() as sink:

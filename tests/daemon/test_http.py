@@ -5,8 +5,8 @@ import sqlite3
 
 import pytest
 
-from filterd.gateways.http import MAX_BATCH, MAX_TEXT
 from filterd.message import GTUBE
+from filterd.web.server import MAX_BATCH, MAX_TEXT
 from tests.harness import TOKEN, Site, until
 from tests.samples import HAM, SPAM, held_mail, mail, table
 

@@ -6,7 +6,8 @@ import shutil
 import sqlite3
 from contextlib import closing
 
-from filterd import config, learn
+from filterd import config
+from filterd.learning import learn
 from filterd.message import Document, Example
 from filterd.store import Store
 from tests.harness import free_port, need_root, until

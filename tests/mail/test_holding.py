@@ -4,7 +4,7 @@ import re
 import sqlite3
 from contextlib import closing
 
-from filterd.text.mail import read_mail
+from filterd.text.mail.document import read_mail
 from tests.harness import until
 from tests.mail.clients import Smtp, stuffed
 from tests.mail.doors import POSTFIX, split_marks, through, without_trace

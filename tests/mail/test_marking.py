@@ -8,8 +8,8 @@ from email import message_from_bytes, policy
 import dkim
 import pytest
 
-from filterd.gateways.refusals import MAX_FOREIGN_MARKS
-from filterd.text.mail import read_mail
+from filterd.gateways.mail.refusals import MAX_FOREIGN_MARKS
+from filterd.text.mail.document import read_mail
 from tests.harness import program
 from tests.mail.doors import spamc, split_marks, through
 from tests.mail.samples import HAM, HAM_TEXT, HELD, SPAM, SPAM_TEXT, mail

@@ -5,8 +5,8 @@ import struct
 import pytest
 
 from filterd.errors import ProtocolError
-from filterd.gateways.milter import wire
-from filterd.gateways.refusals import MAX_RECIPIENTS, TOO_BIG, TOO_MANY_RECIPIENTS
+from filterd.gateways.mail.milter import wire
+from filterd.gateways.mail.refusals import MAX_RECIPIENTS, TOO_BIG, TOO_MANY_RECIPIENTS
 from tests.mail.clients import Client, Milter, mail_packets, negotiation, packet
 from tests.mail.doors import listen, split_marks
 from tests.mail.samples import HAM, HELD, SPAM

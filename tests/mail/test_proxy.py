@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from filterd import relay
 from filterd.config import MailSettings, SmtpSettings
-from filterd.gateways.refusals import MAX_RECIPIENTS
-from filterd.gateways.smtp import wire
+from filterd.gateways.mail.refusals import MAX_RECIPIENTS
+from filterd.gateways.mail.smtp import wire
 from tests.harness import free_port, until
 from tests.mail.clients import Smtp, stuffed
 from tests.mail.doors import listen, split_marks, through

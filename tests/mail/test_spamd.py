@@ -7,7 +7,7 @@ import zlib
 import pytest
 
 from filterd.errors import InputError, ProtocolError
-from filterd.gateways.spamd import wire
+from filterd.gateways.mail.spamd import wire
 from tests.harness import until
 from tests.mail.clients import ask_spamd, request
 from tests.mail.doors import listen, reload, spamc, split_marks, through

@@ -11,10 +11,10 @@ from urllib.parse import urlencode
 
 from filterd import config
 from filterd.message import MAIL_ROUTE, Document, Message, Verdict
-from filterd.review.decide import Decision, decide
+from filterd.review.choices import Choice, carry_out
 from filterd.store import Store
 from filterd.store.quarantine import Copy, new_id
-from filterd.text.mail import read_mail
+from filterd.text.mail.document import read_mail
 from tests.harness import TOKEN, free_port
 
 
@@ -52,7 +52,9 @@ class Desk:
         return copy.id
 
     def decide(self, action, *ids, **more):
-        return asyncio.run(decide(self.settings, self.store, "test", Decision(action, ids, **more)))
+        return asyncio.run(
+            carry_out(self.settings, self.store, "test", Choice(action, ids, **more))
+        )
 
     def states(self, id):
         return {copy.address: copy.state for copy in self.store.queue.copies([id]).get(id, [])}

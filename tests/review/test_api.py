@@ -1,6 +1,6 @@
 """The JSON API, on both engines."""
 
-from filterd.review.decide import MAX_CHOSEN
+from filterd.review.choices import MAX_CHOSEN
 from filterd.review.view import MAX_PAGE
 from filterd.store.queue import MAX_QUERY
 from tests.review.desk import mail

@@ -67,10 +67,10 @@ def test_search_release_in_bulk_and_undo(desk, pages):
     page.check("#all")
     assert page.inner_text("#chosen") == "2 selected"
     click(page, ".bulk .release")
-    assert "2 released. 2 taught as ham." in page.inner_text(".notice")
+    assert "2 released. 2 taught as ham." in page.inner_text(".flash")
     assert sorted(sent.raw for sent in desk.sink.mails) == sorted(wanted)
     assert desk.examples() == (2, 0) and page.input_value("[name=search]") == "发票"
-    click(page, ".notice button")
+    click(page, ".flash button")
     assert desk.examples() == (0, 0)
     click(page, "text=History")
     undo, release = page.locator(".line").all_inner_texts()
@@ -153,7 +153,7 @@ def test_a_recipient_releases_from_a_digest_on_a_phone_in_chinese(desk, pages):
     click(page, "a")
     assert "您被隔离的邮件" in page.inner_text("h1") and len(desk.sink.mails) == 1
     click(page, ".row >> text=放行")
-    assert "已放行 1 条" in page.inner_text(".notice")
+    assert "已放行 1 条" in page.inner_text(".flash")
     assert desk.sink.mails[1].raw == raw and desk.examples() == (0, 0)
 
 

@@ -7,11 +7,12 @@ from datetime import date, timedelta
 
 import pytest
 
-from filterd import learn, review
+from filterd import review
 from filterd.config import DAY
 from filterd.errors import InputError
+from filterd.learning import learn
 from filterd.message import MAIL_ROUTE, Document, Example
-from filterd.review import decide, lessons, send, upkeep, view
+from filterd.review import choices, lessons, send, upkeep, view
 from filterd.store import releases
 from filterd.store.quarantine import SEARCHED_CHARACTERS
 from filterd.store.queue import Filter
@@ -197,7 +198,7 @@ def test_a_campaign_is_one_decision_that_covers_only_what_was_listed(desk):
     assert groups(desk)[0].count == 11
     seen = Filter(newest=campaign.latest.id)
     report = desk.decide("spam", campaigns=[campaign.latest.campaign], filter=seen)
-    assert (len(report.results), report.taught) == (10, decide.TAUGHT_PER_CAMPAIGN)
+    assert (len(report.results), report.taught) == (10, choices.TAUGHT_PER_CAMPAIGN)
     assert listed(desk) == [late, same_words, other]
 
 

@@ -9,7 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from filterd import doctor
+from filterd.daemon import doctor
 from filterd.message import GTUBE
 from tests.harness import until
 from tests.review.desk import mail

@@ -2,7 +2,7 @@ import pytest
 
 from filterd.errors import InputError
 from filterd.message import Document, Message
-from filterd.rules import MAX_PATTERN, Rulebook, make_rule
+from filterd.policy.rulebook import MAX_PATTERN, Rulebook, make_rule
 
 
 def effect(rules, sender="", text="", to="ann@corp.example"):

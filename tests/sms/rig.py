@@ -4,8 +4,8 @@ import itertools
 from operator import itemgetter
 
 from filterd import config
+from filterd.policy.rules import Rule
 from filterd.store import Store
-from filterd.store.rules import Rule
 from tests.harness import until
 from tests.peers.sms_wire import RECIPIENT
 from tests.peers.smsc import Client

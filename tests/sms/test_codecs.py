@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from filterd.errors import ProtocolError
-from filterd.gateways.cmpp import Cmpp
-from filterd.gateways.smpp import Smpp
+from filterd.gateways.sms.cmpp import Cmpp
 from filterd.gateways.sms.codec import MalformedError, next_pdu, resized, valid_until
+from filterd.gateways.sms.smpp import Smpp
 from filterd.store.sms import Owed
 from filterd.text import sms
 from fuzz import pdus, udh

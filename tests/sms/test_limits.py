@@ -8,8 +8,8 @@ import pytest
 
 from filterd import config
 from filterd.config import DAY
-from filterd.gateways.smpp import Smpp
 from filterd.gateways.sms import aliases, link, parts
+from filterd.gateways.sms.smpp import Smpp
 from filterd.store import Store
 from filterd.store.sms import RECEIPT_DAYS, Alias
 from tests.peers.sms_wire import SMPP

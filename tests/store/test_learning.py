@@ -7,10 +7,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from filterd import config, learn, modelfile
-from filterd.bayes.model import fingerprint
-from filterd.follow import Follower
+from filterd import config
+from filterd.classifier import modelfile
+from filterd.classifier.model import fingerprint
+from filterd.learning import learn
+from filterd.learning.refit import current_counts, recount, refit
 from filterd.message import GTUBE, LABELS, Document, Example
+from filterd.pipeline.live import LiveJudge
 from filterd.store import Store
 from tests.samples import HAM, SPAM
 
@@ -27,9 +30,9 @@ def opened(site, engine):
     store.engine.close()
 
 
-def score(follower, document):
-    follower.refresh()
-    return follower.judge.channels["sms"].model.score(document)
+def score(live, document):
+    live.refresh()
+    return live.judge.channels["sms"].model.score(document)
 
 
 def steps():
@@ -48,7 +51,7 @@ def test_counts_equal_the_examples_after_any_order_of_changes(opened, preset, st
     expected = {}
     for step, documents in steps:
         if step == "publish":
-            learn.refit(loaded, store, "sms")
+            refit(loaded, store, "sms")
         elif step == "forget":
             known = {document for document in documents if expected.pop(document, None)}
             assert learn.forget(store, "sms", documents) == len(known)
@@ -58,7 +61,7 @@ def test_counts_equal_the_examples_after_any_order_of_changes(opened, preset, st
     history = store.examples.history("sms", made_under)
     assert {example.document: example.label for example in history.examples} == expected
     wanted = [Example(document, label) for document, label in expected.items()]
-    assert learn.current_counts(loaded, "sms", history) == learn.recount(loaded, "sms", wanted)
+    assert current_counts(loaded, "sms", history) == recount(loaded, "sms", wanted)
     assert store.faults() == []
 
 
@@ -79,52 +82,52 @@ def test_gtube_and_empty_messages_are_never_learned(opened):
 def test_feedback_corrects_the_live_model_and_forgetting_takes_it_back(opened):
     loaded, store = opened
     learn.teach(store, "sms", EXAMPLES)
-    learn.refit(loaded, store, "sms")
-    follower = Follower(loaded, store)
-    before = score(follower, ODD)
+    refit(loaded, store, "sms")
+    live = LiveJudge(loaded, store)
+    before = score(live, ODD)
     learn.teach(store, "sms", [Example(ODD, "spam")])
-    assert before < 2.2 < score(follower, ODD)
+    assert before < 2.2 < score(live, ODD)
     learn.teach(store, "sms", [Example(ODD, "ham")])
-    assert score(follower, ODD) < 0
+    assert score(live, ODD) < 0
     learn.forget(store, "sms", [ODD])
-    assert score(follower, ODD) == before
+    assert score(live, ODD) == before
 
 
 def test_a_refit_depends_only_on_the_stored_examples(opened):
     loaded, store = opened
-    follower, scores = Follower(loaded, store), []
+    live, scores = LiveJudge(loaded, store), []
     for order in (EXAMPLES, EXAMPLES[::-1]):
         learn.forget(store, "sms", DOCUMENTS)
         for example in [Example(ODD, "spam"), *order]:
             learn.teach(store, "sms", [example])
-        learn.refit(loaded, store, "sms")
+        refit(loaded, store, "sms")
         learn.forget(store, "sms", [ODD])
-        learn.refit(loaded, store, "sms")
-        scores.append([score(follower, document) for document in [ODD, *DOCUMENTS]])
+        refit(loaded, store, "sms")
+        scores.append([score(live, document) for document in [ODD, *DOCUMENTS]])
     assert scores[0] == pytest.approx(scores[1], abs=1e-4)
 
 
 def test_what_is_taught_during_a_refit_is_not_lost(opened):
     loaded, store = opened
     learn.teach(store, "sms", EXAMPLES)
-    learn.refit(loaded, store, "sms", lambda _: learn.teach(store, "sms", [Example(ODD, "spam")]))
-    follower = Follower(loaded, store)
-    assert follower.judge.channels["sms"].unfitted == 1
-    assert score(follower, ODD) > 2.2
+    refit(loaded, store, "sms", lambda _: learn.teach(store, "sms", [Example(ODD, "spam")]))
+    live = LiveJudge(loaded, store)
+    assert live.judge.channels["sms"].unfitted == 1
+    assert score(live, ODD) > 2.2
 
 
 def test_a_channel_holds_only_with_enough_of_each_class(opened):
     loaded, store = opened
-    follower, holds = Follower(loaded, store), []
+    live, holds = LiveJudge(loaded, store), []
     for example in EXAMPLES:
         learn.teach(store, "sms", [example])
-        follower.refresh()
-        holds.append(follower.judge.channels["sms"].holds)
+        live.refresh()
+        holds.append(live.judge.channels["sms"].holds)
     assert holds == [False] * 7 + [True]
-    assert not follower.judge.channels["mail"].holds
+    assert not live.judge.channels["mail"].holds
     learn.forget(store, "sms", DOCUMENTS[:1])
-    follower.refresh()
-    assert not follower.judge.channels["sms"].holds
+    live.refresh()
+    assert not live.judge.channels["sms"].holds
 
 
 def test_a_bulk_load_earns_no_trust_until_it_is_fitted(opened):
@@ -133,33 +136,33 @@ def test_a_bulk_load_earns_no_trust_until_it_is_fitted(opened):
     learn.teach(
         store, "sms", [Example(Document(f"{e.document.text}{n}"), e.label) for e, n in pairs]
     )
-    follower = Follower(loaded, store)
-    assert not follower.judge.channels["sms"].holds
-    learn.refit(loaded, store, "sms")
-    follower.refresh()
-    assert follower.judge.channels["sms"].holds
+    live = LiveJudge(loaded, store)
+    assert not live.judge.channels["sms"].holds
+    refit(loaded, store, "sms")
+    live.refresh()
+    assert live.judge.channels["sms"].holds
 
 
 @pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:999], lambda b: b"x" + b[1:]])
 def test_a_damaged_model_file_is_replaced(opened, damage):
     loaded, store = opened
     learn.teach(store, "sms", EXAMPLES)
-    learn.refit(loaded, store, "sms")
-    before = score(Follower(loaded, store), DOCUMENTS[-1])
+    refit(loaded, store, "sms")
+    before = score(LiveJudge(loaded, store), DOCUMENTS[-1])
     file = modelfile.path(loaded, "sms")
     whole = file.read_bytes()
     file.write_bytes(damage(whole))
-    assert score(Follower(loaded, store), DOCUMENTS[-1]) == before
+    assert score(LiveJudge(loaded, store), DOCUMENTS[-1]) == before
     assert file.read_bytes() == whole
 
 
 def test_other_settings_are_a_rebuild_and_no_loss(opened):
     loaded, store = opened
     learn.teach(store, "sms", EXAMPLES)
-    learn.refit(loaded, store, "sms")
+    refit(loaded, store, "sms")
     textbook = replace(
         loaded, classifier=replace(loaded.classifier, preset="textbook", min_df=1, b=0.1, d=1.1)
     )
-    reading = Follower(textbook, store, read_only=True)
-    assert Follower(textbook, store).judge.channels["sms"].unfitted == len(EXAMPLES)
+    reading = LiveJudge(textbook, store, read_only=True)
+    assert LiveJudge(textbook, store).judge.channels["sms"].unfitted == len(EXAMPLES)
     assert score(reading, DOCUMENTS[0]) < 0 < score(reading, DOCUMENTS[-1])

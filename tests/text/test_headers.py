@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from filterd.text.bounds import WINDOW
-from filterd.text.headers import (
+from filterd.text.mail.headers import (
     MAX_VALUE_BYTES,
     content_field,
     decode_value,

@@ -1,7 +1,7 @@
 import pytest
 
-from filterd.text.html import MAX_DEPTH, MAX_LINK, MAX_LINKS
-from filterd.text.mail import read_mail
+from filterd.text.mail.document import read_mail
+from filterd.text.mail.html import MAX_DEPTH, MAX_LINK, MAX_LINKS
 from filterd.text.visible import MAX_TEXT
 from tests.review.browser import chromium
 

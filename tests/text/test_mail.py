@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from benchmarks.extraction import ADVERT, difference, hostile_mails, mails
 from filterd.message import GTUBE
-from filterd.text.mail import MAX_HEADER, read_mail
+from filterd.text.mail.document import MAX_HEADER, read_mail
 from filterd.text.visible import MAX_TEXT, tidy
 from fuzz.mime import WORDS, check
 from tests.harness import corpora

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from filterd.classifier.terms import MAX_CHARACTERS
 from filterd.text.bounds import WINDOW, Budget
-from filterd.text.mail import MAX_ENCODED_DEPTH, MAX_HEADER, OPENING, read_mail
-from filterd.text.mime import MAX_ATTACHMENTS, MAX_NAME, MAX_OPENED
-from filterd.text.terms import MAX_CHARACTERS
-from filterd.text.transfer import undo_transfer
+from filterd.text.mail.document import MAX_ENCODED_DEPTH, MAX_HEADER, OPENING, read_mail
+from filterd.text.mail.mime import MAX_ATTACHMENTS, MAX_NAME, MAX_OPENED
+from filterd.text.mail.transfer import undo_transfer
 
 ADVERT = "本公司代开各类发票，价格优惠，欢迎来电咨询。"
 LETTER = "Minutes of the meeting follow. " * 200

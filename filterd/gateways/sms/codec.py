@@ -21,7 +21,7 @@ from filterd.text.sms import Place
 RESPONSE = 0x80000000
 """The bit of a command id that marks a response."""
 
-Kind = Literal["bind", "unbind", "message", "replacement", "notice"]
+PduKind = Literal["bind", "unbind", "message", "replacement", "notice"]
 """A replacement is new text for an earlier message. A notice is a request that has no response."""
 
 Status = Literal["ok", "retry", "reject", "unbound"]
@@ -82,7 +82,7 @@ class Codec(Protocol):
     header_bytes: int
     """A header ends with the sequence number."""
     max_bytes: int
-    kinds: ClassVar[Mapping[int, Kind]]
+    kinds: ClassVar[Mapping[int, PduKind]]
 
     def login(self, request: bytes, response: bytes) -> tuple["Codec", Login | None]:
         """The codec for the rest of the connection, and the account if the bind was accepted."""

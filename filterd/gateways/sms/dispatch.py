@@ -12,7 +12,6 @@ from functools import partial
 from msgspec.structs import replace
 
 from filterd import metrics
-from filterd.bayes.risk import threshold
 from filterd.errors import UnavailableError
 from filterd.gateways.sms import stored
 from filterd.gateways.sms.aliases import Aliases
@@ -20,7 +19,8 @@ from filterd.gateways.sms.link import Link, Request
 from filterd.gateways.sms.parts import MAX_PART_BYTES, Contents, Group, Parts
 from filterd.log import log, log_bug
 from filterd.message import Message, Outcome
-from filterd.services import Services
+from filterd.pipeline.services import Services
+from filterd.policy.costs import threshold
 from filterd.text import sms
 
 UNFINISHED_COST = 3

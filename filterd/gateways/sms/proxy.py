@@ -8,13 +8,13 @@ import ssl
 
 from filterd.config import SmsProxySettings
 from filterd.errors import InputError
-from filterd.gateways.listener import server_tls
 from filterd.gateways.sms.bind import Bind
 from filterd.gateways.sms.codec import Codec
-from filterd.gateways.sms.courier import Courier
 from filterd.gateways.sms.dispatch import Dispatcher
 from filterd.gateways.sms.link import Link
-from filterd.services import Services
+from filterd.gateways.sms.outbox import Outbox
+from filterd.pipeline.services import Services
+from filterd.tls import server_tls
 
 
 class Proxy:
@@ -27,7 +27,7 @@ class Proxy:
         self._upstream_tls = _upstream_tls(self._settings)
         self._binds: dict[Bind, asyncio.Task[None]] = {}
         self._dispatcher = Dispatcher(name, services)
-        self._courier = Courier(name, services, self._dispatcher.aliases, self._outlets)
+        self._outbox = Outbox(name, services, self._dispatcher.aliases, self._outlets)
 
     @property
     def _settings(self) -> SmsProxySettings:
@@ -35,7 +35,7 @@ class Proxy:
         return settings
 
     async def start(self) -> None:
-        await self._courier.start()
+        await self._outbox.start()
 
     def connection(self) -> asyncio.Protocol:
         bind = Bind(self._name, self._codec, self._settings, self._dispatcher)
@@ -47,7 +47,7 @@ class Proxy:
         for bind in self._binds:
             bind.end()
         await asyncio.gather(*self._binds.values())
-        await self._courier.finish()
+        await self._outbox.finish()
 
     def _outlets(self) -> list[Link]:
         return [link for bind in self._binds for link in bind.outlets()]

@@ -1,0 +1,225 @@
+"""The default preset's fit: how far to trust each term, learned from the examples.
+
+The counts give each term a strength. The solver gives it a weight, on top of the starter's. Held-
+out examples then set the scale, so that the score is log-odds. docs/method.md gives the formulas.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from filterd.classifier import lessons, table
+from filterd.classifier.model import DefaultModel
+from filterd.classifier.passages import bar_for
+from filterd.classifier.recipe import Recipe
+from filterd.classifier.selection import Tally, log_ratios, misses_phi, select
+from filterd.classifier.solver import Problem, calibrate, solve
+from filterd.classifier.table import Fitted, Floats, Scale
+from filterd.config import ChannelSettings
+from filterd.message import Example, Progress
+
+FIELD_STRENGTH = 5
+"""A word of the subject or a header is one among a thousand in the text, and says more."""
+COST = {"sms": 3.0, "mail": 5.0}
+"""What an example inside the margin costs, against the size of the weights."""
+COUNTS_SHARE = {"sms": 0.2, "mail": 0.0}
+"""How much of plain naive Bayes is mixed into the weights. It steadies short texts alone."""
+MAX_LOPSIDEDNESS = 5
+"""However much of one class is taught, it outweighs the other by no more than this."""
+
+HALF_SHARE = 100
+"""With this many examples in its smaller class, a site counts for as much as the starter."""
+MAX_SITE_SHARE = 0.8
+"""The starter keeps the rest. That halves the service messages that a large site wrongly flags."""
+MIN_WRITTEN_WEIGHT = 0.5
+"""The written examples never fade below this. A site's feedback seldom holds sign-in codes."""
+
+FOLDS = 4
+PRIOR_PRECISION = Scale(slope=1.0, shift=2.0)
+PRIOR_PRECISION_WITH_STARTER = Scale(slope=8.0, shift=8.0)
+SLOPES = (1.0, 8.0)
+SPAM_ODDS = (1 / 9, 1.0)
+"""Feedback says little of the traffic's own mix, so its odds of spam are believed only so far."""
+MAX_BAR_HAM = 600
+"""How much of each fold's ham is searched to set the bar for passages."""
+
+LATEST = 10
+"""So many of the newest lessons are remembered in full, however lopsided the feedback."""
+MIN_RARE_SHARE = 0.2
+"""A message with a smaller share of rare terms gives each no more than its part of the step."""
+
+
+class TrainingSet:
+    """The examples that the solver sees, over the terms that stand in them.
+
+    First comes the `calibration` set, which sets the scale, then the `others` that the counts
+    hold, then the `written` ones, which they do not. Those keep the starter's service messages.
+    """
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        now: float,
+        calibration: Sequence[Example],
+        others: Sequence[Example] = (),
+        written: Sequence[Example] = (),
+    ) -> None:
+        self.examples = [*calibration, *others, *written]
+        self.spam = np.array([example.label == "spam" for example in self.examples])
+        self.taught = np.array([example.taught for example in self.examples])
+        self.new = self.taught > recipe.old_until(now)
+        self.calibration = np.arange(len(self.examples)) < len(calibration)
+        self.own = np.arange(len(self.examples)) < len(calibration) + len(others)
+        batches = list(recipe.batches([example.document for example in self.examples]))
+        starts = np.cumsum(np.concatenate([[0], *(np.diff(rows.starts) for rows in batches)]))
+        found = np.concatenate([rows.terms for rows in batches])
+        del batches
+        used = np.zeros(recipe.size, bool)
+        used[found] = True
+        self.terms = np.flatnonzero(used)
+        columns = (np.cumsum(used, dtype=np.int32) - 1)[found]
+        self.present = csr_array(
+            (np.ones(len(found), np.float32), columns, starts.astype(np.int32)),
+            (len(self.examples), len(self.terms)),
+        )
+
+    def without(self, tally: Tally, rows: NDArray[np.bool_]) -> Tally:
+        """The tally less some of the examples that it counts."""
+        sides = [np.flatnonzero(rows & ~self.spam), np.flatnonzero(rows & self.spam)]
+        messages = np.maximum(tally.messages - [self.present[at].sum(axis=0) for at in sides], 0)
+        return Tally(tally.examples - [len(at) for at in sides], messages, messages)
+
+
+class _Learned(NamedTuple):
+    problem: Problem
+    weights: Floats
+    """In margins, with the starter's."""
+    duals: Floats
+
+
+class Fit:
+    """One fit. `counts` are those of all the site's examples, and `new` of its new ones."""
+
+    def __init__(
+        self, recipe: Recipe, starter: Fitted, sample: TrainingSet, counts: Tally, new: Tally | None
+    ) -> None:
+        self.recipe, self.starter, self.sample = recipe, starter, sample
+        self.tally, self.new = counts.over(sample.terms), new and new.over(sample.terms)
+        smaller = int(counts.examples.min())
+        earned = min(smaller / (smaller + HALF_SHARE), MAX_SITE_SHARE)
+        self.site_share = earned if recipe.starter else 1
+        self.prior = starter.cells[sample.terms]
+        self.prior_factor = (1 - self.site_share) / starter.scale.slope
+        unit = table.WEIGHT_UNIT * self.prior_factor
+        self.base = (table.weights(self.prior) * unit).astype(np.float32)
+        self.base[0] = -table.DOUBT
+        self.base_sums = sample.present @ self.base
+
+        sizes = np.bincount(sample.spam[sample.own], minlength=2)
+        allowed = MAX_LOPSIDEDNESS * sizes.min() + recipe.starter
+        self.class_weights = (
+            np.minimum(allowed / np.maximum(sizes, 1), 1).take(sample.spam) * sample.own
+        )
+        written = max(1 - self.site_share, MIN_WRITTEN_WEIGHT)
+        self.costs = np.where(sample.own, self.class_weights, written).astype(np.float32)
+        self.costs *= COST[recipe.channel]
+
+    def run(self, costs: ChannelSettings | None, progress: Progress) -> Fitted:
+        """With `costs`, an example that would not get its verdict is taught on its rare terms."""
+        sample = self.sample
+        whole = self._learn(self.tally, self.new, self.costs, np.zeros_like(self.costs))
+        progress(2 / (FOLDS + 2))
+        margins, trials = np.zeros(len(self.costs)), []
+        # Each class is dealt out in turn, so that every fold has its share of both.
+        folds = np.where(sample.spam, sample.spam.cumsum(), (~sample.spam).cumsum()) % FOLDS
+        for fold in range(FOLDS):
+            held = sample.calibration & (folds == fold)
+            tally = sample.without(self.tally, held)
+            new = self.new and sample.without(self.new, held & sample.new)
+            trial = self._learn(tally, new, self.costs * ~held, whole.duals * ~held)
+            margins[held] = (sample.present @ trial.weights / trial.problem.lengths)[held]
+            trials.append((np.flatnonzero(held & ~sample.spam)[:MAX_BAR_HAM], trial))
+            progress((fold + 3) / (FOLDS + 2))
+        scale = self._scale(margins[sample.calibration], sample.spam[sample.calibration])
+
+        # The table starts as the starter's. Each fold's terms are written over it, then the last.
+        result = Fitted(table.scaled(self.starter.cells, scale.slope * self.prior_factor), scale, 0)
+        counted = table.commonness_of(self.tally.messages.sum(axis=0))
+        levels = np.maximum(table.commonness(self.prior), counted)
+        worst = []
+        for ham, (problem, weights, _) in trials:
+            result.cells[sample.terms] = table.cells(
+                scale.slope * weights, levels, problem.strengths
+            )
+            documents = [sample.examples[at].document for at in ham.tolist()]
+            worst.append(DefaultModel.of(self.recipe, result).wholes_and_passages(documents)[1])
+        bar = max(bar_for(np.concatenate(worst)), (1 - self.site_share) * self.starter.bar)
+
+        weights = scale.slope * whole.weights
+        if costs:
+            rare = (levels == 0) & self.recipe.scheme.of_text(sample.terms)
+            weights += self._remembered(result.bias, weights, whole.problem, rare, costs)
+        result.cells[sample.terms] = table.cells(weights, levels, whole.problem.strengths)
+        return result._replace(bar=bar)
+
+    def _learn(self, tally: Tally, new: Tally | None, costs: Floats, duals: Floats) -> _Learned:
+        present = self.sample.present
+        kept = np.flatnonzero(select(self.recipe, tally, new))
+        ratios = np.zeros(len(self.base), np.float32)
+        strengths = table.strengths(self.prior) * table.STRENGTH_UNIT
+        if len(kept):
+            ratios[kept], own = self._leanings(tally.over(kept), self.sample.terms[kept])
+            strengths[kept] += self.site_share * (own - strengths[kept])
+        stored = table.storable(strengths)
+        lengths = table.length(present @ stored, np.diff(present.indptr).astype(np.float32))
+        signs = np.where(self.sample.spam, 1, -1).astype(np.float32)
+        gaps = 1 - signs * self.base_sums / lengths
+        problem = Problem(present, stored, lengths, signs, gaps, costs)
+        weights, duals = solve(problem, duals)
+        share = COUNTS_SHARE[self.recipe.channel] * self.site_share
+        if share and (spread := np.std(present @ ratios / lengths)):
+            weights += ratios * (share * np.std(present @ weights / lengths) / spread)
+        return _Learned(problem, self.base + weights, duals)
+
+    def _leanings(self, tally: Tally, terms: NDArray[np.intp]) -> tuple[Floats, Floats]:
+        """The log ratio of each selected term, after the gate, and its strength."""
+        ratios = log_ratios(tally.occurrences, self.recipe.smoothing)
+        ratios[misses_phi(ratios, self.recipe.phi)] = 0
+        messages = tally.messages.sum(axis=0)
+        strengths = np.abs(ratios) * np.log1p(tally.examples.sum() / (messages + 1))
+        strengths[~self.recipe.scheme.of_text(terms)] *= FIELD_STRENGTH
+        return ratios, strengths / (np.average(strengths, weights=messages) or 1)
+
+    def _scale(self, margins: Floats, spam: NDArray[np.bool_]) -> Scale:
+        spams, hams = int(spam.sum()), int((~spam).sum())
+        if not spams or not hams:
+            return self.starter.scale
+        odds = np.clip(spams / hams, *SPAM_ODDS)
+        shares = np.where(spam, min(odds * hams / spams, 1), min(spams / odds / hams, 1))
+        precision = PRIOR_PRECISION_WITH_STARTER if self.recipe.starter else PRIOR_PRECISION
+        scale = calibrate(margins, spam, shares, self.starter.scale, precision)
+        # Examples that come in near copies look too easy when held out.
+        return Scale(float(np.clip(scale.slope, *SLOPES)), scale.shift)
+
+    def _remembered(
+        self,
+        bias: float,
+        weights: Floats,
+        problem: Problem,
+        rare: NDArray[np.bool_],
+        costs: ChannelSettings,
+    ) -> Floats:
+        """What to add to the terms that no other example has, so that its like get its verdict."""
+        present, shares = problem.present, rare.astype(np.float32)
+        scores = bias + present @ weights.astype(np.float32) / problem.lengths
+        steps = lessons.steps(scores, self.sample.spam, costs) * self.sample.own
+        wanting = np.flatnonzero(steps)
+        earlier = wanting[self.sample.taught[wanting].argsort(kind="stable")[:-LATEST]]
+        steps[earlier] *= self.class_weights[earlier]
+        spread = np.maximum(present @ shares, np.diff(present.indptr) * MIN_RARE_SHARE)
+        return np.asarray(
+            shares * (present.T @ (steps * problem.lengths / spread).astype(np.float32))
+        )

@@ -1,0 +1,93 @@
+"""What teaching promises: the taught message gets the taught verdict, and its like follow it.
+
+The message itself is known again by its identity, whatever other examples say. Its like are moved
+by a bounded step on its terms, most of it on the rare ones, which unrelated messages do not have.
+None of it goes on headers: one that is new to the model may be in every mail of the site.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from filterd.classifier.table import Floats
+from filterd.config import ChannelSettings
+from filterd.message import Document, Example
+from filterd.policy.costs import threshold
+
+CLEARANCE = 1.0
+"""How far past its threshold a taught message is put, in log-odds."""
+LIKENESS = 0.6
+"""The share of a step that is sure to reach a variant with other names and numbers."""
+MAX_STEP = 30.0
+MIN_RARITY = 6.0
+"""A message of a few common words takes a smaller step, or all who use them would move too."""
+
+
+def steps(scores: Floats, spam: NDArray[np.bool_], costs: ChannelSettings) -> Floats:
+    """How far to move each taught message so that it, and a variant, get the taught verdict."""
+    tag, hold = threshold(costs.tag_cost), threshold(costs.quarantine_cost)
+    up = np.maximum(hold + CLEARANCE - scores, (tag + CLEARANCE - scores) / LIKENESS)
+    down = (scores - tag + CLEARANCE) / LIKENESS
+    return np.where(spam, np.clip(up, 0, MAX_STEP), -np.clip(down, 0, MAX_STEP))
+
+
+def key(document: Document) -> int:
+    """An even 63-bit number for the message's identity."""
+    return int.from_bytes(document.identity()[:8]) >> 2 << 1
+
+
+def keys(examples: Sequence[Example]) -> NDArray[np.int64]:
+    """The key of each example, plus 1 for spam."""
+    found = (key(example.document) + (example.label == "spam") for example in examples)
+    return np.fromiter(found, np.int64, len(examples))
+
+
+class TaughtLabels(NamedTuple):
+    """The messages that have been taught."""
+
+    fitted: NDArray[np.int64]
+    """The sorted `keys` of the examples of the last fit."""
+    thresholds: tuple[float, float] = (0, 0)
+    since: dict[int, bool] = {}  # noqa: RUF012 - never changed in place
+
+    def adding(self, examples: Sequence[Example], costs: ChannelSettings) -> "TaughtLabels":
+        since = {key(example.document): example.label == "spam" for example in examples}
+        thresholds = threshold(costs.tag_cost), threshold(costs.quarantine_cost)
+        return TaughtLabels(self.fitted, thresholds, self.since | since)
+
+    def bounded(self, document: Document, score: float) -> float:
+        """The score, unless it goes against what this very message was taught to be."""
+        if not self.since and not len(self.fitted):
+            return score
+        wanted = key(document)
+        spam = self.since.get(wanted)
+        if spam is None:
+            at = self.fitted.searchsorted(wanted)
+            if at == len(self.fitted) or self.fitted.item(at) & ~1 != wanted:
+                return score
+            spam = bool(self.fitted.item(at) & 1)
+        tag, hold = self.thresholds
+        if spam:
+            return score if score > hold else hold + CLEARANCE
+        return score if score <= tag else tag - CLEARANCE
+
+
+class Shifts(NamedTuple):
+    """What has been added to the weights of some terms since the last fit."""
+
+    terms: NDArray[np.int32] = np.zeros(0, np.int32)
+    amounts: NDArray[np.float64] = np.zeros(0)
+
+    def adding(self, terms: NDArray[np.int32], amounts: Floats) -> "Shifts":
+        merged, places = np.unique(np.concatenate((self.terms, terms)), return_inverse=True)
+        sums = np.bincount(places, np.concatenate((self.amounts, amounts)))
+        return Shifts(merged, np.asarray(sums, float))
+
+    def of(self, terms: NDArray[np.int32]) -> NDArray[np.float64]:
+        if not len(self.terms):
+            return np.zeros(len(terms))
+        at = self.terms.searchsorted(terms)
+        shifted = self.terms.take(at, mode="clip") == terms
+        return np.where(shifted, self.amounts.take(at, mode="clip"), 0)

@@ -1,0 +1,105 @@
+"""The default model's table: one 32-bit cell for each term, so a look-up is one cache miss.
+
+From the top a cell holds the weight (20 bits, signed), how common the term is (3 bits) and its
+strength (9 bits). Sums of whole numbers make a score the same alone as in a batch.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Cells = NDArray[np.int32]
+Floats = NDArray[np.floating]
+
+WEIGHT_UNIT = 2**-12
+STRENGTH_UNIT = 2**-4
+TERM_LENGTH = 0.125
+"""What even an unknown term adds to the length, so that a strange message stays in doubt."""
+LENGTH_FLOOR = 20
+"""Added to the strengths of a message, so that two words do not weigh as much as two hundred."""
+DOUBT = 2.0
+"""The margin by which term 0 leans to ham. Every message has it and no fit can change it, so a
+message with little to go on passes, whatever the examples' mix. A long one hardly feels it."""
+
+_MAX_WEIGHT = 2**19 - 1
+_MAX_STRENGTH = 2**9 - 1
+_MAX_COMMONNESS = 2**3 - 1
+
+
+class Scale(NamedTuple):
+    """From a margin to log-odds."""
+
+    slope: float
+    shift: float
+
+
+USUAL_SCALE = Scale(slope=4.0, shift=0.0)
+
+
+class Fitted(NamedTuple):
+    """What a fit gives."""
+
+    cells: Cells
+    scale: Scale
+    bar: float
+    """What a passage must score to count against a message."""
+
+    @property
+    def bias(self) -> float:
+        # A message with no other term than term 0 stays below even odds.
+        return min(self.scale.shift, self.scale.slope * DOUBT / float(length(0, 1)) / 2)
+
+
+def weights(cells: Cells) -> Cells:
+    """In `WEIGHT_UNIT`s."""
+    return cells >> 12
+
+
+def strengths(cells: Cells) -> Cells:
+    """In `STRENGTH_UNIT`s."""
+    return cells & _MAX_STRENGTH
+
+
+def commonness(cells: Cells) -> Cells:
+    return cells >> 9 & _MAX_COMMONNESS
+
+
+def commonness_of(messages: NDArray[np.number]) -> Cells:
+    """0 for a term in at most one message, and 1 more each time that their number quadruples."""
+    levels = np.ceil(np.log2(np.maximum(messages, 1)) / 2)
+    return np.asarray(np.minimum(levels, _MAX_COMMONNESS), np.int32)
+
+
+def rarity(levels: Cells) -> Floats:
+    """A term's share of a correction: about one over the number of messages that hold it."""
+    return 0.25**levels
+
+
+def length(strength: Floats | float, terms: NDArray[np.number] | int) -> Floats:
+    """What divides a message's weights, given the sum of its strengths and its number of terms."""
+    lengths: Floats = np.sqrt(strength + terms * TERM_LENGTH + LENGTH_FLOOR)
+    return lengths
+
+
+def storable(strength: Floats) -> Floats:
+    """Each strength as a cell would give it back."""
+    units = np.minimum(np.rint(strength / STRENGTH_UNIT), _MAX_STRENGTH)
+    return np.asarray(units * STRENGTH_UNIT, np.float32)
+
+
+def cells(weight: Floats, levels: Cells, strength: Floats) -> Cells:
+    units = np.clip(np.rint(weight / WEIGHT_UNIT), -_MAX_WEIGHT, _MAX_WEIGHT).astype(np.int32)
+    low = (storable(strength) / STRENGTH_UNIT).astype(np.int32)
+    return np.asarray(units << 12 | levels << 9 | low)
+
+
+def scaled(table: Cells, factor: float) -> Cells:
+    """A copy with every weight multiplied."""
+    copy = np.zeros(len(table), np.int32)
+    used = np.flatnonzero(table)
+    old = table[used]
+    copy[used] = cells(
+        weights(old) * (WEIGHT_UNIT * factor), commonness(old), strengths(old) * STRENGTH_UNIT
+    )
+    return copy

@@ -1,0 +1,103 @@
+"""From examples to a model, under either preset.
+
+The model depends on the starter, the examples and the settings, and not on the examples' order.
+Importing this module loads scipy, so only what trains should import it.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from filterd.classifier import lessons
+from filterd.classifier.counts import Counts, tallies
+from filterd.classifier.fit import Fit, TrainingSet
+from filterd.classifier.lessons import TaughtLabels
+from filterd.classifier.model import DefaultModel, Model, TextbookModel, initial_model
+from filterd.classifier.recipe import Recipe
+from filterd.classifier.selection import Tally, log_ratios, misses_phi, select
+from filterd.classifier.starter import load_starter, load_written
+from filterd.classifier.terms import scored_text
+from filterd.config import ChannelSettings, ClassifierSettings
+from filterd.message import Channel, Example, Progress
+
+MAX_SOLVED_CHARACTERS = 5_000_000
+"""Past twice this much text the solver sees a random sample, and as much again of what that
+sample leaves in doubt. The rest lie outside the margin, and add their counts alone."""
+
+_USUAL_COSTS = ChannelSettings()
+
+
+def fit(
+    channel: Channel,
+    settings: ClassifierSettings,
+    examples: Sequence[Example],
+    counts: Counts | None = None,
+    *,
+    now: float,
+    progress: Progress | None = None,
+    costs: ChannelSettings = _USUAL_COSTS,
+) -> Model:
+    """`counts`, if given, are those of `examples`. At `costs` each example gets its own verdict."""
+    if not examples:
+        return initial_model(channel, settings)
+    recipe = Recipe.of(channel, settings)
+    progress = progress or (lambda _: None)
+    tally, new = tallies(channel, settings, examples, counts, now)
+    if recipe.textbook:
+        model: Model = _textbook(recipe, tally, new)
+    else:
+        model = _default(recipe, examples, tally, new, now, costs, progress)
+    progress(1)
+    return model
+
+
+def _textbook(recipe: Recipe, tally: Tally, new: Tally | None) -> TextbookModel:
+    weights = np.zeros(recipe.size)
+    ham, spam = tally.examples.tolist()
+    if not ham or not spam:
+        # The formulas would give every message the one class that there is.
+        return TextbookModel(recipe, 0, weights)
+    kept = select(recipe, tally, new)
+    ratios = log_ratios(tally.occurrences[:, kept], recipe.smoothing)
+    weights[kept] = np.where(misses_phi(ratios, recipe.phi), 0, ratios)
+    return TextbookModel(recipe, math.log(spam / ham), weights)
+
+
+def _default(
+    recipe: Recipe,
+    examples: Sequence[Example],
+    tally: Tally,
+    new: Tally | None,
+    now: float,
+    costs: ChannelSettings,
+    progress: Progress,
+) -> DefaultModel:
+    keys = lessons.keys(examples)
+    order = keys.argsort()
+    examples = [examples[at] for at in order.tolist()]
+    taught = TaughtLabels(keys[order]).adding((), costs)
+    starter, written = load_starter(recipe), load_written(recipe)
+
+    def fitted(calibration: Sequence[Example], hard: Sequence[Example] = ()) -> Fit:
+        return Fit(
+            recipe, starter, TrainingSet(recipe, now, calibration, hard, written), tally, new
+        )
+
+    sizes = np.array([len(scored_text(example.document)) + 1 for example in examples])
+    if sizes.sum() <= 2 * MAX_SOLVED_CHARACTERS:
+        result = fitted(examples).run(costs, progress)
+    else:
+        first = _fitting(sizes)
+        pilot = fitted(examples[:first]).run(None, lambda done: progress(done * 0.3))
+        rest = examples[first:]
+        scores = DefaultModel.of(recipe, pilot).scores([e.document for e in rest])
+        progress(0.5)
+        hardest = np.where(keys[order][first:] & 1, scores, -scores).argsort(kind="stable")
+        hard = [rest[at] for at in hardest[: _fitting(sizes[first:][hardest])].tolist()]
+        result = fitted(examples[:first], hard).run(costs, lambda done: progress(0.5 + done / 2))
+    return DefaultModel.of(recipe, result, taught)
+
+
+def _fitting(sizes: np.ndarray) -> int:
+    return int(sizes.cumsum().searchsorted(MAX_SOLVED_CHARACTERS))

@@ -1,0 +1,121 @@
+"""What the mail gateways' connections share: timing out, back-pressure and an orderly end.
+
+Each gateway has one timer for all its connections, since a timer for each costs more than the
+reading of a small mail.
+"""
+
+import asyncio
+import ssl
+from collections.abc import Callable, Coroutine
+from time import monotonic
+from typing import Any, Protocol, cast
+
+from filterd import metrics
+from filterd.log import log, log_bug
+from filterd.pipeline.services import Services
+
+PROGRESS_BYTES = 64 * 1024
+"""A client must send this much of a mail in each `idle_seconds`, so a trickle counts as silence."""
+
+_GRACE_SECONDS = 0.5
+"""At shutdown, a client that was just heard may be about to send its mail."""
+
+
+class Connection(Protocol):
+    heard: float
+    """When the peer last made progress. Infinite while it is waiting for us."""
+
+    def in_flight(self) -> bool: ...
+
+    def expire(self) -> None: ...
+
+
+class MailGateway:
+    tls: ssl.SSLContext | None = None
+
+    def __init__(
+        self,
+        name: str,
+        services: Services,
+        refusal: bytes,
+        protocol: Callable[[Any], asyncio.Protocol],
+    ) -> None:
+        self.name, self.services, self.refusal = name, services, refusal
+        self._protocol = protocol
+        self.open: set[Connection] = set()
+        self.finishing = False
+
+    async def start(self) -> None:
+        self._sweeper = asyncio.create_task(self._sweep())
+
+    def connection(self) -> asyncio.Protocol:
+        return self._protocol(self)
+
+    async def finish(self) -> None:
+        self.finishing = True
+        try:
+            while self.open:
+                quiet = monotonic() - _GRACE_SECONDS
+                for connection in list(self.open):
+                    if connection.heard < quiet and not connection.in_flight():
+                        connection.expire()
+                await asyncio.sleep(0.02)
+        finally:
+            self._sweeper.cancel()
+            for connection in list(self.open):
+                connection.expire()
+
+    async def _sweep(self) -> None:
+        while True:
+            idle_seconds = getattr(self.services.settings, self.name).idle_seconds
+            await asyncio.sleep(min(idle_seconds / 4, 5))
+            overdue = monotonic() - idle_seconds
+            for connection in [one for one in self.open if one.heard < overdue]:
+                if connection.in_flight():
+                    log.warning("timeout", gateway=self.name)
+                    metrics.count_error("timeout")
+                connection.expire()
+
+
+class Answering(asyncio.Protocol):
+    """A connection whose peer sends a mail and waits: the milter's and spamd's."""
+
+    def __init__(self, gateway: MailGateway) -> None:
+        self.gateway = gateway
+        self.heard = monotonic()
+        self.waiting: asyncio.Task[None] | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        self.gateway.open.add(cast(Connection, self))
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.gateway.open.discard(cast(Connection, self))
+
+    def pause_writing(self) -> None:
+        self.transport.pause_reading()
+
+    def resume_writing(self) -> None:
+        self.transport.resume_reading()
+
+    def expire(self) -> None:
+        self.transport.abort()
+
+    def over_unix_socket(self) -> bool:
+        return isinstance(self.transport.get_extra_info("peername"), str | bytes)
+
+    def wait(self, answer: Coroutine[None, None, bytes], send: Callable[[bytes], None]) -> None:
+        """Send an answer that takes time, unless the peer has gone by then."""
+
+        async def run() -> None:
+            try:
+                reply = await answer
+                self.waiting, self.heard = None, monotonic()
+                if not self.transport.is_closing():
+                    send(reply)
+            except Exception as error:
+                log_bug(error, gateway=self.gateway.name)
+                self.transport.abort()
+
+        self.heard = float("inf")
+        self.waiting = asyncio.create_task(run())

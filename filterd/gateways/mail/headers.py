@@ -1,0 +1,138 @@
+"""What a verdict does to a mail's header, the same through every mail gateway.
+
+Our fields follow SpamAssassin's, which Sieve rules expect, and are ASCII. No other byte changes
+unless `subject_tag` is set. A header too large to clean raises `InputError`, whose text is the
+SMTP reply.
+"""
+
+import re
+from base64 import b64encode
+from codecs import BOM_UTF8
+from collections.abc import Sequence
+from functools import cache
+from itertools import islice
+
+from msgspec import Struct
+
+from filterd.config import MailSettings
+from filterd.errors import InputError
+from filterd.gateways.mail.refusals import (
+    HEADER_TOO_BIG,
+    MAX_FOREIGN_MARKS,
+    MAX_HEADER_BYTES,
+    TOO_MANY_MARKS,
+)
+from filterd.message import Outcome
+from filterd.policy.costs import threshold
+from filterd.text.mail.headers import Field, decode_value, header_end, header_start, split_fields
+
+_MARK = re.compile(rb"\nx-(?:spam|filterd)-")
+_SUBJECT = re.compile(rb"\nsubject[ \t]*:")
+_LETTERS_PER_WORD = 11
+"""At four bytes each, these fit the 75 characters of an encoded word (RFC 2047 2)."""
+
+
+class SpamStatus(Struct, gc=False):
+    """A verdict in SpamAssassin's terms: it is spam exactly when `score >= required`."""
+
+    spam: bool
+    score: float
+    required: float
+    text: str
+
+
+class Edits(Struct, gc=False):
+    added: list[tuple[bytes, bytes]]
+    """Names and values for the top of the header."""
+    removed: Sequence[Field] = ()
+    subject: tuple[Field, bytes] | None = None
+    """The first Subject and its new value. Folds in a value end as the mail's own lines do."""
+
+
+def status(outcome: Outcome, settings: MailSettings) -> SpamStatus:
+    verdict, observed = outcome.verdict, outcome.fate == "observe"
+    spam = verdict.action != "pass" and not observed
+    score, required = round(verdict.score, 2), round(threshold(settings.tag_cost), 2)
+    # Exim and Sieve compare the numbers themselves, so the score follows whatever overruled it.
+    if not spam:
+        overruled = verdict.score > threshold(settings.tag_cost)
+        score = min(score, required - (1 if overruled else 0.01))
+    else:
+        cost = settings.tag_cost if verdict.action == "tag" else settings.quarantine_cost
+        score = max(score, round(threshold(cost), 2))
+    if observed:
+        figures = f"Observed, score={verdict.score:.2f}"
+    else:
+        figures = f"{'Yes' if spam else 'No'}, score={score:.2f}"
+    # A rule goes by its number: its pattern is the postmaster's business, and may not be ASCII.
+    reason = verdict.reason.partition(":")[0].replace(" ", "-")
+    text = f"{figures} required={required:.2f} action={verdict.action} reason={reason}"
+    return SpamStatus(spam, score, required, text)
+
+
+def header_edits(mail: bytes, outcome: Outcome, settings: MailSettings) -> Edits:
+    summary = status(outcome, settings)
+    if outcome.fate == "observe":
+        return Edits([(b"X-Filterd-Status", summary.text.encode())])
+    head = mail[: MAX_HEADER_BYTES + 1000]
+    start = header_start(head)
+    end = header_end(head, start)
+    if end > MAX_HEADER_BYTES:
+        raise InputError(HEADER_TOO_BIG)
+    lowered = b"\n" + head[start:end].lower()
+
+    def field(line: re.Match[bytes]) -> Field:
+        return next(split_fields(head, start + line.start()))
+
+    removed = list(map(field, islice(_MARK.finditer(lowered), MAX_FOREIGN_MARKS + 1)))
+    if len(removed) > MAX_FOREIGN_MARKS:
+        raise InputError(TOO_MANY_MARKS)
+    edits = Edits([(b"X-Spam-Status", summary.text.encode())], removed)
+    if not summary.spam:
+        return edits
+    edits.added.insert(0, (b"X-Spam-Flag", b"YES"))
+    if tag := settings.subject_tag.strip():
+        if not (line := _SUBJECT.search(lowered)):
+            edits.added.append((b"Subject", _tagged(b"", tag)))
+        else:
+            subject = field(line)
+            value = head[subject.value_start : subject.end].strip(b" \t\r\n")
+            if not f"{decode_value(value)} ".startswith(f"{decode_value(tag.encode())} "):
+                edits.subject = subject, _tagged(value, tag)
+    return edits
+
+
+def _tagged(value: bytes, tag: str) -> bytes:
+    # RFC 2047 6.2: the space between two encoded words is not shown, so one goes inside the tag.
+    if value.startswith(b"=?") and _encoded(tag).startswith(b"=?"):
+        tag += " "
+    return b" ".join((_encoded(tag), value)) if value else _encoded(tag)
+
+
+@cache
+def _encoded(tag: str) -> bytes:
+    if tag.isascii() and "=?" not in tag:
+        return tag.encode()
+    pieces = (tag[at : at + _LETTERS_PER_WORD] for at in range(0, len(tag), _LETTERS_PER_WORD))
+    return b" ".join(b"=?UTF-8?B?%s?=" % b64encode(piece.encode()) for piece in pieces)
+
+
+def edited(mail: bytes, edits: Edits) -> bytes:
+    """For the gateways that hand back the mail itself."""
+    # A mailbox's "From " line stays first. A byte order mark goes: it would spoil a field's name.
+    first, top = len(BOM_UTF8) if mail.startswith(BOM_UTF8) else 0, header_start(mail)
+    line_end = mail.find(b"\n", top)
+    newline = b"\r\n" if line_end < 0 or mail.endswith(b"\r", 0, line_end) else b"\n"
+    changes = [(field.start, field.end, b"") for field in edits.removed]
+    if edits.subject:
+        field, value = edits.subject
+        changes.append((field.value_start, field.end, b" " + value + newline))
+    view, position = memoryview(mail), top
+    pieces = [view[first:top], *(name + b": " + value + newline for name, value in edits.added)]
+    if mail.startswith((b" ", b"\t"), top):
+        # An indented first line would continue our field, and turn the body into header.
+        pieces.append(newline)
+    for start, end, replacement in sorted(changes):
+        pieces += view[position:start], replacement
+        position = end
+    return b"".join((*pieces, view[position:]))  # type: ignore[arg-type]

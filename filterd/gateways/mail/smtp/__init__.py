@@ -1,0 +1,310 @@
+"""The SMTP proxy, as a Postfix before-queue or after-queue filter (RFC 5321, on aiosmtpd).
+
+Each MAIL and RCPT is put to the next hop, whose answer the client gets. A mail is acknowledged
+only once the next hop has accepted it or the quarantine has it; a bug is a temporary failure.
+"""
+
+import asyncio
+import logging
+from collections import defaultdict
+from time import monotonic
+from typing import ClassVar
+
+from aiosmtpd.smtp import SMTP
+
+from filterd import metrics
+from filterd.errors import InputError, UnavailableError
+from filterd.gateways.listener import Gateway
+from filterd.gateways.mail import refusals
+from filterd.gateways.mail.connections import PROGRESS_BYTES, MailGateway
+from filterd.gateways.mail.headers import edited, header_edits
+from filterd.gateways.mail.smtp import wire
+from filterd.log import log, log_bug
+from filterd.message import MAIL_ROUTE, Message
+from filterd.pipeline.services import Services
+from filterd.relay import Delivery, Pool, Reply, own_name
+from filterd.tls import server_tls
+
+MAX_COMMAND_BYTES = 4096
+
+_OK = "250 2.0.0 Ok"
+_CLOSING = "421 4.3.2 Closing the connection, try again later"
+_VERBS = ("HELO", "EHLO", "STARTTLS", "XFORWARD", "MAIL", "RCPT", "DATA", "RSET", "NOOP", "QUIT")
+_REPLIES_PER_TURN = 64
+
+
+def gateway(services: Services) -> Gateway:
+    # aiosmtpd logs the lines that it does not understand, and those may be message text.
+    logging.getLogger("mail.log").disabled = True
+    return _Proxy(services)
+
+
+class _Proxy(MailGateway):
+    def __init__(self, services: Services) -> None:
+        refusal = b"421 4.7.0 Not allowed from this address, or too many connections\r\n"
+        super().__init__("smtp", services, refusal, _Session)
+        assert services.settings.smtp
+        self.starttls = server_tls(services.settings.smtp)
+        self.pool = Pool()
+
+    async def finish(self) -> None:
+        try:
+            await super().finish()
+        finally:
+            self.pool.close()
+
+
+class _Transaction:
+    def __init__(self, delivery: Delivery, sender: str, options: list[str]) -> None:
+        self.delivery, self.sender, self.options = delivery, sender, options
+        self.recipients: list[str] = []
+        self.recipient_options: list[list[str]] = []
+
+
+class _Handler:
+    async def handle_exception(self, error: Exception) -> str:
+        if not isinstance(error, OSError):
+            log_bug(error, gateway="smtp")
+        return "451 4.3.0 Error in the spam filter, try again later"
+
+
+class _Session(SMTP):
+    line_length_limit = PROGRESS_BYTES
+    command_size_limit = MAX_COMMAND_BYTES
+    command_size_limits: ClassVar[dict[str, int]] = defaultdict(lambda: MAX_COMMAND_BYTES)  # type: ignore[misc]
+
+    def __init__(self, proxy: _Proxy) -> None:
+        self._proxy = proxy
+        self._transaction: _Transaction | None = None
+        self._origin: dict[str, str] = {}
+        self._replies: list[str] = []
+        self._pushed = 0
+        self._shaking_hands = False
+        self.heard = monotonic()
+        super().__init__(
+            _Handler(),
+            enable_SMTPUTF8=True,
+            hostname=own_name(proxy.services.settings.mail.relay),
+            ident="ESMTP",
+            tls_context=proxy.starttls,
+            loop=asyncio.get_running_loop(),
+        )
+
+    def __dir__(self) -> list[str]:
+        # aiosmtpd finds its commands by inspecting every attribute, for each connection. This
+        # makes that quick, and leaves out AUTH.
+        return [f"smtp_{verb}" for verb in (*_VERBS, "VRFY")]
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        self._proxy.open.add(self)
+        assert self._handler_coroutine
+        self._handler_coroutine.add_done_callback(lambda _: self._set_post_data_state())
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._proxy.open.discard(self)
+        super().connection_lost(error)
+
+    def in_flight(self) -> bool:
+        return self._transaction is not None
+
+    def expire(self) -> None:
+        if not self._shaking_hands:
+            self._replies.append(f"{_CLOSING}\r\n")
+            self._flush()
+        self._writer.transport.abort()
+
+    def _reset_timeout(self, duration: float | None = None) -> None:
+        """Called for each command. The gateway's one timer stands in for aiosmtpd's."""
+        self.heard = monotonic()
+        # aiosmtpd insists on a timer to cancel at the end.
+        self._timeout_handle = self._timeout_handle or self.loop.call_later(1e9, bool)
+
+    def _set_post_data_state(self) -> None:
+        """Called at the end of each transaction, however it ends."""
+        if self._transaction:
+            self._transaction.delivery.close()
+        self._transaction, self._origin = None, {}
+
+    async def push(self, status: str | bytes, *, grouped: bool = False) -> None:
+        assert isinstance(status, str)
+        self._replies.append(f"{status}\r\n")
+        self._pushed += 1
+        self.heard = min(self.heard, monotonic())
+        turn_is_over = self._pushed % _REPLIES_PER_TURN == 0
+        # RFC 2920 3.2: the replies to a group of commands go out together.
+        if grouped and not turn_is_over and b"\n" in self._unread:
+            return
+        self._flush()
+        await self._writer.drain()
+        if turn_is_over:
+            await asyncio.sleep(0)
+
+    def _flush(self) -> None:
+        if not self._writer.is_closing():
+            self._writer.write("".join(self._replies).encode(errors="replace"))
+        self._replies.clear()
+
+    @property
+    def _unread(self) -> bytearray:
+        return self._reader._buffer  # type: ignore[attr-defined,no-any-return]
+
+    async def smtp_EHLO(self, hostname: str) -> None:
+        if not hostname:
+            return await self.push("501 5.5.4 Syntax: EHLO hostname")
+        assert self.session
+        self._set_post_data_state()
+        self.session.host_name, self.session.extended_smtp = hostname, True
+        offers = [
+            self.hostname,
+            "PIPELINING",
+            f"SIZE {self._proxy.services.settings.mail.max_bytes}",
+            *(["STARTTLS"] if self.tls_context and not self.session.ssl else []),
+            f"XFORWARD {' '.join(wire.FORWARDED)}",
+            "8BITMIME",
+            "SMTPUTF8",
+        ]
+        return await self.push("".join(f"250-{offer}\r\n" for offer in offers) + "250 DSN")
+
+    async def smtp_STARTTLS(self, arg: str) -> None:
+        # aiosmtpd's own leaves a connection open for good after a failed handshake.
+        assert self.session and self.transport
+        if not self.tls_context or self.session.ssl:
+            return await self.push("503 5.5.1 TLS is not offered")
+        self._replies.append("220 2.0.0 Ready to start TLS\r\n")
+        self._flush()
+        # RFC 3207 4.2: nothing that was said in the clear counts any more.
+        self._unread.clear()
+        self._set_post_data_state()
+        self.session.host_name, self._shaking_hands = None, True
+        try:
+            await self._writer.start_tls(self.tls_context)
+        except OSError as error:
+            refusals.refused("smtp", f"TLS failed: {error}")
+            return self.connection_lost(None)
+        self.transport = self._reader._transport = self._writer.transport  # type: ignore[attr-defined]
+        self.session.ssl, self._shaking_hands = {"started": True}, False
+        return None
+
+    async def smtp_XFORWARD(self, arg: str | None) -> None:
+        if self._transaction:
+            await self.push("503 5.5.1 XFORWARD must come before MAIL")
+        elif attributes := wire.forwarded(arg):
+            self._origin |= attributes
+            await self.push(_OK, grouped=True)
+        else:
+            await self.push("501 5.5.4 Syntax: XFORWARD attribute=value ...")
+
+    async def smtp_MAIL(self, arg: str | None) -> None:
+        if self._proxy.finishing:
+            return self.expire()
+        return await self.push(await self._mail(arg), grouped=True)
+
+    async def _mail(self, arg: str | None) -> str:
+        settings = self._proxy.services.settings.mail
+        assert self.session
+        if not self.session.host_name:
+            return "503 5.5.1 Send EHLO first"
+        if self._transaction:
+            return "503 5.5.1 Nested MAIL command"
+        if not (path := wire.path(b"FROM", arg)):
+            return "501 5.5.4 Syntax: MAIL FROM:<address>"
+        sender, options = path
+        if refusals.too_long(sender):
+            return refusals.refused("smtp", refusals.ADDRESS_TOO_LONG)
+        if own_name(settings.relay) in (self.session.host_name, self._origin.get("HELO")):
+            return refusals.refused("smtp", refusals.LOOP, sender)
+        if wire.declared_size(options) > settings.max_bytes:
+            return refusals.refused("smtp", refusals.TOO_BIG, sender)
+        origin = [f"{name}={value}" for name, value in self._origin.items()]
+        delivery = Delivery(settings, self._proxy.pool, origin)
+        self._transaction = _Transaction(delivery, sender, options)
+        self.heard = float("inf")
+        reply = await delivery.mail(sender, options)
+        answer = self._relayed(delivery, reply, sender)
+        if not reply.ok:
+            self._set_post_data_state()
+        return answer
+
+    async def smtp_RCPT(self, arg: str | None) -> None:
+        await self.push(await self._rcpt(arg), grouped=True)
+
+    async def _rcpt(self, arg: str | None) -> str:
+        if not (transaction := self._transaction):
+            return "503 5.5.1 Send MAIL first"
+        if not (path := wire.path(b"TO", arg)) or not path[0]:
+            return "501 5.5.4 Syntax: RCPT TO:<address>"
+        if refusals.too_long(path[0]):
+            return refusals.refused("smtp", refusals.ADDRESS_TOO_LONG, transaction.sender)
+        if len(transaction.recipients) >= refusals.MAX_RECIPIENTS:
+            return refusals.TOO_MANY_RECIPIENTS
+        self.heard = float("inf")
+        reply = await transaction.delivery.rcpt(*path)
+        if reply.ok:
+            transaction.recipients.append(path[0])
+            transaction.recipient_options.append(path[1])
+        return self._relayed(transaction.delivery, reply, transaction.sender)
+
+    async def smtp_DATA(self, arg: str | None) -> None:
+        if not (transaction := self._transaction) or not transaction.recipients:
+            return await self.push("503 5.5.1 No valid recipients")
+        await self.push("354 End data with <CR><LF>.<CR><LF>")
+        try:
+            mail = await self._read_mail()
+            self.heard = float("inf")
+            if mail is None:
+                answer = refusals.refused("smtp", refusals.TOO_BIG, transaction.sender)
+            else:
+                answer = await self._screen(transaction, mail)
+        finally:
+            self._set_post_data_state()
+        return await self.push(answer)
+
+    async def _read_mail(self) -> bytes | None:
+        data = wire.Data(self._proxy.services.settings.mail.max_bytes)
+        # The line end of DATA is put back, since it begins the end mark of an empty mail.
+        self._unread[:0] = b"\r\n"
+        while True:
+            try:
+                last = await self._reader.readuntil(wire.END_OF_DATA)
+            except asyncio.LimitOverrunError as overrun:
+                data.add(await self._reader.readexactly(overrun.consumed))
+                self.heard = monotonic()
+            else:
+                data.add(last.removesuffix(b".\r\n"))
+                return data.end()
+
+    async def _screen(self, transaction: _Transaction, mail: bytes) -> str:
+        services, delivery, sender = self._proxy.services, transaction.delivery, transaction.sender
+        message = Message(
+            "mail",
+            "smtp",
+            mail,
+            sender,
+            transaction.recipients,
+            MAIL_ROUTE,
+            sender_options=transaction.options,
+            recipient_options=transaction.recipient_options,
+        )
+        try:
+            outcome = await services.screen(message)
+        except UnavailableError:
+            return refusals.CANNOT_HOLD
+        if outcome.fate in ("held", "reject"):
+            await delivery.reset()
+            return f"{_OK}: queued as {outcome.id}" if outcome.held else refusals.SPAM
+        try:
+            edits = header_edits(mail, outcome, services.settings.mail)
+        except InputError as error:
+            return refusals.refused("smtp", str(error), sender)
+        reply = await delivery.data(edited(mail, edits), without=outcome.held)
+        if not reply.ok and not delivery.failure:
+            # The screen's line says "deliver". The reply's text may quote the mail, so it is left.
+            log.warning("relay", code=reply.code, sender=sender)
+        return self._relayed(delivery, reply, sender)
+
+    def _relayed(self, delivery: Delivery, reply: Reply, sender: str) -> str:
+        if reply is delivery.failure:
+            log.warning("relay", code=reply.code, sender=sender, error=reply.text)
+            metrics.count_error("relay")
+        return wire.reply_lines(reply)

@@ -1,0 +1,118 @@
+"""The spamd gateway, for spamc, Exim and whatever else speaks to SpamAssassin.
+
+It gives a verdict and holds nothing, since its client still has the mail. A request that cannot
+be answered gets an error code and a line in the log, and the client decides about the mail.
+"""
+
+import asyncio
+from time import monotonic
+
+from filterd.errors import InputError, ProtocolError, UnavailableError
+from filterd.gateways.listener import Gateway
+from filterd.gateways.mail.connections import PROGRESS_BYTES, Answering, MailGateway
+from filterd.gateways.mail.refusals import refused
+from filterd.gateways.mail.spamd import wire
+from filterd.log import log
+from filterd.message import Label, Message, Outcome
+from filterd.pipeline.services import Services
+
+
+def gateway(services: Services) -> Gateway:
+    refusal = wire.failure(wire.TEMPFAIL, "Not allowed from this address, or too many connections")
+    return MailGateway("spamd", services, refusal, _SpamdConnection)
+
+
+class _SpamdConnection(Answering):
+    def __init__(self, gateway: MailGateway) -> None:
+        super().__init__(gateway)
+        self._reader: wire.Reader | None = wire.Reader(gateway.services.settings.mail.max_bytes)
+        """`None` once the request is read, or refused."""
+
+    def in_flight(self) -> bool:
+        return bool(self._reader.received if self._reader else self._unsent())
+
+    def _unsent(self) -> int:
+        return self.transport.get_write_buffer_size()
+
+    def data_received(self, data: bytes) -> None:
+        if not (reader := self._reader):
+            return
+        if reader.received % PROGRESS_BYTES + len(data) >= PROGRESS_BYTES:
+            self.heard = monotonic()
+        try:
+            if request := reader.receive(data):
+                self._serve(request)
+        except (ProtocolError, InputError) as error:
+            # The client is left to finish and close. Closing on unread bytes would reset the
+            # connection, and it would never see the cause.
+            self._reader = None
+            self.transport.write(_refusal(error))
+            self.transport.write_eof()
+
+    def eof_received(self) -> bool:
+        """spamc and Exim close their half, and then wait for the answer."""
+        if self._reader and self._reader.received:
+            try:
+                self._serve(self._reader.end())
+            except ProtocolError as error:
+                self.transport.write(_refusal(error))
+        return self.waiting is not None
+
+    def _serve(self, request: wire.SpamdRequest) -> None:
+        self._reader = None
+        if request.command == b"PING":
+            self._send(wire.PONG)
+        elif request.command == b"SKIP":
+            self.transport.close()
+        elif request.command == b"TELL":
+            self._tell(request)
+        else:
+            outcome = self.gateway.services.screen(Message("mail", "spamd", request.mail))
+            if outcome.done():
+                self._send(self._answer(request, outcome.result()))
+            else:
+                self.wait(self._answer_later(request, outcome), self._send)
+
+    async def _answer_later(
+        self, request: wire.SpamdRequest, outcome: asyncio.Future[Outcome]
+    ) -> bytes:
+        return self._answer(request, await outcome)
+
+    def _answer(self, request: wire.SpamdRequest, outcome: Outcome) -> bytes:
+        try:
+            return wire.answer(request, outcome, self.gateway.services.settings.mail)
+        except InputError as error:
+            return _refusal(error)
+
+    def _tell(self, request: wire.SpamdRequest) -> None:
+        services = self.gateway.services
+        settings = services.settings.spamd
+        if self.over_unix_socket() or (settings and settings.allow_tell):
+            label = wire.lesson(request)
+            self.wait(asyncio.to_thread(_learn, services, request.mail, label), self._send)
+        else:
+            cause = refused("spamd", "TELL over TCP is off; see spamd.allow_tell")
+            self._send(wire.failure(wire.NOPERM, cause))
+
+    def _send(self, reply: bytes) -> None:
+        self.transport.write(reply)
+        self.transport.close()
+
+
+def _refusal(error: ProtocolError | InputError) -> bytes:
+    code = wire.PROTOCOL if isinstance(error, ProtocolError) else wire.DATAERR
+    return wire.failure(code, refused("spamd", str(error)))
+
+
+def _learn(services: Services, mail: bytes, label: Label | None) -> bytes:
+    try:
+        if label:
+            taught = services.teach("mail", mail, label)
+            changed = taught.added + taught.moved
+        else:
+            changed = services.forget("mail", mail)
+    except UnavailableError as error:
+        refused("spamd", str(error))
+        return wire.failure(wire.TEMPFAIL, "The store is unavailable")
+    log.info("taught", gateway="spamd", channel="mail", label=label, changed=changed)
+    return wire.told(label, bool(changed))

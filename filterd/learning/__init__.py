@@ -1,0 +1,1 @@
+"""Teaching and forgetting examples, fitting them, and keeping each process's model current."""

@@ -1,0 +1,1 @@
+"""What is to be done with a message, for each recipient. No I/O."""

@@ -1,0 +1,219 @@
+"""A raw mail as its reader would see it.
+
+The result is the same however the mail came: with LF or CRLF, from an mbox, or after delivery.
+Nothing here raises: a mail that does not parse yields whatever text can be had.
+"""
+
+import re
+from collections.abc import Iterator
+from io import BytesIO
+
+from filterd.message import Document
+from filterd.text.bounds import WINDOW, Budget
+from filterd.text.charset import decode_in_pieces
+from filterd.text.mail.headers import (
+    content_field,
+    decode_value,
+    first_values,
+    header_end,
+    header_start,
+)
+from filterd.text.mail.html import MAX_LINKS, read_html
+from filterd.text.mail.mime import PART_FIELDS, Alternative, MimePart, Structure
+from filterd.text.mail.transfer import undo_transfer
+from filterd.text.visible import MAX_TEXT, one_line, tidy
+
+MAX_HEADER = 1000
+"""Characters kept of the subject, the sender and each other header."""
+COVER_NOTE = 100
+"""A mail that shows fewer characters than this is also read for the text that it has attached."""
+MAX_ENCODED_DEPTH = 3
+"""How deep a mail may lie in other mails' base64 or quoted-printable."""
+OPENING = 2000
+"""The start of the text, which is scored however long the subject is. Long parts share it."""
+FEW_PARTS = 3
+"""This many are read even with no budget left."""
+SHARERS = 20
+"""How many parts can share the opening."""
+
+# Not To, Cc or Sender, which servers rewrite, nor Date or Message-ID, which they may add.
+HEADERS = (
+    b"auto-submitted",
+    b"content-type",
+    b"importance",
+    b"in-reply-to",
+    b"list-id",
+    b"list-unsubscribe",
+    b"organization",
+    b"precedence",
+    b"reply-to",
+    b"user-agent",
+    b"x-mailer",
+    b"x-priority",
+)
+
+_FIELDS = PART_FIELDS | {b"from", *HEADERS}
+_CARRIAGE_RETURNS = re.compile(rb"\r(?<!\r\r)\r*+\n")
+
+
+def read_mail(raw: bytes, subject_tag: str = "") -> Document:
+    raw = _with_lf(raw)
+    values, body = _header(raw, _FIELDS)
+    charset = content_field(values.get(b"content-type", b"")).charset
+    subject = decode_value(values.get(b"subject", b""), charset)
+    if subject_tag:
+        subject = f"{subject} ".removeprefix(f"{one_line(subject_tag)} ")
+    budget = Budget()
+    content = _Content(raw, values, body, budget, 0)
+    return Document(
+        content.text,
+        subject[:MAX_HEADER].rstrip(),
+        _address(values.get(b"from", b""), charset),
+        tuple(_headers(values, charset)),
+        tuple(dict.fromkeys(content.links))[:MAX_LINKS],
+        tuple(content.attachments),
+        overgrown=budget.steps < 0,
+    )
+
+
+def _with_lf(raw: bytes) -> bytes:
+    """The mail with LF line ends and no trailing blank lines."""
+    if b"\r" in raw:
+        # Not a join, and stripped in its last piece, so that a large mail is copied only once.
+        converted = BytesIO()
+        converted.writelines(_lf_pieces(raw))
+        raw = converted.getvalue()
+    return raw.rstrip()
+
+
+def _lf_pieces(raw: bytes) -> Iterator[bytes]:
+    start = 0
+    while start < len(raw):
+        end = raw.find(b"\n", start + WINDOW) + 1 or len(raw)
+        piece = raw[start:end].replace(b"\r\n", b"\n")
+        if b"\r" in piece:
+            # Postfix too makes a space of a CR that ends no line.
+            piece = _CARRIAGE_RETURNS.sub(b"\n", piece).replace(b"\r", b" ")
+        yield piece if end < len(raw) else piece.rstrip()
+        start = end
+
+
+def _header(raw: bytes, names: frozenset[bytes]) -> tuple[dict[bytes, bytes], int]:
+    start = header_start(raw)
+    end = header_end(raw, start)
+    return first_values(raw, start, end, names), end
+
+
+def _headers(values: dict[bytes, bytes], charset: str) -> Iterator[tuple[str, str]]:
+    for name in HEADERS:
+        if name not in values:
+            continue
+        if name == b"content-type":
+            # Its parameters say how the mail was encoded, not what it is.
+            value = content_field(values[name]).token
+        elif name == b"reply-to":
+            value = _address(values[name], charset)
+        else:
+            value = decode_value(values[name], charset)
+        yield name.decode(), value[:MAX_HEADER]
+
+
+def _address(value: bytes, charset: str) -> str:
+    """One spelling for `Name <address>`, since Postfix respaces and requotes what it rewrites."""
+    text = decode_value(value, charset).replace('"', "").replace("\\", "")
+    text = " ".join(text.replace("<", " <").replace("(", " (").replace(",", ", ").split())
+    # The address comes last, so it is the start that is cut.
+    return text.replace("< ", "<").replace(" >", ">").replace(" ,", ",")[-MAX_HEADER:].lstrip()
+
+
+class _Content:
+    """What the body of a mail shows."""
+
+    def __init__(
+        self, raw: bytes, values: dict[bytes, bytes], body: int, budget: Budget, depth: int
+    ) -> None:
+        structure = Structure(raw, values, body, budget)
+        self.attachments = structure.attachments
+        self.links: list[str] = []
+        self._budget = budget
+        self._depth = depth
+        self._parts = structure.parts
+        self._replaced = bytearray(len(self._parts))
+        self._chosen: set[Alternative] = set()
+        self._asides: list[str] = []
+        texts = self._texts(attached=False)
+        if sum(map(len, texts)) < COVER_NOTE:
+            texts += self._texts(attached=True)
+        self.text = "\n".join([*_arrange(texts), *self._asides])[:MAX_TEXT].rstrip()
+
+    def _texts(self, *, attached: bool) -> list[str]:
+        # RFC 2046 5.1.4: the last alternative is the one to show, so the others need no decoding.
+        texts: list[str] = []
+        for index in reversed(range(len(self._parts))):
+            part = self._parts[index]
+            if part.attached != attached or self._replaced[index]:
+                continue
+            if self._budget.spend(min(len(part.body), WINDOW) // 8) or index < FEW_PARTS:
+                texts += reversed(self._read(part))
+        return list(dict.fromkeys(filter(None, reversed(texts))))
+
+    def _read(self, part: MimePart) -> list[str]:
+        if part.kind == "subject":
+            return [decode_value(bytes(part.body))]
+        contents = undo_transfer(bytes(part.body), part.encoding, self._budget)
+        if part.kind == "html":
+            return [self._read_html(part, content) for content in contents]
+        if part.kind == "mail" and self._depth < MAX_ENCODED_DEPTH:
+            return self._read_enclosed(contents[0] or contents[-1])
+        return [tidy(decode_in_pieces(content, part.charset)) for content in contents]
+
+    def _read_html(self, part: MimePart, content: bytes) -> str:
+        page = read_html(decode_in_pieces(content, part.charset), self._budget)
+        self.links[:0] = page.links
+        del self.links[MAX_LINKS:]
+        if page.aside:
+            self._asides.insert(0, page.aside)
+        alternative = part.alternative if page.shown and not part.attached else None
+        while alternative and alternative not in self._chosen:
+            self._chosen.add(alternative)
+            earlier = alternative.earlier
+            self._replaced[earlier.start : earlier.stop] = b"\1" * len(earlier)
+            alternative = alternative.outer
+        return page.shown
+
+    def _read_enclosed(self, raw: bytes) -> list[str]:
+        raw = _with_lf(raw)
+        values, body = _header(raw, PART_FIELDS)
+        content = _Content(raw, values, body, self._budget, self._depth + 1)
+        self.links += content.links
+        return [decode_value(values.get(b"subject", b"")), content.text]
+
+
+def _cut(text: str, limit: int) -> int:
+    """Where to end a start of at most `limit` characters: between words, if there is a gap near."""
+    if len(text) <= limit:
+        return len(text)
+    gap = max(text.rfind(space, max(limit - 80, 0), limit + 1) for space in " \n")
+    return gap if gap > 0 else limit
+
+
+def _arrange(texts: list[str]) -> list[str]:
+    """The texts in order; or, if they are long, the start of each and then the rest."""
+    if len(texts) == 1 or sum(map(len, texts)) <= OPENING:
+        return texts
+    in_order = range(len(texts))
+    by_length = sorted(in_order, key=lambda index: len(texts[index]))
+    chosen = set(in_order)
+    if len(texts) > SHARERS:
+        # Decoys tend to be alike, so take the parts that stand out by their place or length.
+        few = SHARERS // 4
+        chosen = {*in_order[:few], *in_order[-few:], *by_length[:few], *by_length[-few:]}
+    shares: dict[int, int] = {}
+    room = OPENING
+    for index in by_length:
+        if index in chosen:
+            shares[index] = _cut(texts[index], room // (len(chosen) - len(shares)) - 1)
+            room -= shares[index] + 1
+    starts = [texts[index][: shares[index]] for index in sorted(shares)]
+    rests = [text[shares.get(index, 0) :] for index, text in enumerate(texts)]
+    return list(filter(None, map(str.strip, starts + rests)))

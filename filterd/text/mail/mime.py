@@ -1,0 +1,199 @@
+"""The parts of a mail that hold text, found in one pass whatever the depth of nesting.
+
+Follows RFC 2045 and RFC 2046, on a mail whose lines end in LF. Nothing here raises: a structure
+that is broken, or too big for the budget, is read as plain text.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from filterd.text.bounds import Budget, search
+from filterd.text.mail.headers import content_field, decode_value, first_values, header_end
+
+PART_STEPS = 12
+MAX_ATTACHMENTS = 50
+"""How many file names are kept."""
+MAX_NAME = 200
+MAX_OPENED = 10
+"""How many attached texts and mails are read."""
+
+CONTENT_FIELDS = frozenset((b"content-type", b"content-transfer-encoding", b"content-disposition"))
+PART_FIELDS = CONTENT_FIELDS | {b"subject"}
+
+PartKind = Literal["plain", "html", "mail", "subject"]
+Values = dict[bytes, bytes]
+
+_DASH_LINE = re.compile(rb"\n--(.{0,998}+)(.?)")
+_HEADER_STOP = re.compile(rb"\n(?:\n|--)")
+_SHOWN_KINDS: dict[str, PartKind] = {
+    "text/plain": "plain",
+    "text/html": "html",
+    "message/delivery-status": "plain",
+    "message/rfc822": "mail",
+    "message/global": "mail",
+}
+_KINDS_BY_SUFFIX: dict[str, PartKind] = {
+    "htm": "html",
+    "html": "html",
+    "shtml": "html",
+    "xhtml": "html",
+    "eml": "mail",
+    "txt": "plain",
+}
+
+
+@dataclass(slots=True, eq=False)
+class Alternative:
+    """One child of a multipart/alternative."""
+
+    earlier: range
+    """The parts, by index, that this child takes the place of."""
+    outer: "Alternative | None"
+
+
+@dataclass(slots=True)
+class MimePart:
+    kind: PartKind
+    start: int
+    alternative: Alternative | None = None
+    encoding: str = ""
+    charset: str = ""
+    attached: bool = False
+    """Whether the reader must open it to see it."""
+    body: bytes | memoryview = b""
+
+
+@dataclass(slots=True)
+class _Multipart:
+    whole: MimePart
+    """What to read if its boundary never appears."""
+    media: str
+    boundary: bytes
+    first: int
+    """The index of the first part in it."""
+    has_children: bool = False
+
+
+class Structure:
+    """The text parts of a mail in order, and the names of its attachments."""
+
+    def __init__(self, raw: bytes, values: Values, start: int, budget: Budget) -> None:
+        """`values` are the mail's content fields, and its header ends at `start`."""
+        self.parts: list[MimePart] = []
+        self.attachments: list[str] = []
+        self._raw = raw
+        self._budget = budget
+        self._opened = 0
+        self._open: list[_Multipart] = []
+        self._by_boundary: dict[bytes, list[_Multipart]] = {}
+        self._walk(self._enter(values, start, None, "text/plain"), max(start - 1, 0))
+
+    def _walk(self, leaf: MimePart | None, position: int) -> None:
+        raw = self._raw
+        while self._open and (line := search(_DASH_LINE, raw, position, len(raw))):
+            if not self._budget.spend(1):
+                self._add(leaf, line.start())
+                leaf = MimePart("plain", line.start())
+                break
+            position = line.end()
+            name = line[1].rstrip()
+            closes = not self._by_boundary.get(name) and name.endswith(b"--") and not line[2]
+            if not (owners := self._by_boundary.get(name[:-2] if closes else name)):
+                continue
+            multipart = owners[-1]
+            self._add(leaf, line.start())
+            # RFC 2046 5.1.2: an outer delimiter ends all that is open inside it.
+            while self._open[-1] is not multipart:
+                self._close(line.start())
+            if closes:
+                self._close(line.start())
+            leaf = None if closes else self._child(multipart, position + 1)
+        self._add(leaf, len(raw))
+        while self._open:
+            self._close(len(raw))
+
+    def _child(self, multipart: _Multipart, start: int) -> MimePart | None:
+        multipart.has_children = True
+        alternative = multipart.whole.alternative
+        if multipart.media == "multipart/alternative":
+            alternative = Alternative(range(multipart.first, len(self.parts)), alternative)
+        default = "message/rfc822" if multipart.media == "multipart/digest" else "text/plain"
+        return self._enter(*self._header(start), alternative, default)
+
+    def _header(self, start: int) -> tuple[Values, int]:
+        """The fields of a part, and where they end."""
+        raw = self._raw
+        end = header_end(raw, start, until_dashes=True)
+        values = first_values(raw, start, end, PART_FIELDS)
+        if not raw.startswith((b"\n", b"--"), end):
+            # Mail clients skip a stray line and obey the fields after it.
+            stop = search(_HEADER_STOP, raw, end, len(raw))
+            if stop and (later := first_values(raw, end, stop.start() + 1, CONTENT_FIELDS)):
+                return later | values, stop.start() + 1
+        return values, end
+
+    def _enter(
+        self, values: Values, start: int, alternative: Alternative | None, default: str
+    ) -> MimePart | None:
+        """Start on a body. Return it as a leaf, unless it is a multipart or is not text."""
+        while True:
+            affordable = self._budget.spend(PART_STEPS + sum(map(len, values.values())) // 16)
+            part = self._describe(values, start, alternative, default)
+            if not (part and part.kind == "mail" and not part.encoding and affordable):
+                return part
+            values, start = self._header(start + self._raw.startswith(b"\n", start))
+            if subject := values.get(b"subject"):
+                self.parts.append(MimePart("subject", start, alternative, body=subject))
+            default = "text/plain"
+
+    def _describe(
+        self, values: Values, start: int, alternative: Alternative | None, default: str
+    ) -> MimePart | None:
+        media, charset, boundary, name = content_field(values.get(b"content-type", b""))
+        # RFC 2045 5.2: a type that is missing or does not parse is the default.
+        media = media if "/" in media else default
+        encoding = content_field(values.get(b"content-transfer-encoding", b"")).token
+        encoding = encoding if encoding in ("base64", "quoted-printable") else ""
+        part = MimePart("plain", start, alternative, encoding, charset)
+        if media.startswith("multipart/"):
+            if not boundary:
+                return part
+            multipart = _Multipart(part, media, boundary, len(self.parts))
+            self._open.append(multipart)
+            self._by_boundary.setdefault(boundary, []).append(multipart)
+            return None
+        disposition = content_field(values.get(b"content-disposition", b""))
+        suffix = self._name(name, charset) if (name := disposition.name or name) else ""
+        shown_kind = _SHOWN_KINDS.get(media)
+        kind = shown_kind or _KINDS_BY_SUFFIX.get(suffix)
+        if not kind and not media.startswith("text/"):
+            return None
+        part.kind = kind or "plain"
+        if not shown_kind or disposition.token == "attachment":
+            self._opened += 1
+            if self._opened > MAX_OPENED:
+                return None
+            # Many clients show a forwarded mail in full, whatever its disposition.
+            part.attached = shown_kind != "mail"
+        return part
+
+    def _name(self, name: bytes, charset: str) -> str:
+        """Note a file name, and return its suffix."""
+        shown = decode_value(name, charset)[-MAX_NAME:]
+        if len(self.attachments) < MAX_ATTACHMENTS:
+            self.attachments.append(shown)
+        return shown.rpartition(".")[2].lower()
+
+    def _add(self, leaf: MimePart | None, end: int) -> None:
+        if leaf:
+            start = leaf.start + self._raw.startswith(b"\n", leaf.start)
+            if start < end:
+                leaf.body = memoryview(self._raw)[start:end]
+                self.parts.append(leaf)
+
+    def _close(self, end: int) -> None:
+        multipart = self._open.pop()
+        self._by_boundary[multipart.boundary].pop()
+        if not multipart.has_children:
+            self._add(multipart.whole, end)

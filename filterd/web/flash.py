@@ -1,0 +1,38 @@
+"""What a page says of the last action. It travels in the address, so it holds only counts."""
+
+from collections import Counter
+
+from msgspec import Struct, structs
+
+from filterd.review.choices import Report
+from filterd.review.lessons import Undone
+from filterd.store.queue import Words
+
+
+class Flash(Struct, frozen=True):
+    undo: Words = ""
+    """The event that can be undone."""
+    released: int = 0
+    queued: int = 0
+    failed: int = 0
+    deleted: int = 0
+    dismissed: int = 0
+    absent: int = 0
+    ham: int = 0
+    spam: int = 0
+    untaught: int = 0
+    restored: int = 0
+
+    def __bool__(self) -> bool:
+        return any(structs.astuple(self))
+
+
+def of_decision(action: str, report: Report) -> dict[str, object]:
+    fates: Counter[str] = Counter(result.fate for result in report.results)
+    undoable = report.taught or fates["deleted"] or fates["dismissed"]
+    label = "spam" if action == "spam" else "ham"
+    return {**fates, label: report.taught, "undo": undoable and report.event}
+
+
+def of_undoing(undone: Undone) -> dict[str, object]:
+    return {"untaught": undone.examples, "restored": undone.restored}

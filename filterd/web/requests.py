@@ -1,0 +1,85 @@
+"""Reading a request: its query, form or JSON, within limits. A wrong one raises `InputError`."""
+
+import asyncio
+import json
+from collections.abc import Mapping
+from typing import TypeVar
+from urllib.parse import parse_qsl
+
+import msgspec
+from aiohttp import web
+from multidict import MultiDict
+
+from filterd.errors import InputError
+from filterd.pipeline.services import Services
+from filterd.review.choices import MAX_CHOSEN
+from filterd.store.queue import Words
+
+MAX_JSON_BYTES = 16 * 2**20
+_Shape = TypeVar("_Shape")
+MAX_FORM_BYTES = 2**20
+_Fields = TypeVar("_Fields", bound=msgspec.Struct)
+
+
+class Named(msgspec.Struct):
+    id: Words
+
+
+def parse(fields: Mapping[str, object], shape: type[_Fields]) -> _Fields:
+    """Read a query or a form, in which an empty field is one that was not filled in."""
+    try:
+        filled = {name: fields[name] for name in shape.__struct_fields__ if fields.get(name)}
+        return msgspec.convert(filled, shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(str(error)) from error
+
+
+async def read_body(request: web.Request, limit: int, seconds: float) -> bytes:
+    """Refuse a body over `limit` bytes, or one that stops for `seconds`."""
+    stream, size, chunks = request.content, request.content_length or 0, []
+    if size <= limit:
+        if stream.is_eof():
+            chunks.append(stream.read_nowait())
+        size = sum(map(len, chunks))
+        while size <= limit and not stream.at_eof():
+            try:
+                chunks.append(await asyncio.wait_for(stream.readany(), seconds))
+            except TimeoutError:
+                raise web.HTTPRequestTimeout(text="the body stopped arriving") from None
+            except web.RequestPayloadError as error:
+                raise InputError("the body's encoding is broken") from error
+            size += len(chunks[-1])
+    if size > limit:
+        raise web.HTTPRequestEntityTooLarge(limit, size, text=f"the body is over {limit} bytes")
+    return b"".join(chunks)
+
+
+async def read_json(services: Services, request: web.Request, shape: type[_Shape]) -> _Shape:
+    assert services.settings.http
+    body = await read_body(request, MAX_JSON_BYTES, services.settings.http.idle_seconds)
+    try:
+        # Unlike the faster parsers, json takes half a surrogate pair, as a cut-off emoji leaves.
+        return msgspec.convert(json.loads(body), shape)
+    except msgspec.ValidationError as error:
+        raise InputError(str(error)) from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"the body is not JSON in UTF-8: {error}") from error
+
+
+async def read_form(services: Services, request: web.Request) -> MultiDict[str]:
+    assert services.settings.http
+    if request.method != "POST":
+        return MultiDict()
+    if request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
+        raise web.HTTPForbidden(text="this form was sent by another site")
+    body = await read_body(request, MAX_FORM_BYTES, services.settings.http.idle_seconds)
+    try:
+        return MultiDict(parse_qsl(body.decode(), max_num_fields=2 * MAX_CHOSEN))
+    except ValueError as error:
+        raise InputError("the form cannot be read") from error
+
+
+def pressed(form: MultiDict[str]) -> tuple[str, list[str]]:
+    """The action and what it is for. A row's button names its row; the others take the ticks."""
+    action, _, row = form.get("action", "").partition(" ")
+    return action, [row] if row else form.getall("pick", [])

@@ -1,0 +1,27 @@
+"""Responses that are not pages: JSON, and a message to download."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+import msgspec
+from aiohttp import web
+
+from filterd.pipeline.services import Services
+from filterd.review import view
+
+Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+_encode = msgspec.json.Encoder().encode
+
+
+def answer(body: object, status: int = 200) -> web.Response:
+    return web.Response(body=_encode(body), status=status, content_type="application/json")
+
+
+async def download(services: Services, id: str) -> web.Response:
+    channel, original = await asyncio.to_thread(view.original, services.store, id)
+    name = f"{id}.{'eml' if channel == 'mail' else 'txt'}"
+    headers = {
+        "Content-Disposition": f'attachment; filename="{name}"',
+        "X-Content-Type-Options": "nosniff",
+    }
+    return web.Response(body=original, content_type="application/octet-stream", headers=headers)

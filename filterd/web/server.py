@@ -1,0 +1,141 @@
+"""The HTTP gateway: verdicts and teaching for programs, and the health and metrics pages.
+
+It only gives verdicts, since the caller still has the message. docs/http.md is the reference.
+"""
+
+import asyncio
+from collections.abc import Callable
+from typing import Annotated, TypeVar
+
+import msgspec
+from aiohttp import web
+from msgspec import Meta, Struct
+
+from filterd.errors import InputError
+from filterd.message import Channel, Label, Message
+from filterd.pipeline.services import Services
+from filterd.tls import server_tls
+from filterd.web.auth import api
+from filterd.web.health import Health
+from filterd.web.requests import read_body, read_json
+from filterd.web.responses import answer
+
+MAX_BATCH = 10_000
+MAX_TEXT = 100_000
+
+_Text = Annotated[str, Meta(max_length=MAX_TEXT)]
+_Address = Annotated[str, Meta(max_length=1000)]
+_Shape = TypeVar("_Shape")
+
+
+class _Check(Struct, forbid_unknown_fields=True):
+    text: _Text | None = None
+    texts: Annotated[list[_Text], Meta(max_length=MAX_BATCH)] | None = None
+    sender: _Address = ""
+    recipient: _Address = ""
+    channel: Channel = "sms"
+    explain: bool | None = None
+
+
+class _Lesson(Struct, forbid_unknown_fields=True):
+    text: _Text | None = None
+    label: Label | None = None
+    channel: Channel = "sms"
+
+
+def _whole(text: str) -> str:
+    """Without the half of a surrogate pair that a cut-off emoji leaves."""
+    return text.encode(errors="ignore").decode()
+
+
+class Http:
+    refusal = b"HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
+
+    def __init__(
+        self, services: Services, pages: Callable[[web.Application, Services], None]
+    ) -> None:
+        assert services.settings.http
+        self._services = services
+        self._health = Health(services)
+        self.tls = server_tls(services.settings.http)
+        app = web.Application()
+        app.router.add_post("/v1/check", api(services, self._check))
+        app.router.add_post("/v1/learn", api(services, self._learn))
+        app.router.add_post("/v1/forget", api(services, self._forget))
+        app.router.add_get("/healthz", self._healthz)
+        app.router.add_get("/metrics", self._metrics)
+        pages(app, services)
+        self._runner = web.AppRunner(
+            app, access_log=None, keepalive_timeout=services.settings.http.idle_seconds
+        )
+
+    async def start(self) -> None:
+        await self._runner.setup()
+
+    def connection(self) -> asyncio.Protocol:
+        assert self._runner.server
+        return self._runner.server()
+
+    async def finish(self) -> None:
+        await self._runner.cleanup()
+
+    async def _read(self, request: web.Request, shape: type[_Shape]) -> tuple[_Shape, bytes | None]:
+        """A raw mail is the body and has its fields in the query; otherwise they are JSON."""
+        if not request.headers.get("Content-Type", "").lower().startswith("message/rfc822"):
+            return await read_json(self._services, request, shape), None
+        settings = self._services.settings
+        assert settings.http
+        try:
+            fields = msgspec.convert({**request.query, "channel": "mail"}, shape, strict=False)
+        except msgspec.ValidationError as error:
+            raise InputError(f"in the query: {error}") from error
+        return fields, await read_body(request, settings.mail.max_bytes, settings.http.idle_seconds)
+
+    async def _check(self, request: web.Request) -> web.Response:
+        asked, mail = await self._read(request, _Check)
+        screen = self._services.screen
+        if asked.texts is not None:
+            if asked.text is not None or asked.sender or asked.recipient:
+                raise InputError("`texts` goes without `text`, `sender` and `recipient`")
+            texts = [_whole(text) for text in asked.texts]
+            verdicts = await screen.batch("http", asked.channel, texts, explain=bool(asked.explain))
+            return self._verdict({"verdicts": verdicts}, asked.channel)
+        recipients = [_whole(asked.recipient)] if asked.recipient else []
+        content = _content(asked.text, mail)
+        message = Message(asked.channel, "http", content, _whole(asked.sender), recipients)
+        explain = mail is None if asked.explain is None else asked.explain
+        return self._verdict((await screen(message, explain=explain)).verdict, asked.channel)
+
+    def _verdict(self, body: object, channel: Channel) -> web.Response:
+        response = answer(body)
+        if self._services.settings.channel(channel).observe:
+            response.headers["Filterd-Observe"] = "true"
+        return response
+
+    async def _learn(self, request: web.Request) -> web.Response:
+        lesson, mail = await self._read(request, _Lesson)
+        content, teach = _content(lesson.text, mail), self._services.teach
+        if lesson.label is None:
+            raise InputError("`label` is missing: give spam or ham")
+        return answer(await asyncio.to_thread(teach, lesson.channel, content, lesson.label))
+
+    async def _forget(self, request: web.Request) -> web.Response:
+        lesson, mail = await self._read(request, _Lesson)
+        content, forget = _content(lesson.text, mail), self._services.forget
+        return answer({"forgotten": await asyncio.to_thread(forget, lesson.channel, content)})
+
+    async def _healthz(self, request: web.Request) -> web.Response:
+        trouble = await self._health.trouble()
+        return answer({"status": trouble or "ok"}, 503 if trouble else 200)
+
+    async def _metrics(self, request: web.Request) -> web.Response:
+        page = await self._health.metrics()
+        return web.Response(body=page, headers={"Content-Type": "text/plain; version=0.0.4"})
+
+
+def _content(text: str | None, mail: bytes | None) -> bytes | str:
+    if mail is not None:
+        return mail
+    if text is None:
+        raise InputError("`text` is missing; send a raw mail with Content-Type: message/rfc822")
+    return _whole(text)
