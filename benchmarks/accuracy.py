@@ -23,7 +23,7 @@ from filterd.classifier.train import fit
 from filterd.config import ChannelSettings, ClassifierSettings
 from filterd.learning.evaluate import measures
 from filterd.learning.evaluate.measures import Curve, Flags, Scores
-from filterd.learning.evaluate.trials import folds
+from filterd.learning.evaluate.trials import folds, scores_of
 from filterd.message import Channel
 
 FOLDS = 5
@@ -37,7 +37,7 @@ def _filterd(
     settings: ClassifierSettings, channel: Channel, train: Sequence[Sample], test: Sequence[Sample]
 ) -> Scores:
     model = fit(channel, settings, [each.example() for each in train], now=time.time())
-    return model.scores([each.example().document for each in test])
+    return scores_of(model, [each.example().document for each in test])
 
 
 def _svm(_: Channel, train: Sequence[Sample], test: Sequence[Sample]) -> list[float]:

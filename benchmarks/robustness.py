@@ -27,6 +27,7 @@ from filterd.classifier.table import Fitted, Floats
 from filterd.classifier.train import fit
 from filterd.config import ChannelSettings, ClassifierSettings
 from filterd.learning.evaluate.measures import Curve
+from filterd.learning.evaluate.trials import scores_of
 from filterd.message import CHANNELS, Channel, Document, Example
 from filterd.policy.costs import threshold
 from filterd.text.mail.document import read_mail
@@ -76,7 +77,7 @@ class Split(NamedTuple):
         return ham[:hams] + [example for example in self.train if example.label == "spam"][:spams]
 
     def figures(self, model: Model) -> list[str]:
-        ham, spam = model.scores(self.ham), model.scores(self.spam)
+        ham, spam = scores_of(model, self.ham), scores_of(model, self.spam)
         both = len(ham) and len(spam)
         labels = np.arange(len(ham) + len(spam)) >= len(ham)
         error = f"{100 * Curve.of(np.append(ham, spam), labels).area_above():.3g}" if both else ""
@@ -128,7 +129,7 @@ def lopsided(folder: Path) -> Table:
             examples = data.some(*sizes)
             model = fit(data.channel, NO_STARTER, examples, now=NOW)
             hams = sum(example.label == "ham" for example in examples)
-            greetings = sum(model.score(Document(text)) > TAG for text in GREETINGS)
+            greetings = sum(scores_of(model, [Document(text)])[0] > TAG for text in GREETINGS)
             yield name, hams, len(examples) - hams, *data.figures(model), greetings
 
 
@@ -138,8 +139,8 @@ def disguises(folder: Path) -> Table:
         row = []
         for name in TWO_CLASS:
             model, spam, rng = site_model(folder, name), split(folder, name).spam, random.Random(0)
-            hidden = model.scores([disguised(each, disguise, rng) for each in spam])
-            row.append(f"{100 * np.sum(hidden > TAG) / np.sum(model.scores(spam) > TAG):.1f}")
+            hidden = scores_of(model, [disguised(each, disguise, rng) for each in spam])
+            row.append(f"{100 * np.sum(hidden > TAG) / np.sum(scores_of(model, spam) > TAG):.1f}")
         yield title, *row
 
 
@@ -150,9 +151,9 @@ def padding(folder: Path) -> Table:
         assert isinstance(model, DefaultModel)
         pads = [[padded(each, data.ham, count, rng) for each in data.spam] for count in (1, 3)]
         sets = [data.ham, data.spam, *pads]
-        wholes = (model.wholes_and_passages(each)[0] for each in sets)
+        wholes = (model.wholes_and_passages(each, TAG)[0] for each in sets)
         yield name, "as a whole only", *(over(scores, TAG) for scores in wholes)
-        yield name, "as filterd does", *(over(model.scores(each), TAG) for each in sets)
+        yield name, "as filterd does", *(over(scores_of(model, each), TAG) for each in sets)
 
 
 def campaigns(folder: Path) -> Table:
@@ -171,15 +172,15 @@ def campaigns(folder: Path) -> Table:
             same, other = data.spam, data.ham
             if label == "ham":
                 same, other, sign = other, same, -1
-            missed = [each for each in same if sign * (model.score(each) - TAG) < 0][:20]
+            missed = [each for each in same if sign * (scores_of(model, [each])[0] - TAG) < 0][:20]
             right, harm = [], []
             for document in missed:
                 lesson = Example(document, "spam" if sign > 0 else "ham", NOW)
                 like = [variant(document, rng) for _ in range(5)]
-                live = model.corrected([lesson], COSTS)
+                live = model.corrected([lesson])
                 refitted = fit_on_starter(folder, name, [*site, lesson])
-                right.append([sign * (m.scores(like) - TAG) for m in (model, live, refitted)])
-                before, after = (sign * (m.scores(other) - TAG) > 0 for m in (model, live))
+                right.append([sign * (scores_of(m, like) - TAG) for m in (model, live, refitted)])
+                before, after = (sign * (scores_of(m, other) - TAG) > 0 for m in (model, live))
                 harm.append(np.mean(after & ~before))
             shares = (
                 (over(np.array(right)[:, when].ravel(), 0) for when in range(3)) if right else ""
@@ -239,7 +240,9 @@ def fresh(folder: Path) -> Table:
     mails = [_as_delivered(json.loads(line)) for line in lines]
     sets: dict[Channel, list[Example]] = {"sms": read_corpus(folder, "today-sms"), "mail": mails}
     for channel, examples in sets.items():
-        scores = initial_model(channel, WITH_STARTER).scores([each.document for each in examples])
+        scores = scores_of(
+            initial_model(channel, WITH_STARTER), [each.document for each in examples]
+        )
         is_spam = np.array([each.label == "spam" for each in examples])
         ham, spam = scores[~is_spam], scores[is_spam]
         codes = np.array([bool(CODE.search(each.document.text)) for each in examples])[~is_spam]
@@ -255,15 +258,15 @@ def _as_delivered(row: dict[str, str]) -> Example:
 
 
 def speed(folder: Path) -> Table:
-    yield "CPU µs a message", "score", "scores, in a batch", "explain", "count and fit"
+    yield "CPU µs a message", "alone", "in a batch", "explain", "count and fit"
     for name in TWO_CLASS:
         data, model = split(folder, name), site_model(folder, name)
         documents = [each.document for each in read_corpus(folder, name)[: len(data.train) // 3]]
         model.explain(documents[0])
         yield (
             name,
-            _each(lambda: list(map(model.score, documents)), documents),  # noqa: B023
-            _each(lambda: model.scores(documents), documents),  # noqa: B023
+            _each(lambda: [model.assess(each, TAG) for each in documents], documents),  # noqa: B023
+            _each(lambda: model.assess_all(documents, TAG), documents),  # noqa: B023
             _each(lambda: list(map(model.explain, documents)), documents),  # noqa: B023
             _each(lambda: fit(data.channel, WITH_STARTER, data.train, now=NOW), data.train),  # noqa: B023
         )

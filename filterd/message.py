@@ -1,5 +1,6 @@
 """The words that every layer shares: a message, an example, a verdict and an outcome."""
 
+import math
 from collections.abc import Callable, Sequence
 from hashlib import blake2b
 from typing import Literal, get_args
@@ -69,6 +70,16 @@ class Message(Struct, gc=False):
     recipient_options: Sequence[Sequence[str]] = ()
     """ESMTP parameters, if any: one list for each of `recipients`."""
     valid_until: float | None = None
+
+
+class Assessment(Struct, gc=False):
+    """What a message's content shows. Scores are natural log-odds of spam."""
+
+    score: float
+    passage: float = -math.inf
+    """The score going by the worst passage alone, where one stands out from ordinary text."""
+    taught: Label | None = None
+    """The label of this very message, if it is an example."""
 
 
 class Evidence(Struct, frozen=True):

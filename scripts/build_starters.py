@@ -106,7 +106,7 @@ def _excerpts(model: DefaultModel, examples: Sequence[Example]) -> Iterator[Exam
         text = example.document.text
         if example.label == "spam" or len(text) > SHORT:
             clauses = [Document(re.sub("[，,]", "", each)) for each in _CLAUSES.findall(text)]
-            scores = model.scores(clauses)
+            scores = np.array([each.score for each in model.assess_all(clauses)])
             if clauses and (example.label == "ham" or scores.max() > TELLING):
                 yield Example(clauses[int(scores.argmax())], example.label)
 
@@ -140,7 +140,7 @@ def build(
         fit = Fit(recipe, load_starter(recipe), sample, counts.tally, None)
         cheaper = [PUBLIC_COST[example.label] for example in sample.examples[len(written) :]]
         fit.costs[len(written) :] = COST[channel] * np.array(cheaper)
-        return fit.run(None, lambda _: None)
+        return fit.run(lambda _: None)
 
     excerpts = []
     if channel == "sms":

@@ -12,13 +12,12 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from filterd.classifier import lessons, table
-from filterd.classifier.model import DefaultModel
+from filterd.classifier.model import LIKELY, DefaultModel
 from filterd.classifier.passages import bar_for
 from filterd.classifier.recipe import Recipe
 from filterd.classifier.selection import Tally, log_ratios, misses_phi, select
 from filterd.classifier.solver import Problem, calibrate, solve
 from filterd.classifier.table import Fitted, Floats, Scale
-from filterd.config import ChannelSettings
 from filterd.message import Example, Progress
 
 FIELD_STRENGTH = 5
@@ -127,8 +126,8 @@ class Fit:
         self.costs = np.where(sample.own, self.class_weights, written).astype(np.float32)
         self.costs *= COST[recipe.channel]
 
-    def run(self, costs: ChannelSettings | None, progress: Progress) -> Fitted:
-        """With `costs`, an example that would not get its verdict is taught on its rare terms."""
+    def run(self, progress: Progress, *, remember: bool = False) -> Fitted:
+        """With `remember`, an example that the fit leaves in doubt is taught on its rare terms."""
         sample = self.sample
         whole = self._learn(self.tally, self.new, self.costs, np.zeros_like(self.costs))
         progress(2 / (FOLDS + 2))
@@ -155,13 +154,15 @@ class Fit:
                 scale.slope * weights, levels, problem.strengths
             )
             documents = [sample.examples[at].document for at in ham.tolist()]
-            worst.append(DefaultModel.of(self.recipe, result).wholes_and_passages(documents)[1])
+            worst.append(
+                DefaultModel.of(self.recipe, result).wholes_and_passages(documents, LIKELY)[1]
+            )
         bar = max(bar_for(np.concatenate(worst)), (1 - self.site_share) * self.starter.bar)
 
         weights = scale.slope * whole.weights
-        if costs:
+        if remember:
             rare = (levels == 0) & self.recipe.scheme.of_text(sample.terms)
-            weights += self._remembered(result.bias, weights, whole.problem, rare, costs)
+            weights += self._remembered(result.bias, weights, whole.problem, rare)
         result.cells[sample.terms] = table.cells(weights, levels, whole.problem.strengths)
         return result._replace(bar=bar)
 
@@ -210,12 +211,11 @@ class Fit:
         weights: Floats,
         problem: Problem,
         rare: NDArray[np.bool_],
-        costs: ChannelSettings,
     ) -> Floats:
-        """What to add to the terms that no other example has, so that its like get its verdict."""
+        """What to add to the terms that no other example has, so that its like follow it."""
         present, shares = problem.present, rare.astype(np.float32)
         scores = bias + present @ weights.astype(np.float32) / problem.lengths
-        steps = lessons.steps(scores, self.sample.spam, costs) * self.sample.own
+        steps = lessons.steps(scores, self.sample.spam) * self.sample.own
         wanting = np.flatnonzero(steps)
         earlier = wanting[self.sample.taught[wanting].argsort(kind="stable")[:-LATEST]]
         steps[earlier] *= self.class_weights[earlier]

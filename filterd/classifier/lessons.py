@@ -1,6 +1,6 @@
-"""What teaching promises: the taught message gets the taught verdict, and its like follow it.
+"""What teaching promises: the taught message is known again, and its like follow it.
 
-The message itself is known again by its identity, whatever other examples say. Its like are moved
+The message itself is known by its identity, whatever other examples say. Its like are moved
 by a bounded step on its terms, most of it on the rare ones, which unrelated messages do not have.
 None of it goes on headers: one that is new to the model may be in every mail of the site.
 """
@@ -12,12 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from filterd.classifier.table import Floats
-from filterd.config import ChannelSettings
-from filterd.message import Document, Example
-from filterd.policy.costs import threshold
+from filterd.message import Document, Example, Label
 
-CLEARANCE = 1.0
-"""How far past its threshold a taught message is put, in log-odds."""
+SPAM_SCORE, LIKE_SPAM_SCORE, LIKE_HAM_SCORE = 5.6, 3.2, 1.2
+"""A step takes a taught spam to 99.6%, a variant of it to 96%, and a variant of a ham under 77%."""
 LIKENESS = 0.6
 """The share of a step that is sure to reach a variant with other names and numbers."""
 MAX_STEP = 30.0
@@ -25,11 +23,10 @@ MIN_RARITY = 6.0
 """A message of a few common words takes a smaller step, or all who use them would move too."""
 
 
-def steps(scores: Floats, spam: NDArray[np.bool_], costs: ChannelSettings) -> Floats:
-    """How far to move each taught message so that it, and a variant, get the taught verdict."""
-    tag, hold = threshold(costs.tag_cost), threshold(costs.quarantine_cost)
-    up = np.maximum(hold + CLEARANCE - scores, (tag + CLEARANCE - scores) / LIKENESS)
-    down = (scores - tag + CLEARANCE) / LIKENESS
+def steps(scores: Floats, spam: NDArray[np.bool_]) -> Floats:
+    """How far to move each taught message so that its variants follow it."""
+    up = np.maximum(SPAM_SCORE - scores, (LIKE_SPAM_SCORE - scores) / LIKENESS)
+    down = (scores - LIKE_HAM_SCORE) / LIKENESS
     return np.where(spam, np.clip(up, 0, MAX_STEP), -np.clip(down, 0, MAX_STEP))
 
 
@@ -49,29 +46,23 @@ class TaughtLabels(NamedTuple):
 
     fitted: NDArray[np.int64]
     """The sorted `keys` of the examples of the last fit."""
-    thresholds: tuple[float, float] = (0, 0)
     since: dict[int, bool] = {}  # noqa: RUF012 - never changed in place
 
-    def adding(self, examples: Sequence[Example], costs: ChannelSettings) -> "TaughtLabels":
+    def adding(self, examples: Sequence[Example]) -> "TaughtLabels":
         since = {key(example.document): example.label == "spam" for example in examples}
-        thresholds = threshold(costs.tag_cost), threshold(costs.quarantine_cost)
-        return TaughtLabels(self.fitted, thresholds, self.since | since)
+        return TaughtLabels(self.fitted, self.since | since)
 
-    def bounded(self, document: Document, score: float) -> float:
-        """The score, unless it goes against what this very message was taught to be."""
+    def of(self, document: Document) -> Label | None:
         if not self.since and not len(self.fitted):
-            return score
+            return None
         wanted = key(document)
         spam = self.since.get(wanted)
         if spam is None:
             at = self.fitted.searchsorted(wanted)
             if at == len(self.fitted) or self.fitted.item(at) & ~1 != wanted:
-                return score
+                return None
             spam = bool(self.fitted.item(at) & 1)
-        tag, hold = self.thresholds
-        if spam:
-            return score if score > hold else hold + CLEARANCE
-        return score if score <= tag else tag - CLEARANCE
+        return "spam" if spam else "ham"
 
 
 class Shifts(NamedTuple):

@@ -1,13 +1,13 @@
 """The immutable model: from a message to its log-odds of spam, and the evidence for that.
 
-With nothing to go on, a score is at most 0, so the message passes at any cost of 1 or more.
+With nothing to go on, a score is at most 0, which is even odds.
 Stored bytes that are damaged, or were made under other settings, raise `InputError`.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -20,15 +20,17 @@ from filterd.classifier.recipe import Recipe
 from filterd.classifier.starter import load_starter
 from filterd.classifier.table import Fitted, Floats
 from filterd.classifier.terms import Terms
-from filterd.config import ChannelSettings, ClassifierSettings
-from filterd.message import Channel, Document, Evidence, Example
+from filterd.config import ClassifierSettings
+from filterd.message import Assessment, Channel, Document, Evidence, Example
 from filterd.text.fold import fold_letters
 
 MAX_CORRECTIONS = 200
 """Of the examples of one call, how many move their like at once. The rest wait for the refit."""
+LIKELY = math.log(passages.ODDS_AT_BAR)
+"""A message that scores more as a whole is explained, and taught, as a whole."""
 TINY = 24
 MAX_SCORE_A_LETTER = 0.4
-"""In a tiny message. At the usual costs it takes 6 letters to be tagged, and 12 to be held."""
+"""In a tiny message. It takes 6 letters to reach 90%, and 12 to reach 99%."""
 
 _NOTHING_TAUGHT = TaughtLabels(np.zeros(0, np.int64))
 _NO_SHIFTS = Shifts()
@@ -45,13 +47,19 @@ class Model(ABC):
     taught: TaughtLabels = _NOTHING_TAUGHT
     shifts: Shifts = _NO_SHIFTS
 
-    def score(self, document: Document) -> float:
-        """The natural log-odds that the message is spam."""
-        return self.taught.bounded(document, self._score(document))
+    def assess(self, document: Document, enough: float = math.inf) -> Assessment:
+        """A message that scores above `enough` as a whole is not searched for a worse passage."""
+        assessment = self._assess(document, enough)
+        assessment.taught = self.taught.of(document)
+        return assessment
 
-    def scores(self, documents: Sequence[Document]) -> NDArray[np.float64]:
-        scores = map(self.taught.bounded, documents, self._scores(documents).tolist())
-        return np.fromiter(scores, float, len(documents))
+    def assess_all(
+        self, documents: Sequence[Document], enough: float = math.inf
+    ) -> list[Assessment]:
+        assessments = self._assess_all(documents, enough)
+        for assessment, document in zip(assessments, documents, strict=True):
+            assessment.taught = self.taught.of(document)
+        return assessments
 
     def explain(self, document: Document, limit: int = 10) -> list[Evidence]:
         """The words that weigh most, strongest first."""
@@ -59,12 +67,14 @@ class Model(ABC):
         strongest = sorted(shares, key=lambda word: -abs(shares[word]))[:limit]
         return [Evidence(word, share) for word in strongest if (share := round(shares[word], 3))]
 
-    def corrected(self, examples: Sequence[Example], costs: ChannelSettings) -> Self:
+    def corrected(self, examples: Sequence[Example]) -> Self:
         """This model as it is until the next fit, once the examples have been taught."""
-        model = replace(self, taught=self.taught.adding(examples, costs))
+        model = replace(self, taught=self.taught.adding(examples))
         for example in examples[-MAX_CORRECTIONS:]:
-            score, spam = model._score(example.document), example.label == "spam"
-            step = lessons.steps(np.array(score), np.array(spam), costs)
+            now = model._assess(example.document, LIKELY)
+            step = lessons.steps(
+                np.array(max(now.score, now.passage)), np.array(example.label == "spam")
+            )
             terms, shares = model._spread(example.document)
             if step and len(terms):
                 # Whole units keep sums exact, in whatever order they are taken.
@@ -74,7 +84,7 @@ class Model(ABC):
 
     def to_bytes(self) -> bytes:
         arrays = {
-            "numbers": np.array([self.bias, self.bar, *self.taught.thresholds]),
+            "numbers": np.array([self.bias, self.bar]),
             "table": self.table,
             "fitted": self.taught.fitted,
             "since": np.array(list(self.taught.since.items()), np.int64).reshape(-1, 2),
@@ -87,10 +97,10 @@ class Model(ABC):
     def weights(self, terms: Terms) -> Floats: ...
 
     @abstractmethod
-    def _score(self, document: Document) -> float: ...
+    def _assess(self, document: Document, enough: float) -> Assessment: ...
 
-    @abstractmethod
-    def _scores(self, documents: Sequence[Document]) -> NDArray[np.float64]: ...
+    def _assess_all(self, documents: Sequence[Document], enough: float) -> list[Assessment]:
+        return [self._assess(document, enough) for document in documents]
 
     @abstractmethod
     def _shares(self, document: Document) -> dict[str, float]:
@@ -107,12 +117,9 @@ class TextbookModel(Model):
     def weights(self, terms: Terms) -> Floats:
         return np.asarray(self.table.take(terms) + self.shifts.of(terms))
 
-    def _score(self, document: Document) -> float:
+    def _assess(self, document: Document, enough: float) -> Assessment:
         weights = self.weights(self._terms(document))
-        return self.bias + float(weights.sum()) if weights.any() else min(self.bias, 0)
-
-    def _scores(self, documents: Sequence[Document]) -> NDArray[np.float64]:
-        return np.array([self._score(document) for document in documents], float)
+        return Assessment(self.bias + float(weights.sum()) if weights.any() else min(self.bias, 0))
 
     def _shares(self, document: Document) -> dict[str, float]:
         terms, times = np.unique(self._terms(document), return_counts=True)
@@ -137,36 +144,45 @@ class DefaultModel(Model):
     def weights(self, terms: Terms) -> Floats:
         return self._weights(terms, self.table.take(terms))
 
-    def wholes_and_passages(self, documents: Sequence[Document]) -> tuple[Floats, Floats]:
+    def wholes_and_passages(
+        self, documents: Sequence[Document], enough: float
+    ) -> tuple[Floats, Floats]:
         """Each message's score as a whole, and that of its worst passage, or 0 if none counts."""
         wholes, leanings = self._wholes(documents)
-        parts = map(partial(passages.to_search, self.recipe.channel), documents, wholes, leanings)
-        searched = {at: part for at, part in enumerate(parts) if part}
+        searched = {
+            at: part
+            for at, document in enumerate(documents)
+            if wholes[at] <= enough
+            and (part := passages.to_search(self.recipe.channel, document, leanings[at]))
+        }
         scores = np.zeros(len(documents))
         if worst := dict(self._worst(list(searched.values()))):
-            scores[np.array(list(searched), int)[list(worst)]] = self._wholes(list(worst.values()))[
-                0
-            ]
+            places = np.array(list(searched), int)[list(worst)]
+            scores[places] = self._wholes(list(worst.values()))[0]
         return np.array(wholes), scores
 
-    def _score(self, document: Document) -> float:
-        return _within_reason(document, self._telling(document)[1])
+    def _assess(self, document: Document, enough: float) -> Assessment:
+        return self._telling(document, enough)[1]
 
-    def _scores(self, documents: Sequence[Document]) -> NDArray[np.float64]:
-        scores, worst = self.wholes_and_passages(documents)
-        for at in np.flatnonzero(worst):
-            scores[at] = passages.lifted(scores[at], worst[at], self.bar)
-        return np.fromiter(map(_within_reason, documents, scores.tolist()), float, len(scores))
+    def _assess_all(self, documents: Sequence[Document], enough: float) -> list[Assessment]:
+        wholes, worst = self.wholes_and_passages(documents, enough)
+        return [
+            Assessment(_within_reason(document, whole), passages.discounted(passage, self.bar))
+            for document, whole, passage in zip(
+                documents, wholes.tolist(), worst.tolist(), strict=True
+            )
+        ]
 
-    def _telling(self, document: Document) -> tuple[Document, float]:
-        """The message, or the passage of it that decides, and the message's score."""
+    def _telling(self, document: Document, enough: float = LIKELY) -> tuple[Document, Assessment]:
+        """The message, or the passage of it that says more, and what the message shows."""
         whole, leaning = self._whole(document)
-        if part := passages.to_search(self.recipe.channel, document, whole, leaning):
+        assessment = Assessment(_within_reason(document, whole))
+        if whole <= enough and (part := passages.to_search(self.recipe.channel, document, leaning)):
             for _, passage in self._worst([part]):
-                score = passages.lifted(whole, self._whole(passage)[0], self.bar)
-                if score > whole:
-                    return passage, score
-        return document, whole
+                assessment.passage = passages.discounted(self._whole(passage)[0], self.bar)
+                if assessment.passage > whole:
+                    return passage, assessment
+        return document, assessment
 
     def _worst(self, documents: Sequence[Document]) -> Iterator[tuple[int, Document]]:
         return passages.worst(self.recipe.scheme, documents, self.weights)
@@ -224,14 +240,14 @@ def load_model(buffer: Buffer, channel: Channel, settings: ClassifierSettings) -
     """The model that `to_bytes` gave. It reads from `buffer` for as long as it lives."""
     recipe = Recipe.of(channel, settings)
     arrays = unpack(recipe.fingerprint, buffer)
-    bias, bar, tag, hold = arrays["numbers"].tolist()
+    bias, bar = arrays["numbers"].tolist()
     since = {key: bool(spam) for key, spam in arrays["since"].tolist()}
     return (TextbookModel if recipe.textbook else DefaultModel)(
         recipe,
         bias,
         arrays["table"],
         bar,
-        TaughtLabels(arrays["fitted"], (tag, hold), since),
+        TaughtLabels(arrays["fitted"], since),
         Shifts(arrays["shifted"], arrays["shifts"]),
     )
 

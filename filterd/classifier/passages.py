@@ -2,9 +2,10 @@
 
 Padding drags down the score of the whole, and can push the spam past the part that is scored.
 So the worst passage is scored as a message of its own. Ham has bad passages too, hence a bar that
-held-out ham sets, and a score that at the usual costs tags the message but never holds it.
+held-out ham sets, and below which a passage says nothing.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
@@ -14,9 +15,7 @@ from filterd.classifier import terms
 from filterd.classifier.reading import END, Reading
 from filterd.classifier.table import Floats
 from filterd.classifier.terms import Scheme, Terms, split
-from filterd.config import ChannelSettings
 from filterd.message import Channel, Document
-from filterd.policy.costs import threshold
 from filterd.text.fold import IDEOGRAPH, as_text
 
 MAX_CHARACTERS = 20_000
@@ -29,8 +28,8 @@ MIN_GAIN = 60.0
 """The least sum of weights that a passage needs to be scored at all."""
 TOLLS = np.where(np.arange(END + 1) == IDEOGRAPH, 2**-2, 2**-5)
 """What each kind of character costs a passage, so that it stops where the text says nothing."""
-SUSPECT = threshold(ChannelSettings().tag_cost)
-MAX_EXCESS = 2.0
+ODDS_AT_BAR = 9
+"""The odds of spam for a message whose worst passage just clears the bar."""
 
 _LOWEST_BAR, _BAR_WITHOUT_HAM, _HAM_FOR_HALF = 3.25, 7.0, 1000
 _HAM_UNDER_BAR = 0.9995
@@ -38,14 +37,12 @@ _OVERLAP = 500
 _WALL = -(2.0**24)
 
 
-def to_search(
-    channel: Channel, document: Document, whole: float, leaning: float
-) -> Document | None:
+def to_search(channel: Channel, document: Document, leaning: float) -> Document | None:
     """The part of a message that could hide a bad passage, which for most is none.
 
-    `whole` is the message's score, and `leaning` the sum of its weights that lean to spam.
+    `leaning` is the sum of the message's weights that lean to spam.
     """
-    if whole > SUSPECT or len(document.text) < MIN_CHARACTERS:
+    if len(document.text) < MIN_CHARACTERS:
         return None
     if leaning >= MIN_LEANING[channel]:
         return document
@@ -80,9 +77,9 @@ def worst(
             yield index, msgspec.structs.replace(documents[index], text=text)
 
 
-def lifted(whole: float, passage: float, bar: float) -> float:
-    """A message's score, given those of all of it and of its worst passage."""
-    return max(whole, SUSPECT + min(passage - bar, MAX_EXCESS)) if passage > bar else whole
+def discounted(passage: float, bar: float) -> float:
+    """What the score of its worst passage says of a message, given that it was picked as such."""
+    return math.log(ODDS_AT_BAR) + passage - bar if passage > bar else -math.inf
 
 
 def bar_for(scores: Floats) -> float:

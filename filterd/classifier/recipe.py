@@ -16,7 +16,7 @@ from filterd.message import Channel, Document
 from filterd.text.fold import DATA
 from filterd.text.words import WordList, word_list
 
-METHOD = 6
+METHOD = 7
 """Raise this with any change to the terms, the fit or the layout of a model."""
 
 _PRESETS = {

@@ -18,14 +18,12 @@ from filterd.classifier.recipe import Recipe
 from filterd.classifier.selection import Tally, log_ratios, misses_phi, select
 from filterd.classifier.starter import load_starter, load_written
 from filterd.classifier.terms import scored_text
-from filterd.config import ChannelSettings, ClassifierSettings
+from filterd.config import ClassifierSettings
 from filterd.message import Channel, Example, Progress
 
 MAX_SOLVED_CHARACTERS = 5_000_000
 """Past twice this much text the solver sees a random sample, and as much again of what that
 sample leaves in doubt. The rest lie outside the margin, and add their counts alone."""
-
-_USUAL_COSTS = ChannelSettings()
 
 
 def fit(
@@ -36,9 +34,8 @@ def fit(
     *,
     now: float,
     progress: Progress | None = None,
-    costs: ChannelSettings = _USUAL_COSTS,
 ) -> Model:
-    """`counts`, if given, are those of `examples`. At `costs` each example gets its own verdict."""
+    """`counts`, if given, are those of `examples`."""
     if not examples:
         return initial_model(channel, settings)
     recipe = Recipe.of(channel, settings)
@@ -47,7 +44,7 @@ def fit(
     if recipe.textbook:
         model: Model = _textbook(recipe, tally, new)
     else:
-        model = _default(recipe, examples, tally, new, now, costs, progress)
+        model = _default(recipe, examples, tally, new, now, progress)
     progress(1)
     return model
 
@@ -70,13 +67,12 @@ def _default(
     tally: Tally,
     new: Tally | None,
     now: float,
-    costs: ChannelSettings,
     progress: Progress,
 ) -> DefaultModel:
     keys = lessons.keys(examples)
     order = keys.argsort()
     examples = [examples[at] for at in order.tolist()]
-    taught = TaughtLabels(keys[order]).adding((), costs)
+    taught = TaughtLabels(keys[order])
     starter, written = load_starter(recipe), load_written(recipe)
 
     def fitted(calibration: Sequence[Example], hard: Sequence[Example] = ()) -> Fit:
@@ -86,16 +82,19 @@ def _default(
 
     sizes = np.array([len(scored_text(example.document)) + 1 for example in examples])
     if sizes.sum() <= 2 * MAX_SOLVED_CHARACTERS:
-        result = fitted(examples).run(costs, progress)
+        result = fitted(examples).run(progress, remember=True)
     else:
         first = _fitting(sizes)
-        pilot = fitted(examples[:first]).run(None, lambda done: progress(done * 0.3))
+        pilot = fitted(examples[:first]).run(lambda done: progress(done * 0.3))
         rest = examples[first:]
-        scores = DefaultModel.of(recipe, pilot).scores([e.document for e in rest])
+        assessed = DefaultModel.of(recipe, pilot).assess_all([e.document for e in rest], -math.inf)
+        scores = np.array([assessment.score for assessment in assessed])
         progress(0.5)
         hardest = np.where(keys[order][first:] & 1, scores, -scores).argsort(kind="stable")
         hard = [rest[at] for at in hardest[: _fitting(sizes[first:][hardest])].tolist()]
-        result = fitted(examples[:first], hard).run(costs, lambda done: progress(0.5 + done / 2))
+        result = fitted(examples[:first], hard).run(
+            lambda done: progress(0.5 + done / 2), remember=True
+        )
     return DefaultModel.of(recipe, result, taught)
 
 

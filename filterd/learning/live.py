@@ -150,7 +150,7 @@ class LiveModel:
             # A correction cannot be taken back, so after a forgetting start again from the fit.
             self._model, applied = self._fitted, 0
         if fresh := list(feedback.values())[applied:]:
-            self._model = self._model.corrected(fresh, self._settings.channel(self._channel))
+            self._model = self._model.corrected(fresh)
         self._feedback = feedback
 
     def _publish(self, stored: Counter[str], position: int) -> None:

@@ -58,7 +58,6 @@ def fitted(
         counts,
         now=now,
         progress=progress,
-        costs=settings.channel(channel),
     )
     labels = Counter(example.label for example in history.examples)
     stamp = modelfile.Stamp(made_under, int(now * 1e6), history.position, dict(labels))

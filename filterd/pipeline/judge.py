@@ -7,8 +7,8 @@ from msgspec import Struct
 from filterd.config import Settings
 from filterd.learning.learn import is_gtube
 from filterd.learning.live import ChannelModel
-from filterd.message import ACTIONS, Action, Channel, Document, Message, Verdict
-from filterd.policy.costs import decide, probability
+from filterd.message import ACTIONS, Action, Assessment, Channel, Document, Message, Verdict
+from filterd.policy.costs import Thresholds, probability
 from filterd.policy.rulebook import Rulebook
 from filterd.policy.rules import Rule
 from filterd.text.mail.document import read_mail
@@ -45,7 +45,7 @@ class Judge(Struct, frozen=True):
         The verdict is then the mildest that any recipient is due.
         """
         model = self.channels[message.channel].model
-        verdict, held = self._ruled(message, document, model.score(document))
+        verdict, held = self._ruled(message, document, model.assess(document))
         if explain:
             verdict.terms = model.explain(document)
         return verdict, held
@@ -57,16 +57,16 @@ class Judge(Struct, frozen=True):
         if not messages:
             return []
         model = self.channels[messages[0].channel].model
-        judged = list(map(self._ruled, messages, documents, model.scores(documents).tolist()))
+        judged = list(map(self._ruled, messages, documents, model.assess_all(documents)))
         if explain:
             for (verdict, _), document in zip(judged, documents, strict=True):
                 verdict.terms = model.explain(document)
         return judged
 
     def _ruled(
-        self, message: Message, document: Document, score: float
+        self, message: Message, document: Document, assessment: Assessment
     ) -> tuple[Verdict, Sequence[str]]:
-        action: Action = decide(score, self.settings.channel(message.channel))
+        action, score = Thresholds.of(self.settings.channel(message.channel)).weigh(assessment)
         reason = "model"
         held: Sequence[str] = ()
         if action == "quarantine" and not self.channels[message.channel].holds:

@@ -1,9 +1,14 @@
-"""The second threshold: the action of least risk for a score."""
+"""The second threshold: the action of least risk for what a message's content shows."""
 
 import math
 
+from msgspec import Struct
+
 from filterd.config import ChannelSettings
-from filterd.message import Action
+from filterd.message import Action, Assessment
+
+CLEARANCE = 1.0
+"""How far past its threshold a taught message is put, in log-odds."""
 
 
 def threshold(cost: float) -> float:
@@ -11,13 +16,41 @@ def threshold(cost: float) -> float:
     return math.log(cost)
 
 
-def decide(score: float, costs: ChannelSettings) -> Action:
-    if score <= threshold(costs.tag_cost):
-        return "pass"
-    return "quarantine" if score > threshold(costs.quarantine_cost) else "tag"
-
-
 def probability(score: float) -> float:
     """The posterior for a score, in a form that cannot overflow."""
     odds = math.exp(-abs(score))
     return (1 if score >= 0 else odds) / (1 + odds)
+
+
+class Thresholds(Struct, frozen=True, gc=False):
+    """The scores above which a message is tagged, and held."""
+
+    tag: float
+    quarantine: float
+
+    @classmethod
+    def of(cls, costs: ChannelSettings) -> "Thresholds":
+        return cls(threshold(costs.tag_cost), threshold(costs.quarantine_cost))
+
+    def action(self, score: float) -> Action:
+        if score <= self.tag:
+            return "pass"
+        return "quarantine" if score > self.quarantine else "tag"
+
+    def weigh(self, assessment: Assessment) -> tuple[Action, float]:
+        """The action, and the score that it goes by.
+
+        A taught message gets what it was taught. A bad passage can tag a message, but one passage
+        is too little to hold it for.
+        """
+        score, taught = assessment.score, assessment.taught
+        if taught == "ham":
+            return "pass", score if score <= self.tag else self.tag - CLEARANCE
+        if taught == "spam":
+            return "quarantine", score if score > self.quarantine else self.quarantine + CLEARANCE
+        if score <= self.tag < assessment.passage:
+            return "tag", min(assessment.passage, self.quarantine)
+        return self.action(score), score
+
+
+USUAL = Thresholds.of(ChannelSettings())

@@ -9,6 +9,7 @@ from benchmarks import robustness
 from benchmarks.disguises import DISGUISES, disguised
 from benchmarks.robustness import HOLD, NO_STARTER, TAG
 from filterd.classifier.train import fit
+from filterd.learning.evaluate.trials import scores_of
 from filterd.message import Document
 from filterd.policy.costs import probability
 from tests.harness import corpora
@@ -28,7 +29,7 @@ def test_scores_rank_well_and_mean_what_they_say(data, model):
     error, _, held, caught = map(float, data.figures(model))
     assert error < 1.5 and held <= 0.3 and caught > 82
     ham, spam = (
-        sum(0.8 < probability(score) < 0.96 for score in model.scores(documents))
+        sum(0.8 < probability(score) < 0.96 for score in scores_of(model, documents))
         for documents in (data.ham, data.spam)
     )
     assert 0.83 < spam / (ham + spam) < 0.97
@@ -37,12 +38,12 @@ def test_scores_rank_well_and_mean_what_they_say(data, model):
 @pytest.mark.parametrize("sizes", [(200, 5000), (5000, 200), (50, 2000)])
 def test_lopsided_feedback_holds_little_ham_and_passes_greetings(data, sizes):
     model = fit("sms", NO_STARTER, data.some(*sizes), now=0)
-    assert np.mean(model.scores(data.ham) > HOLD) <= 0.005
-    assert model.scores([Document(text) for text in robustness.GREETINGS]).max() < TAG
+    assert np.mean(scores_of(model, data.ham) > HOLD) <= 0.005
+    assert scores_of(model, [Document(text) for text in robustness.GREETINGS]).max() < TAG
 
 
 @pytest.mark.parametrize("name", sorted(set(DISGUISES) - {"traditional"}))
 def test_a_disguise_keeps_the_catch(data, model, name):
     rng = random.Random(0)
-    hidden = model.scores([disguised(each, DISGUISES[name], rng) for each in data.spam])
-    assert np.sum(hidden > TAG) >= 0.95 * np.sum(model.scores(data.spam) > TAG)
+    hidden = scores_of(model, [disguised(each, DISGUISES[name], rng) for each in data.spam])
+    assert np.sum(hidden > TAG) >= 0.95 * np.sum(scores_of(model, data.spam) > TAG)

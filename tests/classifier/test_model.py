@@ -20,14 +20,14 @@ from filterd.classifier.starter import load_written
 from filterd.classifier.train import fit
 from filterd.config import ChannelSettings, ClassifierSettings
 from filterd.errors import InputError
+from filterd.learning.evaluate.trials import scores_of
 from filterd.message import CHANNELS, Document, Example
-from filterd.policy.costs import decide
+from filterd.policy.costs import USUAL, Thresholds
 from filterd.text.fold import locate
 from scripts.build_starters import read_written
 
 ON, OFF = ClassifierSettings(), ClassifierSettings(starter=False)
 TEXTBOOK = ClassifierSettings(preset="textbook")
-COSTS = ChannelSettings()
 WRITTEN = read_written("sms")
 HAM, SPAM = ([each for each in WRITTEN if each.label == label] for label in ("ham", "spam"))
 STARTERS = {channel: initial_model(channel, ON) for channel in CHANNELS}
@@ -44,8 +44,8 @@ CAMPAIGN = "{}，上回聊的那批老坑毛料到仓了，掌眼的师傅都说
 NOTICE = "【蓝湾会所】{}，您预订的贵宾包厢已留好，到店即送果盘，充值优惠详询前台{}"
 
 
-def action(model, text, costs=COSTS):
-    return decide(model.score(Document(text)), costs)
+def action(model, text, thresholds=USUAL):
+    return thresholds.weigh(model.assess(Document(text)))[0]
 
 
 @pytest.mark.parametrize("channel", CHANNELS)
@@ -68,7 +68,7 @@ def test_the_starters_are_small_and_built_from_the_written_examples_as_they_are(
 @pytest.mark.parametrize("examples", [[], SPAM[:1], SPAM[:300], HAM[:300], SPAM[:300] + HAM[:40]])
 def test_few_or_one_sided_examples_flag_no_greeting(settings, examples):
     model = fit("sms", settings, examples, now=0)
-    assert action(model, "", ChannelSettings(tag_cost=1)) == "pass"
+    assert action(model, "", Thresholds.of(ChannelSettings(tag_cost=1))) == "pass"
     if settings is not TEXTBOOK or len({each.label for each in examples}) < 2:
         assert [text for text in ORDINARY if action(model, text) != "pass"] == []
     if settings is ON:
@@ -84,7 +84,7 @@ def test_a_fit_learns_and_does_not_depend_on_order(selection):
     model = fit("sms", settings, examples, counts, now=1e9, progress=steps.append)
     assert steps == sorted(steps) and steps[-1] == 1
     assert model.to_bytes() == fit("sms", settings, examples[::-1], now=1e9).to_bytes()
-    right = [(model.score(e.document) > 0) == (e.label == "spam") for e in WRITTEN[:300]]
+    right = [(scores_of(model, [e.document])[0] > 0) == (e.label == "spam") for e in WRITTEN[:300]]
     assert np.mean(right) > 0.88
     found = report("sms", settings, examples, model, now=1e9)
     assert found.gated < found.kept < found.seen
@@ -94,23 +94,23 @@ def test_a_fit_learns_and_does_not_depend_on_order(selection):
 
 def test_past_the_solvers_limit_a_fit_is_nearly_as_good(monkeypatch):
     documents = [each.document for each in WRITTEN[:300]]
-    whole = fit("sms", OFF, WRITTEN[300:], now=0).scores(documents)
+    whole = scores_of(fit("sms", OFF, WRITTEN[300:], now=0), documents)
     monkeypatch.setattr(fitting, "MAX_SOLVED_CHARACTERS", 20_000)
-    sampled = fit("sms", OFF, WRITTEN[300:], now=0).scores(documents)
+    sampled = scores_of(fit("sms", OFF, WRITTEN[300:], now=0), documents)
     assert 0.97 < np.corrcoef(whole, sampled)[0, 1] < 0.99999
 
 
 PIECES = st.sampled_from([ADVERT, *ORDINARY, " ".join(ADVERT)]) | st.text(max_size=9)
 DOCUMENTS = st.builds(Document, st.lists(PIECES, max_size=9).map("".join), PIECES)
 CORRECTED = [
-    model.corrected([Example(Document(ORDINARY[-1]), "spam")], COSTS)
+    model.corrected([Example(Document(ORDINARY[-1]), "spam")])
     for model in (*STARTERS.values(), initial_model("sms", TEXTBOOK))
 ]
 
 
 @given(st.sampled_from([*STARTERS.values(), *CORRECTED]), st.lists(DOCUMENTS, max_size=5))
 def test_a_batch_scores_as_its_messages_do_and_each_can_be_explained(model, documents):
-    assert model.scores(documents).tolist() == [model.score(each) for each in documents]
+    assert model.assess_all(documents) == [model.assess(each) for each in documents]
     for document in documents:
         sizes = [abs(each.weight) for each in model.explain(document, 3)]
         assert len(sizes) <= 3 and sizes == sorted(sizes, reverse=True)
@@ -128,8 +128,8 @@ def test_padded_spam_is_tagged_for_its_own_words_and_never_held(channel, each):
     padding = "\n".join(example.document.text for example in HAM[:each])
     model, spam = STARTERS[channel], ADVERT + "，低息贷款无抵押，加微信咨询办理"
     document = Document(f"{padding}\n{spam}\n{padding}")
-    assert model.wholes_and_passages([document])[0] < 0
-    assert decide(model.score(document), COSTS) == "tag"
+    assert model.assess(document).score < 0
+    assert action(model, document.text) == "tag"
     assert locate(spam, model.explain(document)[0].term)
     assert action(model, padding) == "pass"
     assert action(model, padding.ljust(passages.MAX_CHARACTERS) + spam) == "pass"
@@ -144,7 +144,7 @@ def test_a_lesson_reaches_its_like_at_once_and_after_the_refit(channel, site):
     ]
     before = fit(channel, ON, site, now=1e9)
     table = before.table.copy()
-    live = before.corrected(lessons[:1], COSTS).corrected(lessons[1:], COSTS)
+    live = before.corrected(lessons[:1]).corrected(lessons[1:])
     assert action(before, CAMPAIGN.format("李姐", 12)) == "pass"
     assert live.table is before.table and np.array_equal(table, before.table)
     for model in live, fit(channel, ON, [*site, *lessons], now=1e9):
@@ -160,8 +160,8 @@ def test_a_lesson_does_not_reach_mail_that_shares_only_its_headers():
         Document(text, "", "office <office@example.com>", headers) for text in ORDINARY[-2:]
     )
     lesson, before = [Example(taught, "spam")], STARTERS["mail"]
-    for model in before.corrected(lesson, COSTS), fit("mail", ON, lesson, now=0):
-        assert model.score(other) < before.score(other) + 1
+    for model in before.corrected(lesson), fit("mail", ON, lesson, now=0):
+        assert scores_of(model, [other])[0] < scores_of(before, [other])[0] + 1
 
 
 def test_the_starter_weighs_no_sender_or_header():
@@ -179,9 +179,9 @@ def test_one_wrong_report_holds_that_code_and_not_its_senders_others():
         for _ in range(40)
     ]
     examples = [Example(codes[0], "spam"), *(Example(each, "ham") for each in codes[1:30])]
-    costs = ChannelSettings(quarantine_cost=1e6)
-    model = fit("sms", ON, examples, now=0, costs=costs)
-    actions = [decide(score, costs) for score in model.scores(codes)]
+    thresholds = Thresholds.of(ChannelSettings(quarantine_cost=1e6))
+    model = fit("sms", ON, examples, now=0)
+    actions = [action(model, code.text, thresholds) for code in codes]
     assert actions == ["quarantine"] + ["pass"] * 39
 
 
@@ -190,19 +190,19 @@ def test_the_latest_lesson_counts_even_for_a_message_with_no_terms(settings):
     model = initial_model("sms", settings)
     for text in "", ADVERT:
         for label, taught in ("spam", "quarantine"), ("ham", "pass"), ("spam", "quarantine"):
-            model = model.corrected([Example(Document(text), label)], COSTS)
+            model = model.corrected([Example(Document(text), label)])
             assert action(model, text) == taught
 
 
 @pytest.mark.parametrize("settings", [ON, TEXTBOOK])
 def test_a_model_is_used_in_place_from_a_mapped_file(tmp_path, settings):
-    model = fit("sms", settings, WRITTEN[:100], now=0).corrected(WRITTEN[100:150], COSTS)
+    model = fit("sms", settings, WRITTEN[:100], now=0).corrected(WRITTEN[100:150])
     (tmp_path / "model").write_bytes(model.to_bytes())
     with (tmp_path / "model").open("rb") as file:
         mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     loaded, documents = load_model(mapped, "sms", settings), [e.document for e in WRITTEN[:200]]
     assert np.shares_memory(loaded.table, np.frombuffer(mapped, np.uint8))
-    assert np.array_equal(loaded.scores(documents), model.scores(documents))
+    assert np.array_equal(scores_of(loaded, documents), scores_of(model, documents))
     for damaged in b"", b"not a model", mapped[:1000]:
         with pytest.raises(InputError, match="damaged"):
             load_model(damaged, "sms", settings)

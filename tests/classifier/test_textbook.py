@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from filterd.classifier.report import report
 from filterd.classifier.train import fit
-from filterd.config import ChannelSettings, ClassifierSettings
+from filterd.config import ClassifierSettings
 from filterd.message import LABELS, Document, Example
-from filterd.policy.costs import decide, probability
+from filterd.policy.costs import USUAL, probability
 
 NOW = 1e9
 # In the order in which terms are numbered, which breaks ties. No two of them join into a word.
@@ -89,7 +89,7 @@ def test_the_posterior_is_that_of_the_formulas(rows, message, settings):
     if not ratios.keys() & message:
         odds = min(odds, 1)
     document = Document("".join(message))
-    assert probability(model.score(document)) == pytest.approx(float(odds / (1 + odds)))
+    assert probability(model.assess(document).score) == pytest.approx(float(odds / (1 + odds)))
     shown = {each.term: each.weight for each in model.explain(document)}
     shares = {w: message.count(w) * math.log(ratios[w]) for w in ratios.keys() & message}
     assert shown == pytest.approx(shares, abs=1e-3)
@@ -100,4 +100,4 @@ def test_the_posterior_is_that_of_the_formulas(rows, message, settings):
     ("chance", "action"), [(0.899, "pass"), (0.901, "tag"), (0.989, "tag"), (0.991, "quarantine")]
 )
 def test_each_action_starts_at_its_theta(chance, action):
-    assert decide(math.log(chance / (1 - chance)), ChannelSettings()) == action
+    assert USUAL.action(math.log(chance / (1 - chance))) == action

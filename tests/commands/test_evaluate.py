@@ -14,7 +14,7 @@ from filterd.config import ChannelSettings
 from filterd.learning.evaluate import measures, trials
 from filterd.learning.evaluate.measures import Curve
 from filterd.learning.evaluate.summary import percent
-from filterd.policy.costs import decide
+from filterd.policy.costs import USUAL
 
 SCORES = st.lists(st.integers(-8, 8).map(float), min_size=1, max_size=40)
 
@@ -55,7 +55,7 @@ def test_a_small_sample_with_no_mistake_does_not_claim_certainty():
 
 @given(st.lists(st.sampled_from([0, math.log(9), 3, math.log(99), 9]), min_size=1))
 def test_actions_are_counted_as_the_gateway_decides(scores):
-    actions = [decide(score, ChannelSettings()) for score in scores]
+    actions = [USUAL.action(score) for score in scores]
     for action, share in measures.by_action(np.array(scores), ChannelSettings()).items():
         assert share.count == actions.count(action)
 

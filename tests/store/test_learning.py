@@ -14,6 +14,7 @@ from filterd.learning import learn
 from filterd.learning.refit import current_counts, recount, refit
 from filterd.message import GTUBE, LABELS, Document, Example
 from filterd.pipeline.live import LiveJudge
+from filterd.policy.costs import USUAL
 from filterd.store import Store
 from tests.samples import HAM, SPAM
 
@@ -32,7 +33,7 @@ def opened(site, engine):
 
 def score(live, document):
     live.refresh()
-    return live.judge.channels["sms"].model.score(document)
+    return USUAL.weigh(live.judge.channels["sms"].model.assess(document))[1]
 
 
 def steps():

@@ -14,7 +14,7 @@ from filterd.learning.evaluate import plots, summary
 from filterd.learning.evaluate.summary import Summary
 from filterd.learning.evaluate.trials import Trial
 from filterd.message import Action, Document, Evidence
-from filterd.policy.costs import decide, probability
+from filterd.policy.costs import Thresholds, probability
 from filterd.text.visible import one_line
 
 _SHOWN_CHARACTERS = 400
@@ -30,6 +30,7 @@ class _Mistake(NamedTuple):
 
 def _mistakes(trial: Trial, settings: Settings) -> list[list[_Mistake]]:
     """Ham that did not pass, and spam that did."""
+    thresholds = Thresholds.of(settings.channel(trial.channel))
     return [
         [
             _Mistake(
@@ -39,8 +40,7 @@ def _mistakes(trial: Trial, settings: Settings) -> list[list[_Mistake]]:
                 trial.evidence[at][:_SHOWN_TERMS],
             )
             for at in worst
-            if ((action := decide(trial.scores[at], settings.channel(trial.channel))) == "pass")
-            == trial.is_spam[at]
+            if ((action := thresholds.action(trial.scores[at])) == "pass") == trial.is_spam[at]
         ]
         for worst in trial.worst(np.arange(len(trial.scores)))
     ]

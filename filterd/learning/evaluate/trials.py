@@ -19,8 +19,8 @@ from filterd.errors import InputError
 from filterd.learning.evaluate.measures import Flags, Scores
 from filterd.learning.learn import learnable
 from filterd.learning.live import MOST_FEEDBACK
-from filterd.message import LABELS, Channel, Evidence, Example, Progress
-from filterd.policy.costs import decide
+from filterd.message import LABELS, Channel, Document, Evidence, Example, Progress
+from filterd.policy.costs import USUAL, Thresholds
 
 Feedback = Literal["all", "mistakes"]
 
@@ -33,6 +33,14 @@ _GROWTH_BETWEEN_FITS = 0.2
 
 class TooFewError(InputError):
     pass
+
+
+def scores_of(
+    model: Model, documents: Sequence[Document], thresholds: Thresholds = USUAL
+) -> Scores:
+    """The score that each message is acted on by."""
+    assessments = model.assess_all(documents, thresholds.tag)
+    return np.array([thresholds.weigh(assessment)[1] for assessment in assessments], float)
 
 
 class Trial(Struct):
@@ -67,8 +75,11 @@ class Trial(Struct):
             self.notes.append(f"Left out: {left_out:,} {why_left_out}.")
         return self
 
-    def score(self, model: Model, places: NDArray[np.intp]) -> None:
-        self.scores[places] = model.scores([self.examples[at].document for at in places])
+    def score(self, model: Model, places: NDArray[np.intp], settings: Settings) -> None:
+        documents = [self.examples[at].document for at in places]
+        self.scores[places] = scores_of(
+            model, documents, Thresholds.of(settings.channel(self.channel))
+        )
         for worst in self.worst(places):
             self.evidence |= {at: model.explain(self.examples[at].document) for at in worst}
 
@@ -84,17 +95,6 @@ class Trial(Struct):
 def _distinct(examples: Sequence[Example]) -> dict[bytes, Example]:
     """What `train` would store. A repeat would be scored by a model that knew its twin."""
     return {each.document.identity(): each for each in examples if learnable(each.document)}
-
-
-def _fitted(
-    settings: Settings,
-    channel: Channel,
-    examples: Sequence[Example],
-    now: float,
-    progress: Progress | None = None,
-) -> Model:
-    costs = settings.channel(channel)
-    return fit(channel, settings.classifier, examples, now=now, progress=progress, costs=costs)
 
 
 def folds(is_spam: Flags, count: int, seed: int = 0) -> NDArray[np.intp]:
@@ -122,8 +122,10 @@ def cross_validate(
 
     for fold in range(count):
         training = [unique[at] for at in np.flatnonzero(fold_of != fold)]
-        model = _fitted(settings, channel, training, time.time(), partial(advance, fold))
-        trial.score(model, np.flatnonzero(fold_of == fold))
+        model = fit(
+            channel, settings.classifier, training, now=time.time(), progress=partial(advance, fold)
+        )
+        trial.score(model, np.flatnonzero(fold_of == fold), settings)
     return trial.finish(training, len(examples), "repeated or empty")
 
 
@@ -141,8 +143,8 @@ def train_and_test(
     trial = Trial.of(channel, "a test", unseen)
     trial.notes.append(f"The model was taught {len(known):,} examples.")
     examples = list(known.values())
-    model = _fitted(settings, channel, examples, time.time(), progress)
-    trial.score(model, np.arange(len(unseen)))
+    model = fit(channel, settings.classifier, examples, now=time.time(), progress=progress)
+    trial.score(model, np.arange(len(unseen)), settings)
     return trial.finish(examples, len(tests), "repeated, empty or also in training")
 
 
@@ -168,10 +170,11 @@ def replay(
     trial = Trial.of(channel, f"a replay that teaches {feedback}", ordered)
     if mixed:
         trial.notes.append("One class came wholly before the other, so the two were mixed evenly.")
-    costs, site = settings.channel(channel), _Site(settings, channel)
+    thresholds, site = Thresholds.of(settings.channel(channel)), _Site(settings, channel)
     for at, example in enumerate(trial.examples):
-        score = trial.scores[at] = site.model.score(example.document)
-        wrong = (decide(score, costs) == "pass") == (example.label == "spam")
+        assessment = site.model.assess(example.document, thresholds.tag)
+        action, trial.scores[at] = thresholds.weigh(assessment)
+        wrong = (action == "pass") == (example.label == "spam")
         if wrong:
             trial.evidence[at] = site.model.explain(example.document)
         if wrong or feedback == "all":
@@ -201,7 +204,7 @@ class _Site:
         self._unfitted += 1
         if self._unfitted >= max(_LEAST_BETWEEN_FITS, self._fitted * _GROWTH_BETWEEN_FITS):
             examples = list(self.examples.values())
-            self.model = _fitted(self._settings, self._channel, examples, example.taught)
+            self.model = fit(self._channel, self._settings.classifier, examples, now=example.taught)
             self._unfitted, self._fitted = 0, len(examples)
         elif self._unfitted <= MOST_FEEDBACK:
-            self.model = self.model.corrected([example], self._settings.channel(self._channel))
+            self.model = self.model.corrected([example])
