@@ -25,7 +25,8 @@ import psutil
 from benchmarks import corpora
 from filterd import config
 from filterd.config import DAY
-from filterd.message import MAIL_ROUTE, Channel, Message, Verdict
+from filterd.message import MAIL_ROUTE, Channel, Message
+from filterd.policy.decide import MODEL
 from filterd.review import campaigns, upkeep
 from filterd.store import Store
 from filterd.store.quarantine import Copy, new_id
@@ -69,11 +70,11 @@ def fill(store: Store, folder: Path, count: int) -> dict[Channel, float]:
             content, document = chance.choice(pools[channel])
             sender, to = (f"{who}{chance.randrange(5000)}@b.example" for who in ("sender", "user"))
             message = Message(channel, "benchmark", content, sender, [to], MAIL_ROUTE)
-            verdict = Verdict("quarantine", 1, chance.uniform(4.6, 20), "model")
+            score = chance.uniform(4.6, 20)
             when = start + 20 * DAY * number / count
             part = content if isinstance(content, bytes) else content.encode()
             copies.append(
-                Copy(new_id(when), "held", when, message, document, verdict, [to], [part])
+                Copy(new_id(when), "held", when, message, document, [to], [part], score, MODEL)
             )
         before = time.process_time()
         store.quarantine.keep(copies, 2**40)

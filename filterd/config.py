@@ -7,14 +7,16 @@ import ipaddress
 import os
 import re
 import tomllib
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
 
+from filterd import addresses
 from filterd.errors import InputError
-from filterd.message import Channel
+from filterd.message import CHANNELS, Channel, Context, Direction
 
 SYSTEM_FILE = Path("/etc/filterd/filterd.toml")
 LISTENERS = ("smtp", "milter", "spamd", "smpp", "cmpp", "http")
@@ -24,6 +26,8 @@ DAY = 86_400
 
 Positive = Annotated[float, Meta(gt=0, le=1e12)]
 Count = Annotated[int, Meta(ge=1)]
+Names = Annotated[frozenset[str], Meta(min_length=1)]
+OnSpam = Literal["hold", "reject", "tag", "pass"]
 
 
 class Address(NamedTuple):
@@ -49,6 +53,21 @@ class Table(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     """A TOML table, in which an unknown key is an error."""
 
 
+def _canonical(
+    table: Table, key: str, parse: Callable[[str], str], gather: Callable[[Iterable[str]], object]
+) -> None:
+    """Bring each value of a key to the form that is matched."""
+    if (values := getattr(table, key)) is None:
+        return
+    parsed = []
+    for value in values:
+        try:
+            parsed.append(parse(value))
+        except InputError as error:
+            raise ValueError(f"{key} has {value!r}: {error}") from error
+    msgspec.structs.force_setattr(table, key, gather(parsed))
+
+
 class ClassifierSettings(Table, frozen=True, kw_only=True):
     """`None` stands for the preset's own value."""
 
@@ -68,7 +87,7 @@ class ClassifierSettings(Table, frozen=True, kw_only=True):
 class ChannelSettings(Table, frozen=True, kw_only=True):
     tag_cost: Positive = 9
     quarantine_cost: Positive = 99
-    on_spam: Literal["hold", "reject"] = "hold"
+    on_spam: OnSpam = "hold"
     observe: bool = False
 
     def __post_init__(self) -> None:
@@ -83,12 +102,18 @@ class MailSettings(ChannelSettings, frozen=True, kw_only=True):
     relay_seconds: Positive = 90
     subject_tag: str = ""
     max_megabytes: Annotated[float, Meta(gt=0, le=500)] = 50
+    local_domains: tuple[str, ...] = ()
+    local_networks: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
         Address.parse(self.relay)
         if not self.subject_tag.isprintable():
             raise ValueError("subject_tag must be printable text on one line")
+        _canonical(self, "local_domains", addresses.typed_domain, tuple)
+        _canonical(self, "local_networks", addresses.typed_network, tuple)
+        if any(network.endswith("/0") for network in self.local_networks):
+            raise ValueError("local_networks: a /0 would count all mail as outbound, and pass it")
 
     @property
     def max_bytes(self) -> int:
@@ -97,6 +122,61 @@ class MailSettings(ChannelSettings, frozen=True, kw_only=True):
 
 class SmsSettings(ChannelSettings, frozen=True, kw_only=True):
     part_seconds: Positive = 1
+
+
+class ScopeSettings(Table, frozen=True, kw_only=True):
+    """Which messages a policy or a limit is for. Every key that is given must match."""
+
+    domains: Names | None = None
+    recipients: Names | None = None
+    accounts: Names | None = None
+    direction: Direction | None = None
+    channel: Channel | None = None
+
+    def __post_init__(self) -> None:
+        _canonical(self, "domains", addresses.typed_domain, frozenset)
+        _canonical(self, "recipients", addresses.typed_address, frozenset)
+        _canonical(self, "accounts", addresses.typed_account, frozenset)
+        if not any(map(self.can_cover, CHANNELS)):
+            raise ValueError("an SMS has no domains, so this could match nothing")
+        if self.domains and self.recipients and self.direction != "out":
+            for recipient in sorted(self.recipients):
+                if self.domains.isdisjoint(addresses.parents(addresses.domain_of(recipient))):
+                    raise ValueError(f"both keys must match, and {recipient} is not in domains")
+
+    def can_cover(self, channel: Channel) -> bool:
+        return self.channel in (None, channel) and not (self.domains and channel == "sms")
+
+
+_Channel = TypeVar("_Channel", bound=ChannelSettings)
+
+
+class PolicySettings(ScopeSettings, frozen=True, kw_only=True):
+    """`None` stands for the channel's own value."""
+
+    name: Annotated[str, Meta(max_length=100)] = ""
+    tag_cost: Positive | None = None
+    quarantine_cost: Positive | None = None
+    on_spam: OnSpam | None = None
+    observe: bool | None = None
+
+    def over(self, channel: _Channel) -> _Channel:
+        given = {key: getattr(self, key) for key in ChannelSettings.__struct_fields__}
+        return msgspec.structs.replace(channel, **{k: v for k, v in given.items() if v is not None})
+
+    @property
+    def screens_outbound(self) -> bool:
+        """A policy that was written for a domain's incoming spam must not stop its own users."""
+        names_outbound = self.direction == "out" or bool(self.accounts)
+        return names_outbound and bool(self.on_spam or self.quarantine_cost)
+
+
+class LimitSettings(ScopeSettings, frozen=True, kw_only=True):
+    name: Annotated[str, Meta(max_length=100)] = ""
+    per: Literal["recipient", "account", "sender", "text"]
+    count: Annotated[int, Meta(ge=1, le=10**9)]
+    seconds: Annotated[float, Meta(ge=0.1, le=366 * DAY)]
+    then: Literal["hold", "reject", "defer"] = "hold"
 
 
 class QuarantineSettings(Table, frozen=True, kw_only=True):
@@ -110,11 +190,14 @@ class QuarantineSettings(Table, frozen=True, kw_only=True):
 
 
 class DigestSettings(Table, frozen=True, kw_only=True):
-    local_domains: Annotated[tuple[str, ...], Meta(min_length=1)]
+    local_domains: tuple[str, ...] = ()
     url: Annotated[str, Meta(pattern=r"^https?://[^\s/]+\S*$")]
     sender: Annotated[str, Meta(pattern=r"^[^\s@]+@[^\s@]+$")]
     link_days: Positive = 7
     recipients_teach: bool = False
+
+    def __post_init__(self) -> None:
+        _canonical(self, "local_domains", addresses.typed_domain, tuple)
 
 
 class ListenerSettings(Table, frozen=True, kw_only=True):
@@ -205,6 +288,36 @@ class Settings(Table, frozen=True, kw_only=True):
     smpp: SmppSettings | None = None
     cmpp: CmppSettings | None = None
     http: HttpSettings | None = None
+    policy: tuple[PolicySettings, ...] = ()
+    limit: tuple[LimitSettings, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.digest and not self.digest_domains:
+            raise ValueError("digests need local_domains, in [mail] or in [digest]")
+        named = [
+            msgspec.structs.replace(table, name=table.name or str(number))
+            for number, table in enumerate(self.policy, 1)
+        ]
+        msgspec.structs.force_setattr(self, "policy", tuple(named))
+        for table in named:
+            try:
+                if sum(other.name == table.name for other in named) > 1:
+                    raise ValueError("another policy has that name")
+                for channel in filter(table.can_cover, CHANNELS):
+                    table.over(self.channel(channel)).__post_init__()
+            except ValueError as error:
+                raise ValueError(f"policy {table.name}: {error}") from error
+
+    @property
+    def digest_domains(self) -> tuple[str, ...]:
+        return self.digest.local_domains or self.mail.local_domains if self.digest else ()
+
+    def context(
+        self, channel: Channel, account: str, client: str, direction: Direction | None = None
+    ) -> Context:
+        """Unless told, a message is outbound if it has a login or is from a local network."""
+        ours = channel == "mail" and addresses.in_networks(client, self.mail.local_networks)
+        return Context(direction or ("out" if account or ours else "in"), account, client)
 
     def channel(self, channel: Channel) -> ChannelSettings:
         return self.mail if channel == "mail" else self.sms
@@ -232,6 +345,9 @@ def _read(file: Path) -> Settings:
     except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
         cause = str(error).replace("Object contains unknown field", "unknown setting")
         cause = cause.replace("Object missing required field", "missing setting")
+        cause = re.sub(
+            r"Expected `array`, got `object` - at `\$.(\w+)`", r"write it as [[\1]]", cause
+        )
         raise InputError(f"{file}: {cause.replace(' - at `$.', ' at `')}") from error
     return settings
 

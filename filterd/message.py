@@ -1,4 +1,4 @@
-"""The words that every layer shares: a message, an example, a verdict and an outcome."""
+"""The words that every layer shares: a message, its document, an example and an assessment."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -10,12 +10,14 @@ from msgspec import Struct
 Channel = Literal["mail", "sms"]
 Label = Literal["ham", "spam"]
 Action = Literal["pass", "tag", "quarantine"]
+Direction = Literal["in", "out"]
 Progress = Callable[[float], None]
 """Is told what fraction of a long job is done."""
 
 CHANNELS: tuple[Channel, ...] = get_args(Channel)
 LABELS: tuple[Label, ...] = get_args(Label)
 ACTIONS: tuple[Action, ...] = get_args(Action)
+DIRECTIONS: tuple[Direction, ...] = get_args(Direction)
 
 MAIL_ROUTE = "mail"
 GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
@@ -40,6 +42,9 @@ class Document(Struct, frozen=True, omit_defaults=True, gc=False):
     overgrown: bool = False
     """The mail is past a reading limit that no real mail nears, so not all of it was read."""
 
+    def is_gtube(self) -> bool:
+        return GTUBE in self.text or GTUBE in self.subject
+
     def identity(self) -> bytes:
         """What makes two examples the same one, however each was encoded or delivered."""
         written = "\0".join((self.sender, self.subject, self.text))
@@ -51,6 +56,17 @@ class Example(Struct, frozen=True, gc=False):
     label: Label
     taught: float = 0
     """When, in Unix time. Zero marks an example as old for the `stable` selection."""
+
+
+class Context(Struct, frozen=True, gc=False):
+    """Where a message comes from, as far as its gateway knows."""
+
+    direction: Direction = "in"
+    """`out` is mail from our own users, and SMS from a client to the upstream."""
+    account: str = ""
+    """The SASL user, or the SMS login."""
+    client: str = ""
+    """The IP address that it came from."""
 
 
 class Message(Struct, gc=False):
@@ -70,6 +86,13 @@ class Message(Struct, gc=False):
     recipient_options: Sequence[Sequence[str]] = ()
     """ESMTP parameters, if any: one list for each of `recipients`."""
     valid_until: float | None = None
+    context: Context = Context()
+    gateway_id: str = ""
+    """The mail server's queue id, or the id that an SMS client is given if it is held."""
+    unfinished: bool = False
+    """These are some parts of a long SMS, and the others have not come."""
+    repeated: bool = False
+    """These are parts of an SMS that has passed and been counted, sent again."""
 
 
 class Assessment(Struct, gc=False):
@@ -86,29 +109,3 @@ class Evidence(Struct, frozen=True):
     term: str
     weight: float
     """The term's share of the score; positive leans to spam."""
-
-
-class Verdict(Struct, gc=False):
-    action: Action
-    probability: float
-    score: float
-    """The unclamped natural log-odds of spam."""
-    reason: str
-    terms: Sequence[Evidence] = ()
-    """Worked out only on request."""
-
-
-class Outcome(Struct, gc=False):
-    """What a gateway must now do with a message."""
-
-    verdict: Verdict
-    fate: Literal["deliver", "observe", "held", "reject"]
-    """`observe` is `deliver` with no mark on the message that could change where it lands."""
-    held: Sequence[str] = ()
-    """The recipients whose copy is safely in the quarantine.
-
-    With fate `held` that is all of them. With `deliver` it is those, if any, whose own rule
-    blocks the message, and the gateway delivers to the others alone.
-    """
-    id: str = ""
-    """The id of the kept copy, if there is one."""

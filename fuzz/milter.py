@@ -14,6 +14,7 @@ from fuzz.spamd import MAIL_WORDS, MAX_BYTES, SPAM, run
 _NEGOTIATION = struct.pack("!IcIII", 13, b"O", 6, 0x1FF, 0x1FFFFF)
 _CUT = b"\xff"
 _PACKETS = [b"M<a>\0", b"R<b>\0", b"LSubject\0", b"LX-Spam-Flag\0", b"B", b"E", b"DCj\0", b"H"]
+_PACKETS += [b"DM{auth_authen}\0li\0", b"Chost\x004\0\x19192.0.2.7\0"]
 WORDS = [*MAIL_WORDS, *(_CUT + packet for packet in _PACKETS)]
 
 
@@ -30,18 +31,22 @@ def _events(stream: bytes, size: int) -> list[bytes]:
     from filterd.gateways.mail.headers import header_edits
     from filterd.gateways.mail.milter import wire
 
-    conversation, events = wire.Conversation(), []
+    conversation, events = wire.Conversation(asks_recipients=True), []
     with suppress(ProtocolError):
         for start in range(0, len(stream), size):
             conversation.receive(stream[start : start + size])
             while event := conversation.next(MAX_BYTES):
                 if isinstance(event, bytes):
                     events.append(event)
+                elif isinstance(event, wire.Recipient):
+                    events.append(event.mail.recipients[-1][0])
                 elif not event.refusal:
                     received = re.match(rb"Received: [ -~]+\r\n(\t[ -~]+\r\n){2}", event.content)
                     assert received
                     held = [wire.address(recipient) for recipient in event.recipients]
-                    " ".join([*held, *wire.options(event.sender)]).encode()
+                    " ".join(
+                        [*held, *wire.options(event.sender), event.account, event.client]
+                    ).encode()
                     edits = header_edits(event.content, *SPAM)
                     events += (
                         event.content[received.end() :],

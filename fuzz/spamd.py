@@ -11,10 +11,14 @@ from random import Random
 
 from filterd.config import MailSettings
 from filterd.errors import InputError, ProtocolError
-from filterd.message import Outcome, Verdict
+from filterd.policy.costs import USUAL
+from filterd.policy.decide import MODEL, Decision
+from filterd.policy.outcome import Outcome
+from filterd.policy.policies import Policy
 
 MAX_BYTES = 2000
-SPAM = Outcome(Verdict("tag", 0.95, 3, "model"), "deliver"), MailSettings(subject_tag="[垃圾]")
+_TAGGED = Decision("tag", "deliver", MODEL, 3, Policy("", MailSettings(), USUAL))
+SPAM = Outcome("deliver", _TAGGED, [_TAGGED]), "[垃圾]"
 MAIL_WORDS = [
     *(b"\n", b"\r\n", b"\r", b" ", b"\t", b"\0", b":", b"\xef\xbb\xbf", b"From a\n", b"\nA: b"),
     *(b"\nSubject:", b"\nX-Spam-Flag:", b"\nx-spam-", b"=?gbk?B?t6LGsQ==?=", b"=?", b"?="),

@@ -10,6 +10,7 @@ import sys
 import time
 import urllib.error
 import urllib.request
+from itertools import starmap
 from pathlib import Path
 
 import pytest
@@ -78,17 +79,21 @@ def peak_megabytes(pid):
 
 
 def toml(settings):
-    def lines(table):
-        return [
-            f"{key} = {json.dumps(value, ensure_ascii=False)}"
-            for key, value in table.items()
-            if not isinstance(value, dict)
-        ]
+    """A dict is a table, and a list of dicts an array of tables."""
 
-    tables = [(name, table) for name, table in settings.items() if isinstance(table, dict)]
-    return "\n".join(
-        lines(settings) + [line for name, table in tables for line in (f"[{name}]", *lines(table))]
-    )
+    def line(key, value):
+        return f"{key} = {json.dumps(value, ensure_ascii=False)}"
+
+    top, tables = [], []
+    for name, value in settings.items():
+        if isinstance(value, dict):
+            tables += [f"[{name}]", *starmap(line, value.items())]
+        elif isinstance(value, list):
+            for table in value:
+                tables += [f"[[{name}]]", *starmap(line, table.items())]
+        else:
+            top.append(line(name, value))
+    return "\n".join(top + tables)
 
 
 class Site:

@@ -18,7 +18,7 @@ def load(tmp_path, text, encoding="utf-8"):
 
 
 def uncommented():
-    return tomllib.loads(re.sub(r"(?m)^# (?=\[\w+\]$|\w+ = \S)", "", SAMPLE.read_text()))
+    return tomllib.loads(re.sub(r"(?m)^# (?=\[+\w+\]+$|\w+ = \S)", "", SAMPLE.read_text()))
 
 
 def test_the_sample_file_names_every_setting():
@@ -30,15 +30,18 @@ def test_the_sample_file_names_every_setting():
         if isinstance(value, config.Table):
             keys = listener_keys if name in config.LISTENERS else listed[name]
             assert set(value.__struct_fields__) <= set(keys)
+    assert set(listed["policy"][0]) == set(config.PolicySettings.__struct_fields__)
+    scope = set(config.ScopeSettings.__struct_fields__)
+    assert set(listed["limit"][0]) == set(config.LimitSettings.__struct_fields__) - scope
 
 
 def test_the_sample_file_shows_the_true_defaults():
     listed = uncommented()
     settings = msgspec.convert(listed, config.Settings)
-    for name in listed.keys() - {"state", "store", "workers"}:
+    for name in listed.keys() - {"state", "store", "workers", "policy", "limit"}:
         table = getattr(settings, name)
         for field in msgspec.structs.fields(table):
-            if field.default not in (None, msgspec.NODEFAULT):
+            if field.default not in (None, (), msgspec.NODEFAULT):
                 assert getattr(table, field.name) == field.default, (name, field.name)
 
 
@@ -76,7 +79,20 @@ def test_a_file_from_notepad_is_read_and_its_paths_start_beside_it(tmp_path):
         ('[http]\ntls_key = "key.pem"', "tls_cert"),
         ('[smpp]\nupstream = "127.0.0.1:2776"', "own address"),
         ('[mail]\nsubject_tag = "a\\r\\nBcc: b"', "subject_tag"),
-        ("[digest]", "local_domains"),
+        ('[digest]\nurl = "http://a"\nsender = "a@b"', "local_domains"),
+        ('[mail]\nlocal_networks = ["office"]', "office"),
+        ('[mail]\nlocal_networks = ["0.0.0.0/0"]', "pass it"),
+        ('[[policy]]\ndomain = "a.example"', "domain"),
+        ('[policy]\nname = "a"', "[[policy]]"),
+        ('[[policy]]\ndomains = ["li@a.example"]', "not a domain"),
+        ("[[policy]]\ndomains = []", "domains"),
+        ('[[policy]]\nrecipients = ["a.example"]', "not one address"),
+        ('[[policy]]\ndomains = ["a.example"]\nchannel = "sms"', "match nothing"),
+        ('[[policy]]\ndomains = ["a.example"]\nrecipients = ["li@b.example"]', "li@b.example"),
+        ('[[policy]]\nname = "lax"\ntag_cost = 200', "policy lax: quarantine_cost"),
+        ('[[policy]]\nname = "a"\n[[policy]]\nname = "a"', "another policy"),
+        ('[[limit]]\nper = "recipient"\ncount = 10', "seconds"),
+        ('[[limit]]\nper = "number"\ncount = 10\nseconds = 1', "limit[0].per"),
         ("workers = 0", "workers"),
         ("[mail\n", "line 1"),
     ],

@@ -2,26 +2,27 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from typing import NamedTuple
 
 import click
 
+from filterd.addresses import typed_client
 from filterd.cli import Invocation
 from filterd.cli.terminal import inert, print_json
 from filterd.learning.sources import files, mailstore
-from filterd.message import CHANNELS, Channel, Document, Message, Verdict
+from filterd.message import CHANNELS, DIRECTIONS, Channel, Direction, Document, Message
 from filterd.pipeline.judge import Judge
 from filterd.pipeline.live import LiveJudge
+from filterd.policy.outcome import RecipientVerdict, Verdict
 from filterd.text.charset import decode
 
-_MAILS_AT_ONCE = 200
+_BYTES_AT_ONCE = 2**20
 _PREVIEW = 60
 
 
 class _Batch(NamedTuple):
     channel: Channel
-    documents: list[Document]
+    contents: Sequence[bytes | str]
     names: Sequence[str] = ()
 
 
@@ -30,8 +31,17 @@ class _Batch(NamedTuple):
 @click.option("--lines", multiple=True, metavar="FILE", help="Text with a message on each line.")
 @click.option("--mail", multiple=True, metavar="PATH", help="A .eml, mbox, Maildir or folder.")
 @click.option("--channel", type=click.Choice(CHANNELS), help="By default sms, but mail for --mail.")
-@click.option("--sender", default="", help="The envelope sender, for rules.")
-@click.option("--recipient", "recipients", multiple=True, help="An envelope recipient, for rules.")
+@click.option("--sender", default="", help="The envelope sender.")
+@click.option(
+    "--recipient", "recipients", multiple=True, help="An envelope recipient. May be repeated."
+)
+@click.option("--account", default="", help="The SASL user or the SMS login.")
+@click.option("--client", default="", metavar="IP", help="The address that it comes from.")
+@click.option(
+    "--direction",
+    type=click.Choice(DIRECTIONS),
+    help="By default out with an account or a local client, and otherwise in.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object for each message.")
 @click.option("--explain", is_flag=True, help="List each message's strongest terms.")
 @click.pass_obj
@@ -43,10 +53,13 @@ def command(
     channel: Channel | None,
     sender: str,
     recipients: Sequence[str],
+    account: str,
+    client: str,
+    direction: Direction | None,
     as_json: bool,
     explain: bool,
 ) -> None:
-    """Say what would become of messages. Nothing is held, taught or logged.
+    """Say what would become of messages. Nothing is held, taught, logged or counted.
 
     There is one verdict for TEXT, then for each line, then for each mail. - is standard input.
     """
@@ -61,13 +74,19 @@ def command(
     explain = explain or not (lines or mail)
     judge = LiveJudge(invocation.settings, invocation.store, read_only=True).judge
     for batch in _batches(judge, text, lines, mail):
-        envelope = Message(channel or batch.channel, "check", "", sender, recipients)
-        judged = judge.verdicts([envelope] * len(batch.documents), batch.documents, explain=explain)
-        verdicts = [verdict for verdict, _ in judged]
+        own = channel or batch.channel
+        context = judge.settings.context(own, account, typed_client(client), direction)
+        messages = [
+            Message(own, "check", content, sender, recipients, context=context)
+            for content in batch.contents
+        ]
+        judged = [judge.one(m, explain=True) for m in messages] if explain else judge.many(messages)
+        verdicts = [Verdict.of(each.case.message, each.outcome()) for each in judged]
         if as_json:
             print_json(verdicts)
         else:
-            click.echo("".join(_described(batch, verdicts)), nl=False)
+            documents = [each.case.document for each in judged]
+            click.echo("".join(_described(batch.names, documents, verdicts)), nl=False)
 
 
 def _batches(
@@ -76,25 +95,42 @@ def _batches(
     if text == files.STANDARD_INPUT:
         with files.opened(text) as source:
             typed = decode(source.whole(files.MAX_LINE_BYTES, "give it as --lines or --mail"))
-        yield _Batch("sms", [Document(typed.rstrip("\r\n"))])
+        yield _Batch("sms", [typed.rstrip("\r\n")])
     elif text is not None:
         # Python decodes arguments as UTF-8, which a GBK terminal does not send.
-        yield _Batch("sms", [Document(decode(os.fsencode(text)))])
+        yield _Batch("sms", [decode(os.fsencode(text))])
     for path in lines:
-        yield from (_Batch("sms", list(map(Document, some))) for some in files.lines(path))
+        yield from (_Batch("sms", some) for some in files.lines(path))
     for path in mail:
         raws = mailstore.mails(path, judge.settings.mail.max_bytes)
-        read = ((name, judge.read(raw)) for name, raw in raws)
-        while some := list(islice(read, _MAILS_AT_ONCE)):
-            yield _Batch("mail", [document for _, document in some], [name for name, _ in some])
+        some: list[tuple[str, bytes]] = []
+        size = 0
+        for name, raw in raws:
+            some.append((name, raw))
+            size += len(raw)
+            if size > _BYTES_AT_ONCE:
+                yield _Batch("mail", [raw for _, raw in some], [name for name, _ in some])
+                some, size = [], 0
+        yield _Batch("mail", [raw for _, raw in some], [name for name, _ in some])
 
 
-def _described(batch: _Batch, verdicts: Sequence[Verdict]) -> Iterator[str]:
-    for at, (document, verdict) in enumerate(zip(batch.documents, verdicts, strict=True)):
+def _described(
+    names: Sequence[str], documents: Sequence[Document], verdicts: Sequence[Verdict]
+) -> Iterator[str]:
+    for at, (document, verdict) in enumerate(zip(documents, verdicts, strict=True)):
         shown = document.subject or document.text
         preview = " ".join(shown[:_PREVIEW].split()) + "…" * (len(shown) > _PREVIEW)
-        name = f"{batch.names[at]}  " if batch.names else ""
-        reason = "" if verdict.reason == "model" else f"[{verdict.reason}]  "
-        yield f"{verdict.action:<10}  {verdict.probability:.3f}  {inert(name + reason + preview)}\n"
-        for evidence in verdict.terms or ():
+        line = (f"{names[at]}  " if names else "") + _grounds(verdict) + preview
+        yield f"{verdict.action:<10}  {verdict.probability:.3f}  {inert(line)}\n"
+        for own in verdict.recipients or ():
+            yield f"  {own.action:<15}  {inert(_grounds(own) + own.recipient)}\n"
+        for evidence in verdict.terms:
             yield f"{evidence.weight:>+17.2f}  {inert(evidence.term)}\n"
+
+
+def _grounds(verdict: Verdict | RecipientVerdict) -> str:
+    notes = (
+        verdict.reason != "model" and verdict.reason,
+        verdict.policy and f"policy {verdict.policy}",
+    )
+    return "".join(f"[{note}]  " for note in notes if note)

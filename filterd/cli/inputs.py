@@ -63,5 +63,9 @@ def stored(invocation: Invocation, channel: Channel) -> list[Example]:
 def write_private(file: Path, pieces: Iterable[bytes], *, replace: bool) -> None:
     """The file holds people's messages, so a new one is as private as the store."""
     flags = os.O_WRONLY | os.O_CREAT | (os.O_TRUNC if replace else os.O_EXCL)
-    with os.fdopen(os.open(file, flags, 0o600), "wb") as written:
+    try:
+        descriptor = os.open(file, flags, 0o600)
+    except FileExistsError as error:
+        raise InputError(f"{file}: exists; give --force to replace it") from error
+    with os.fdopen(descriptor, "wb") as written:
         written.writelines(pieces)

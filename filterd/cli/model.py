@@ -132,8 +132,5 @@ def export_command(
     if to_output:
         sys.stdout.buffer.writelines(lines)
         return
-    try:
-        write_private(file, lines, replace=force)
-    except FileExistsError as error:
-        raise InputError(f"{file}: exists; give --force to replace it") from error
+    write_private(file, lines, replace=force)
     click.echo(f"Wrote {sum(map(len, found.values())):,} examples to {inert(str(file))}")

@@ -127,7 +127,8 @@ def show(invocation: Invocation, id: str, raw: bool, as_json: bool) -> None:
         else:
             sys.stdout.buffer.write(original)
         return
-    reading = view.read(_judge(invocation), invocation.store, id)
+    judge = _judge(invocation)
+    reading = view.read(judge.settings, judge.channels, invocation.store, id)
     if as_json:
         print_json([reading])
         return
@@ -138,6 +139,11 @@ def show(invocation: Invocation, id: str, raw: bool, as_json: bool) -> None:
         ("Sender", entry.sender or "<>"),
         *(("Recipient", f"{to.address} ({to.state}) {to.error}") for to in entry.copies),
         ("Reason", entry.reason),
+        ("Policy", entry.policy),
+        ("Direction", entry.direction),
+        ("Account", entry.account),
+        ("Client", entry.client),
+        ("Gateway id", entry.gateway_id),
         (
             "Spam",
             f"{entry.probability:.2%}; tagged above {reading.tag_above:.2%},"
@@ -268,7 +274,8 @@ def history(invocation: Invocation, limit: int, as_json: bool) -> None:
 @click.pass_obj
 def overview_(invocation: Invocation, as_json: bool) -> None:
     """Show each channel's state, and traffic and corrections by the day."""
-    state = overview.overview(_judge(invocation), invocation.store)
+    judge = _judge(invocation)
+    state = overview.overview(judge.settings, judge.channels, invocation.store)
     if as_json:
         print_json([state])
         return

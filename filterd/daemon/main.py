@@ -25,6 +25,7 @@ from filterd.daemon.workers import Workers
 from filterd.errors import FilterdError
 from filterd.log import log
 from filterd.periodic import Job, repeat
+from filterd.pipeline.rates import Rates, shared_memory
 from filterd.pipeline.services import Services
 
 _FIXED = ("state", "store", "workers")
@@ -66,7 +67,8 @@ async def running(
         for name in list(sockets)
         if settings.workers > 1 and name not in SMS_LISTENERS
     }
-    async with serving(settings, sockets) as services:
+    rates = Rates(shared_memory() if shared else None)
+    async with serving(settings, sockets, rates) as services:
         workers = Workers(services, shared)
         jobs: list[asyncio.Task[None]] = []
         try:

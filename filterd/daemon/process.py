@@ -15,6 +15,7 @@ from filterd.errors import UnavailableError
 from filterd.gateways.listener import Gateway, Listener
 from filterd.log import log, report_library_errors
 from filterd.periodic import Job, repeat
+from filterd.pipeline.rates import Rates
 from filterd.pipeline.services import Services
 
 FINISH_SECONDS = 25
@@ -40,11 +41,11 @@ def _gateway(name: str, services: Services) -> Gateway:
 
 @asynccontextmanager
 async def serving(
-    settings: Settings, sockets: Mapping[str, socket.socket]
+    settings: Settings, sockets: Mapping[str, socket.socket], rates: Rates
 ) -> AsyncIterator[Services]:
     """Leaving the block finishes the messages in flight."""
     report_library_errors()
-    services = Services(settings)
+    services = Services(settings, rates)
     listeners = {name: Listener(name, _gateway(name, services), services) for name in sockets}
     for name, listener in listeners.items():
         await listener.start(sockets[name])

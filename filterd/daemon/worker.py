@@ -16,6 +16,7 @@ from filterd.config import Settings
 from filterd.daemon import child
 from filterd.daemon.process import serving
 from filterd.periodic import Job, repeat
+from filterd.pipeline.rates import Rates
 
 
 async def _beat() -> None:
@@ -24,9 +25,10 @@ async def _beat() -> None:
 
 
 async def _work(settings: Settings) -> None:
-    passed = (word.split("=") for word in sys.argv[1:])
-    sockets = {name: socket.socket(fileno=int(descriptor)) for name, descriptor in passed}
-    async with serving(settings, sockets) as services:
+    passed = {name: int(number) for name, number in (word.split("=") for word in sys.argv[1:])}
+    rates = Rates(passed.pop("rates"))
+    sockets = {name: socket.socket(fileno=descriptor) for name, descriptor in passed.items()}
+    async with serving(settings, sockets, rates) as services:
         beating = asyncio.create_task(repeat("heartbeat", 1, _beat))
         while reloaded := await asyncio.to_thread(child.receive):
             with Job("reload"):

@@ -55,6 +55,8 @@ class Workers:
 
     async def _run(self, ready: asyncio.Future[bool]) -> int:
         descriptors = {name: listening.fileno() for name, listening in self._sockets.items()}
+        assert self._services.screen.rates.descriptor is not None
+        descriptors["rates"] = self._services.screen.rates.descriptor
         words = [f"{name}={descriptor}" for name, descriptor in descriptors.items()]
         settings = self._services.settings
         worker = await Child.spawn(

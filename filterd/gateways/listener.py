@@ -4,13 +4,12 @@ A refused peer gets its protocol's own words for that, if it has any, and is dis
 """
 
 import asyncio
-import ipaddress
 import socket
 import ssl
-from functools import cache, lru_cache
 from typing import Protocol, cast
 
 from filterd import metrics
+from filterd.addresses import in_networks
 from filterd.config import ListenerSettings
 from filterd.log import log
 from filterd.pipeline.services import Services
@@ -33,19 +32,6 @@ class Gateway(Protocol):
 
         No new connection arrives after this call. It is cancelled if it takes too long.
         """
-
-
-@cache
-def _networks(allow: tuple[str, ...]) -> list[ipaddress.IPv4Network | ipaddress.IPv6Network]:
-    return [ipaddress.ip_network(network, strict=False) for network in allow]
-
-
-@lru_cache(maxsize=1024)
-def _allowed(host: str, allow: tuple[str, ...]) -> bool:
-    address = ipaddress.ip_address(host)
-    # A socket that listens on [::] sees an IPv4 peer as ::ffff:a.b.c.d (RFC 4291 2.5.5.2).
-    address = getattr(address, "ipv4_mapped", None) or address
-    return any(address in network for network in _networks(allow))
 
 
 class Listener:
@@ -85,7 +71,7 @@ class Listener:
         # A Unix socket is guarded by its file's permissions.
         if not self._unix:
             peer = transport.get_extra_info("peername")
-            if not peer or not _allowed(peer[0], settings.allow):
+            if not peer or not in_networks(peer[0], settings.allow):
                 return f"{peer[0] if peer else 'a vanished peer'} is outside allow"
         # Closed connections are swept out in bulk, so that a gateway need not report each one.
         if len(self._open) >= min(self._sweep_at, settings.max_connections):

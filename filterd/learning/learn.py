@@ -8,7 +8,7 @@ from itertools import islice
 
 from msgspec import Struct
 
-from filterd.message import GTUBE, Channel, Document, Example, Label, Progress
+from filterd.message import Channel, Document, Example, Label, Progress
 from filterd.store import Store
 
 MOST_SINGLE = 200
@@ -25,10 +25,6 @@ class Taught(Struct):
     known: int = 0
     skipped: int = 0
     """Messages with no text, and GTUBE tests."""
-
-
-def is_gtube(document: Document) -> bool:
-    return GTUBE in document.text or GTUBE in document.subject
 
 
 def teach(
@@ -58,7 +54,7 @@ def forget(
 
 def learnable(document: Document) -> bool:
     written = document.text.strip() or document.subject.strip() or document.links
-    return bool(written) and not is_gtube(document)
+    return bool(written) and not document.is_gtube()
 
 
 def _change(

@@ -1,93 +1,122 @@
-"""From a message to its verdict: text, rules, model, risk. No I/O, so any thread may call it."""
+"""From a message to a decision for each recipient: read, assess, match the rules, decide.
+
+It does no I/O and changes nothing, so any thread may call it.
+"""
 
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
 from filterd.config import Settings
-from filterd.learning.learn import is_gtube
 from filterd.learning.live import ChannelModel
-from filterd.message import ACTIONS, Action, Assessment, Channel, Document, Message, Verdict
-from filterd.policy.costs import Thresholds, probability
+from filterd.message import Assessment, Channel, Document, Evidence, Message
+from filterd.policy.decide import Case, Decision, Reason, decide
+from filterd.policy.kinds import Subject
+from filterd.policy.limits import Limit, Limits
+from filterd.policy.outcome import Outcome, combine
+from filterd.policy.policies import Policies
 from filterd.policy.rulebook import Rulebook
 from filterd.policy.rules import Rule
+from filterd.policy.scope import Envelope
 from filterd.text.mail.document import read_mail
+
+_NOTHING = Document("")
+_NO_RULES: Mapping[str, Rule] = {}
+
+
+class Judgement(Struct, gc=False):
+    """A message's decisions before the limits, and what it takes to decide again with them."""
+
+    case: Case
+    envelope: Envelope
+    rules: Mapping[str, Rule]
+    decisions: list[Decision]
+    terms: Sequence[Evidence] = ()
+
+    def outcome(self, over: Mapping[str, Limit] | None = None) -> Outcome:
+        """`over` has the limit that each recipient is over, if any."""
+        decisions = self.decisions
+        if over:
+            decisions = [
+                decide(self.case, to, own.policy, self.rules.get(to), over.get(to))
+                for to, own in zip(self.envelope.recipients, decisions, strict=True)
+            ]
+        outcome = combine(self.case.message, decisions)
+        outcome.terms = self.terms
+        return outcome
 
 
 class Judge(Struct, frozen=True):
     settings: Settings
+    policies: Policies
+    limits: Limits
     channels: Mapping[Channel, ChannelModel]
     rules: Rulebook
 
     def state(self, channel: Channel) -> str:
         """What the channel does with spam, in a sentence."""
         live, settings = self.channels[channel], self.settings.channel(channel)
-        taught = f"{live.examples['ham']} ham and {live.examples['spam']} spam taught"
+        notes = f"{live.examples['ham']} ham and {live.examples['spam']} spam taught"
+        if names := [table.name for table in self.settings.policy if table.can_cover(channel)]:
+            notes += f"; policies: {', '.join(names[:10])}{', …' * (len(names) > 10)}"
         if settings.observe:
-            return f"observes only; {taught}"
+            return f"observes only; {notes}"
+        if settings.on_spam in ("tag", "pass"):
+            return f"{'only tags' if settings.on_spam == 'tag' else 'passes'} spam; {notes}"
         if live.holds:
-            return f"tags and {settings.on_spam}s; {taught}"
+            return f"tags and {settings.on_spam}s; {notes}"
         needed = self.settings.classifier.min_examples
         if min(live.examples.values()) >= needed:
-            return f"only tags until the daemon, or `filterd train`, fits its examples; {taught}"
-        return f"only tags until it has learned {needed} of each; {taught}"
+            return f"only tags until the daemon, or `filterd train`, fits its examples; {notes}"
+        return f"only tags until it has learned {needed} of each; {notes}"
 
     def read(self, content: bytes | str) -> Document:
         if isinstance(content, str):
             return Document(content)
         return read_mail(content, self.settings.mail.subject_tag)
 
-    def verdict(
-        self, message: Message, document: Document, *, explain: bool = False
-    ) -> tuple[Verdict, Sequence[str]]:
-        """Also return the recipients to hold for, when rules tell recipients apart.
-
-        The verdict is then the mildest that any recipient is due.
-        """
-        model = self.channels[message.channel].model
-        verdict, held = self._ruled(message, document, model.assess(document))
+    def one(self, message: Message, *, explain: bool = False) -> Judgement:
+        document, model = self.read(message.content), self.channels[message.channel].model
+        judgement = self._decided(
+            message, document, model.assess(document, self.policies.highest_tag)
+        )
         if explain:
-            verdict.terms = model.explain(document)
-        return verdict, held
+            judgement.terms = model.explain(document)
+        return judgement
 
-    def verdicts(
-        self, messages: Sequence[Message], documents: Sequence[Document], *, explain: bool = False
-    ) -> list[tuple[Verdict, Sequence[str]]]:
-        """The same for many messages of one channel, scored in one pass."""
+    def many(self, messages: Sequence[Message]) -> list[Judgement]:
+        """The same for messages of one channel, scored in one pass."""
         if not messages:
             return []
+        documents = [self.read(message.content) for message in messages]
         model = self.channels[messages[0].channel].model
-        judged = list(map(self._ruled, messages, documents, model.assess_all(documents)))
-        if explain:
-            for (verdict, _), document in zip(judged, documents, strict=True):
-                verdict.terms = model.explain(document)
-        return judged
+        assessments = model.assess_all(documents, self.policies.highest_tag)
+        return list(map(self._decided, messages, documents, assessments))
 
-    def _ruled(
-        self, message: Message, document: Document, assessment: Assessment
-    ) -> tuple[Verdict, Sequence[str]]:
-        action, score = Thresholds.of(self.settings.channel(message.channel)).weigh(assessment)
-        reason = "model"
-        held: Sequence[str] = ()
-        if action == "quarantine" and not self.channels[message.channel].holds:
-            action = "tag"
-        elif action == "pass" and document.overgrown:
-            action, reason = "tag", "overgrown"
-        if is_gtube(document):
-            action, reason = "quarantine", "gtube"
-        elif self.rules and (rules := self.rules.deciding(message, document)):
-            due = {
-                recipient: _ruling(rules[recipient]) if recipient in rules else (action, reason)
-                for recipient in message.recipients or [""]
-            }
-            action, reason = min(due.values(), key=lambda ruling: ACTIONS.index(ruling[0]))
-            if action != "quarantine":
-                held = [recipient for recipient, (own, _) in due.items() if own == "quarantine"]
-        return Verdict(action, probability(score), score, reason), held
+    def early(self, message: Message) -> Judgement:
+        """What can be decided from the envelope, before there is any content."""
+        envelope = Envelope.of(message)
+        case = Case(message, _NOTHING, Assessment(0.0, taught="ham"), False)
+        return self._judgement(case, envelope, self.rules.deciding_early(envelope))
 
+    def failed(self, message: Message) -> Judgement:
+        """A message that a bug kept from being judged passes, unless it must not be sent."""
+        judgement = self.early(message)
+        for decision in judgement.decisions:
+            if decision.action == "pass":
+                decision.reason, decision.score = Reason("error"), 0.0
+        return judgement
 
-def _ruling(rule: Rule) -> tuple[Action, str]:
-    # A phrase is message text, and the reason is logged, so the rule's number stands for it.
-    what = rule.kind if rule.kind == "phrase" else f"{rule.kind} {rule.pattern}"
-    action: Action = "pass" if rule.effect == "allow" else "quarantine"
-    return action, f"rule {rule.id}: {rule.effect} {what}"
+    def _decided(self, message: Message, document: Document, assessment: Assessment) -> Judgement:
+        live, envelope, rules = self.channels[message.channel], Envelope.of(message), _NO_RULES
+        if not self.rules.is_empty:
+            subject = Subject(envelope, document, message.content, live.model.recipe.words)
+            rules = self.rules.deciding(subject)
+        return self._judgement(Case(message, document, assessment, live.holds), envelope, rules)
+
+    def _judgement(self, case: Case, envelope: Envelope, rules: Mapping[str, Rule]) -> Judgement:
+        decisions = [
+            decide(case, to, self.policies.of(envelope, to), rules.get(to), None)
+            for to in envelope.recipients
+        ]
+        return Judgement(case, envelope, rules, decisions)

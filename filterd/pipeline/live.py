@@ -8,16 +8,14 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-import msgspec
-
-from filterd import state
 from filterd.config import Settings
 from filterd.errors import InputError, UnavailableError
 from filterd.learning.live import LiveModel, file_version
 from filterd.message import CHANNELS, Channel
 from filterd.pipeline.judge import Judge
-from filterd.policy.rulebook import Rulebook
-from filterd.policy.rules import Rule
+from filterd.pipeline.live_rules import LiveRules
+from filterd.policy.limits import Limits
+from filterd.policy.policies import Policies
 from filterd.store import Store
 
 
@@ -29,9 +27,7 @@ class LiveJudge:
     def __init__(self, settings: Settings, store: Store, *, read_only: bool = False) -> None:
         self._store, self._read_only = store, read_only
         self._lock = threading.RLock()
-        self._rules_file = Path(settings.state, "rules.json")
-        self._rules_seen: int | None = None
-        self._rules = Rulebook()
+        self._rules = LiveRules(Path(settings.state), read_only=read_only)
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
@@ -45,10 +41,8 @@ class LiveJudge:
             except UnavailableError:
                 if self._read_only:
                     raise
-                with suppress(OSError, msgspec.DecodeError):
-                    copy = msgspec.json.decode(self._rules_file.read_bytes(), type=list[Rule])
-                    self._rules = Rulebook(copy)
-            self._swap(settings, models)
+                self._rules.load_copy()
+            self._swap(settings, Policies(settings), Limits(settings.limit), models)
             self._words_mark = words_mark
 
     def refresh(self) -> None:
@@ -58,19 +52,24 @@ class LiveJudge:
                 if file_version(self.judge.settings.classifier.dictionary) != self._words_mark:
                     self.configure(self.judge.settings)
             self._catch_up(self._models)
-            self._swap(self.judge.settings, self._models)
+            judge = self.judge
+            self._swap(judge.settings, judge.policies, judge.limits, self._models)
 
     def _catch_up(self, models: dict[Channel, LiveModel]) -> None:
         counters = self._store.counters()
         for model in models.values():
             model.refresh(self._store, counters)
-        if counters["rules"] != self._rules_seen:
-            rules = self._store.rules.all()
-            self._rules, self._rules_seen = Rulebook(rules), counters["rules"]
-            if not self._read_only:
-                with suppress(UnavailableError), state.lock(self._rules_file.with_suffix(".lock")):
-                    state.write(self._rules_file, msgspec.json.encode(rules))
+        self._rules.refresh(self._store, counters["rules"])
 
-    def _swap(self, settings: Settings, models: dict[Channel, LiveModel]) -> None:
+    def _swap(
+        self,
+        settings: Settings,
+        policies: Policies,
+        limits: Limits,
+        models: dict[Channel, LiveModel],
+    ) -> None:
         current = {channel: model.current() for channel, model in models.items()}
-        self.judge, self._models = Judge(settings, current, self._rules), models
+        self.judge, self._models = (
+            Judge(settings, policies, limits, current, self._rules.book),
+            models,
+        )

@@ -1,4 +1,4 @@
-"""The one path of every message through the daemon: text, verdict, hold, log line.
+"""The one path of every message through the daemon: judge, count against the limits, hold, log.
 
 A bug in scoring passes that one message, marked and counted. A hold that is not on disk is an
 `UnavailableError`, which the gateway turns into its protocol's temporary failure.
@@ -11,12 +11,20 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from filterd import metrics
 from filterd.errors import UnavailableError
 from filterd.log import log, log_bug, output
-from filterd.message import Action, Channel, Document, Message, Outcome, Verdict
+from filterd.message import Action, Channel, Document, Message
 from filterd.pipeline.group_commit import GroupCommit
+from filterd.pipeline.judge import Judgement
 from filterd.pipeline.live import LiveJudge
+from filterd.pipeline.rates import Rates
+from filterd.policy.decide import Decision
+from filterd.policy.limits import exceeded
+from filterd.policy.outcome import Outcome, combine
+from filterd.policy.scope import Envelope
 from filterd.store import Store
 from filterd.store.quarantine import Copy, new_id
 from filterd.store.states import Kept
@@ -28,12 +36,10 @@ LARGE_BYTES = 200_000
 _BATCH = 256
 _WORTH_A_BATCH = 3
 
-_Judged = tuple[Document, Verdict, Sequence[str]]
-
 
 class Screen:
-    def __init__(self, live: LiveJudge, store: Store) -> None:
-        self._live = live
+    def __init__(self, live: LiveJudge, store: Store, rates: Rates) -> None:
+        self._live, self.rates = live, rates
         self._loop = asyncio.get_running_loop()
         self._readers = ThreadPoolExecutor(2, "reader")
         self.commits = GroupCommit(store, lambda: live.judge.settings.quarantine.max_bytes)
@@ -47,79 +53,131 @@ class Screen:
         started = time.perf_counter()
         if len(message.content) > LARGE_BYTES:
             return self._loop.create_task(self._screen_large(message, explain, started))
-        return self._act(message, self._judge(message, explain), started)
+        return self._settle(self._judge(message, explain), started)
 
     def many(self, messages: Sequence[Message]) -> list[asyncio.Future[Outcome]]:
         """The same for short messages of one channel that came together, at less cost for each."""
         started = time.perf_counter()
         with output.gathered():
-            judged = zip(messages, self._judge_many(messages, False), strict=True)
-            return [self._act(message, one, started) for message, one in judged]
+            return [self._settle(each, started) for each in self._judge_many(messages, False)]
 
-    def weigh(self, message: Message) -> tuple[Verdict, Sequence[str]]:
-        """The verdict, and whom a rule holds for, with nothing done, logged or counted."""
-        return self._judge(message, False)[1:]
+    def weigh(self, message: Message) -> Outcome:
+        """What would become of a message, with nothing done, logged or counted."""
+        return self._limited(self._judge(message, False), charge=False)
 
-    def hold(self, message: Message, verdict: Verdict) -> asyncio.Future[Outcome]:
-        """Act on a verdict that is already given, as for a late part of a held SMS."""
+    def repeat(self, message: Message, earlier: Outcome) -> asyncio.Future[Outcome]:
+        """Act on decisions that are already made, as for a late part of a held SMS."""
         document = self._live.judge.read(message.content)
-        return self._act(message, (document, verdict, ()), time.perf_counter())
+        return self._act(
+            message, document, combine(message, earlier.decisions), time.perf_counter()
+        )
 
-    async def batch(
-        self, gateway: str, channel: Channel, texts: Sequence[str], *, explain: bool
-    ) -> list[Verdict]:
-        """Verdicts alone for many texts, with one log line for them all."""
-        verdicts: list[Verdict] = []
+    @property
+    def refuses_recipients(self) -> bool:
+        return self._live.judge.rules.names_recipients
+
+    def refuses_early(self, message: Message, *, knows_login: bool = True) -> bool:
+        """Whether to refuse a recipient who is named before the content comes.
+
+        Where the login is not yet known, the refusal must be due in both directions.
+        """
+        judge, started = self._live.judge, time.perf_counter()
+        outcome = judge.early(message).outcome()
+        if outcome.fate != "reject":
+            return False
+        if not knows_login:
+            outbound = replace(message, context=replace(message.context, direction="out"))
+            if judge.early(outbound).outcome().fate != "reject":
+                return False
+        self._report(message, outcome, None, started)
+        return True
+
+    def observes(self, message: Message) -> bool:
+        return self._live.judge.policies.observe(Envelope.of(message))
+
+    def refund(self, outcome: Outcome) -> None:
+        """The message did not go on after all, so its next try must not count as a second one."""
+        if outcome.charges:
+            with self.rates:
+                for charge in outcome.charges:
+                    self.rates.add(charge, -1)
+            outcome.charges = ()
+
+    async def batch(self, messages: Sequence[Message], *, explain: bool) -> list[Outcome]:
+        """Verdicts alone for many texts of one gateway and channel, with one log line in all."""
+        outcomes: list[Outcome] = []
         size = _BATCH // 16 if explain else _BATCH
-        for start in range(0, len(texts), size):
-            messages = [Message(channel, gateway, text) for text in texts[start : start + size]]
-            verdicts += [verdict for _, verdict, _ in self._judge_many(messages, explain)]
+        for start in range(0, len(messages), size):
+            judged = self._judge_many(messages[start : start + size], explain)
+            outcomes += [self._limited(judgement, charge=True) for judgement in judged]
             await asyncio.sleep(0)
-        actions = Counter(verdict.action for verdict in verdicts)
+        actions = Counter(outcome.decision.action for outcome in outcomes)
         for action, count in actions.items():
-            self._count(gateway, channel, action, count)
-        log.info("batch", gateway=gateway, messages=len(texts), actions=dict(actions))
-        return verdicts
+            self._count(messages[0].gateway, messages[0].channel, action, count)
+        log.info("batch", gateway="http", messages=len(messages), actions=dict(actions))
+        return outcomes
 
     async def _screen_large(self, message: Message, explain: bool, started: float) -> Outcome:
         judged = await self._loop.run_in_executor(self._readers, self._judge, message, explain)
-        return await self._act(message, judged, started)
+        return await self._settle(judged, started)
 
-    def _judge(self, message: Message, explain: bool) -> _Judged:
+    def _judge(self, message: Message, explain: bool) -> Judgement:
         judge = self._live.judge
         try:
-            document = judge.read(message.content)
-            return document, *judge.verdict(message, document, explain=explain)
+            return judge.one(message, explain=explain)
         except Exception as error:
             log_bug(error, gateway=message.gateway)
             metrics.count_error("scoring")
-            return Document(""), Verdict("pass", 0.5, 0.0, "error"), ()
+            return judge.failed(message)
 
-    def _judge_many(self, messages: Sequence[Message], explain: bool) -> list[_Judged]:
-        judge = self._live.judge
+    def _judge_many(self, messages: Sequence[Message], explain: bool) -> list[Judgement]:
         if len(messages) >= _WORTH_A_BATCH and not explain:
             # After a bug they are judged one at a time, so it costs only the one that it strikes.
             with suppress(Exception):
-                documents = [judge.read(message.content) for message in messages]
-                judged = zip(documents, judge.verdicts(messages, documents), strict=True)
-                return [(document, verdict, held) for document, (verdict, held) in judged]
+                return self._live.judge.many(messages)
         return [self._judge(message, explain) for message in messages]
 
-    def _act(self, message: Message, judged: _Judged, started: float) -> asyncio.Future[Outcome]:
-        document, verdict, held = judged
-        settings = self._live.judge.settings
-        channel = settings.channel(message.channel)
-        outcome = Outcome(verdict, "deliver", held if message.route else ())
-        if channel.observe:
-            outcome = Outcome(verdict, "observe")
-        elif verdict.action == "quarantine" and message.route:
-            if channel.on_spam == "reject":
-                outcome = Outcome(verdict, "reject")
-            else:
-                outcome = Outcome(verdict, "held", message.recipients or [""])
+    def _limited(self, judgement: Judgement, *, charge: bool) -> Outcome:
+        """Only what goes on is counted, so a flood that is stopped cannot keep a limit shut."""
+        limits, message = self._live.judge.limits, judgement.case.message
+        if limits.is_empty or message.repeated:
+            return judgement.outcome()
+        recipients = judgement.envelope.recipients
+        counting = [at for at, decision in enumerate(judgement.decisions) if decision.counts]
+        named = [recipients[at] for at in counting]
+        charges = limits.charges(
+            judgement.envelope, judgement.case.document, named, whole=not message.unfinished
+        )
+        with self.rates:
+            found = zip(named, exceeded(charges, self.rates.counted), strict=True)
+            outcome = judgement.outcome({to: limit for to, limit in found if limit})
+            if charge and not message.unfinished and outcome.fate in ("deliver", "observe"):
+                outcome.charges = [
+                    each
+                    for at, own in zip(counting, charges, strict=True)
+                    if outcome.decisions[at].action != "quarantine"
+                    for each in {each for _, each in own}
+                ]
+                for each, amount in Counter(outcome.charges).items():
+                    self.rates.add(each, amount)
+        return outcome
+
+    def _settle(self, judgement: Judgement, started: float) -> asyncio.Future[Outcome]:
+        case = judgement.case
+        return self._act(
+            case.message, case.document, self._limited(judgement, charge=True), started
+        )
+
+    def _act(
+        self, message: Message, document: Document, outcome: Outcome, started: float
+    ) -> asyncio.Future[Outcome]:
         future: asyncio.Future[Outcome] = self._loop.create_future()
 
         def conclude(failure: UnavailableError | None) -> None:
+            if failure:
+                self.refund(outcome)
+            elif message.route and outcome.fate in ("deliver", "observe"):
+                self._keep_flagged(message, document, outcome)
             self._report(message, outcome, failure, started)
             if future.cancelled():
                 return
@@ -129,39 +187,54 @@ class Screen:
                 future.set_result(outcome)
 
         if outcome.held:
-            copy = _copy("held", message, document, verdict, outcome.held)
+            due = dict(zip(message.recipients or [""], outcome.decisions, strict=True))
+            copy = _copy("held", message, document, {to: due[to] for to in outcome.held})
             outcome.id = copy.id
             self.commits.keep(copy, conclude)
-            return future
-        flagged = verdict.action != "pass" and outcome.fate != "reject"
-        if flagged and message.route and settings.quarantine.tagged_days:
-            copy = _copy("tagged", message, document, verdict, message.recipients or [""])
-            outcome.id = copy.id
-            self.commits.keep(copy, _tagged_copy_done)
-        conclude(None)
+        else:
+            conclude(None)
         return future
+
+    def _keep_flagged(self, message: Message, document: Document, outcome: Outcome) -> None:
+        """A copy to review, for those who get a message that is tagged or only observed."""
+        flagged = {
+            to: decision
+            for to, decision in zip(message.recipients or [""], outcome.decisions, strict=True)
+            if decision.action != "pass" and decision.fate in ("deliver", "observe")
+        }
+        if flagged and self._live.judge.settings.quarantine.tagged_days:
+            copy = _copy("tagged", message, document, flagged)
+            outcome.id = outcome.id or copy.id
+            self.commits.keep(copy, _tagged_copy_done)
 
     def _report(
         self, message: Message, outcome: Outcome, failure: UnavailableError | None, started: float
     ) -> None:
-        verdict, gateway = outcome.verdict, message.gateway
-        line = {
+        decision, gateway = outcome.decision, message.gateway
+        line: dict[str, object] = {
             "gateway": gateway,
-            "action": verdict.action,
+            "action": decision.action,
             "fate": "deferred" if failure else outcome.fate,
-            "score": round(verdict.score, 2),
-            "reason": verdict.reason,
+            "score": round(decision.score, 2),
+            "reason": str(decision.reason),
             "sender": message.sender,
             "recipients": len(message.recipients),
+            "direction": message.context.direction,
         }
+        if message.context.account:
+            line["account"] = message.context.account
+        if decision.policy.name:
+            line["policy"] = decision.policy.name
         if failure:
             metrics.count_error("hold")
             log.warning("message", **line, error=str(failure))
             return
+        if 0 < (stopped := len(outcome.held) + len(outcome.rejected)) < len(message.recipients):
+            line["stopped"] = stopped
         if outcome.id:
             line["id"] = outcome.id
         log.info("message", **line)
-        self._count(gateway, message.channel, verdict.action, 1)
+        self._count(gateway, message.channel, decision.action, 1)
         metrics.seconds(gateway).observe(time.perf_counter() - started)
 
     def _count(self, gateway: str, channel: Channel, action: Action, count: int) -> None:
@@ -169,12 +242,13 @@ class Screen:
         self.tallies[int(time.time() // 3600), channel, action] += count
 
 
-def _copy(
-    kept: Kept, message: Message, document: Document, verdict: Verdict, recipients: Sequence[str]
-) -> Copy:
+def _copy(kept: Kept, message: Message, document: Document, due: dict[str, Decision]) -> Copy:
+    """One copy for these recipients, under the first one's reason."""
     now, content = time.time(), message.content
     parts = message.parts or [content if isinstance(content, bytes) else content.encode()]
-    return Copy(new_id(now), kept, now, message, document, verdict, recipients, parts)
+    first = next(iter(due.values()))
+    grounds = first.score, first.reason, first.policy.name
+    return Copy(new_id(now), kept, now, message, document, list(due), parts, *grounds)
 
 
 def _tagged_copy_done(failure: UnavailableError | None) -> None:

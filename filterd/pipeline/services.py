@@ -9,6 +9,7 @@ from filterd.config import Settings
 from filterd.learning import learn
 from filterd.message import Channel, Example, Label
 from filterd.pipeline.live import LiveJudge
+from filterd.pipeline.rates import Rates
 from filterd.pipeline.screen import Screen
 from filterd.store import Store
 
@@ -16,10 +17,10 @@ from filterd.store import Store
 class Services:
     """Made on the running loop."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, rates: Rates) -> None:
         self.store = Store(settings)
         self.live = LiveJudge(settings, self.store)
-        self.screen = Screen(self.live, self.store)
+        self.screen = Screen(self.live, self.store, rates)
         self.token = _token(settings)
 
     @property

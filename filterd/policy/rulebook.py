@@ -1,131 +1,120 @@
-"""Allow and block rules: their one written form, and which of them decides a message.
+"""Which of the rules that match a message decides for a recipient. docs/rules.md gives the order.
 
-A recipient's own rule comes before one for everyone. Then the narrowest match wins: the sender,
-the longest domain or number prefix, a phrase. Between phrases, allow wins.
+The rules are in two indexes, so that adding one never means building the large one again.
 """
 
-import re
-import unicodedata
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import accumulate
 
-import ahocorasick
+from filterd.addresses import canonical_address
+from filterd.policy.index import Found, Index, Packed
+from filterd.policy.kinds import CONTENT, KINDS, Subject
+from filterd.policy.rules import Rule
+from filterd.policy.scope import Envelope
 
-from filterd.errors import InputError
-from filterd.message import Document, Message
-from filterd.policy.rules import Effect, Rule, RuleKind
-from filterd.text.fold import fold_text
-
-MAX_PATTERN = 320
-
-_LETTER = r"[^\W\d_\u2e80-\U0010ffff]"
-"""Of a script that puts spaces between its words."""
-
-_NAMED = re.compile(r"[^<>]*<([^<>]*)>")
-_MAILBOX = re.compile(r"[^\s@,;<>*]+@[^\s@,;<>*]+")
-_NUMBER = re.compile(r"\+?[0-9][0-9 ()-]*")
-_DOMAIN = re.compile(r"[\w-]+(\.[\w-]+)*")
-
-
-def _address(text: str) -> str:
-    """One form for an address or a number, however it was typed or sent."""
-    text = text.strip().strip("<>").lower()
-    return re.sub(r"\D", "", text) if _NUMBER.fullmatch(text) else text
-
-
-def _phrase(text: str) -> str:
-    return "".join(fold_text(text, digits=True).split())
-
-
-@lru_cache(maxsize=4096)
-def _whole_words(phrase: str) -> re.Pattern[str]:
-    """Spaces do not count in a phrase, but "cialis" must not be found in "specialist"."""
-    before = f"(?<!{_LETTER})" if re.match(_LETTER, phrase[0]) else ""
-    after = f"(?!{_LETTER})" if re.match(_LETTER, phrase[-1]) else ""
-    return re.compile(before + r"\s?".join(map(re.escape, phrase)) + after)
-
-
-def _typed(text: str) -> str:
-    """An address as it is pasted from a mail reader, or typed with a Chinese keyboard."""
-    text = unicodedata.normalize("NFKC", text).replace("。", ".").strip()
-    return _address(named[1] if (named := _NAMED.fullmatch(text)) else text)
-
-
-def _is_one_party(address: str) -> bool:
-    """A mailbox, a number, or the name that an SMS gives as its sender."""
-    return bool(_MAILBOX.fullmatch(address)) or not re.search("[@*,;]", address)
-
-
-def make_rule(effect: Effect, kind: RuleKind, pattern: str, recipient: str = "") -> Rule:
-    """Check what an operator typed, and bring it to the form that is matched."""
-    pattern, recipient = pattern.strip() if kind == "phrase" else _typed(pattern), _typed(recipient)
-    if kind == "phrase":
-        # The full-width space is not printable.
-        pattern = " ".join(pattern.split())
-    if kind == "domain":
-        pattern = pattern.lstrip("*@.").rstrip(".")
-    if max(len(pattern), len(recipient)) > MAX_PATTERN or not (pattern + recipient).isprintable():
-        raise InputError(f"a rule takes at most {MAX_PATTERN} printable characters on one line")
-    if not (_phrase(pattern) if kind == "phrase" else pattern):
-        raise InputError("the pattern is empty")
-    if kind == "domain" and not _DOMAIN.fullmatch(pattern):
-        raise InputError("that is not a domain; for one address use a sender rule")
-    if kind == "prefix" and not pattern.isdigit():
-        raise InputError("that is not a number prefix")
-    if kind == "sender" and not _is_one_party(pattern):
-        raise InputError("that is not one sender; for a whole domain use a domain rule")
-    if not _is_one_party(recipient):
-        raise InputError("the recipient is not one address or number")
-    return Rule(effect, kind, pattern, recipient)
+_EMPTY = Index(Packed())
 
 
 class Rulebook:
-    def __init__(self, rules: Sequence[Rule] = ()) -> None:
-        self._any = bool(rules)
-        self._senders: dict[tuple[RuleKind, str], list[Rule]] = {}
-        self._phrased: dict[str, list[Rule]] = {}
-        self._phrases = ahocorasick.Automaton()
-        for rule in rules:
-            if rule.kind == "phrase":
-                phrase = _phrase(rule.pattern)
-                self._phrases.add_word(phrase, phrase)
-                self._phrased.setdefault(phrase, []).append(rule)
-            else:
-                self._senders.setdefault((rule.kind, rule.pattern), []).append(rule)
-        self._phrases.make_automaton()
+    def __init__(
+        self, base: Index = _EMPTY, recent: Index = _EMPTY, changed: frozenset[int] = frozenset()
+    ) -> None:
+        """`changed` numbers the rules that are no longer as `base` has them."""
+        self._base, self._recent, self._changed = base, recent, changed
+        self.is_empty = not (base or recent)
+        self.names_recipients = "to" in base.sizes or "to" in recent.sizes
 
-    def __bool__(self) -> bool:
-        return self._any
+    def deciding(self, subject: Subject) -> dict[str, Rule]:
+        """The rule for each of the envelope's recipients that has one."""
+        found = [each for each in self._base.find(subject) if each[0].id not in self._changed]
+        if self._recent:
+            found += self._recent.find(subject)
+        return _deciding(subject.envelope, found) if found else {}
 
-    def deciding(self, message: Message, document: Document) -> dict[str, Rule]:
-        """The rule for each recipient that has one. With no recipients, the key is empty."""
-        first: dict[str, Rule] = {}
-        for rule in self._matching(_address(message.sender)[-MAX_PATTERN:], document):
-            first.setdefault(rule.recipient, rule)
-        if not first:
-            return {}
-        return {
-            recipient: own
-            for recipient in message.recipients or [""]
-            if (own := first.get(_address(recipient)) or first.get(""))
-        }
+    def deciding_early(self, envelope: Envelope) -> dict[str, Rule]:
+        """The same by the `to` rules alone, which need no content."""
+        found: list[Found] = []
+        for to in envelope.recipients:
+            old = (rule for rule in self._base.exactly("to", to) if rule.id not in self._changed)
+            found += [(rule, 0, 0) for rule in (*old, *self._recent.exactly("to", to))]
+        return _deciding(envelope, found)
 
-    def _matching(self, sender: str, document: Document) -> Iterator[Rule]:
-        """Narrowest first."""
-        yield from self._senders.get(("sender", sender), ())
-        if "@" in sender:
-            labels = sender.rpartition("@")[2].rstrip(".").split(".")
-            for start in range(len(labels)):
-                yield from self._senders.get(("domain", ".".join(labels[start:])), ())
-        elif sender.isdigit():
-            for end in range(len(sender), 0, -1):
-                yield from self._senders.get(("prefix", sender[:end]), ())
-        if self._phrased:
-            words = fold_text(f"{document.subject} {document.text}", digits=True).split()
-            found = [
-                rule
-                for phrase in {phrase for _, phrase in self._phrases.iter("".join(words))}
-                if _whole_words(phrase).search(" ".join(words))
-                for rule in self._phrased[phrase]
+
+def is_on_content(rule: Rule) -> bool:
+    """Anybody can write the content, so to allow it says nothing of who sent it."""
+    return KINDS[rule.kind].narrowness(rule.pattern) == CONTENT
+
+
+_Spans = dict[Rule, list[tuple[int, int]]]
+
+
+def _deciding(envelope: Envelope, found: Sequence[Found]) -> dict[str, Rule]:
+    spans: _Spans = {}
+    for rule, start, end in found:
+        if rule.account in ("", envelope.account) and rule.direction in ("", envelope.direction):
+            spans.setdefault(rule, []).append((start, end))
+    by_recipient: dict[str, list[Rule]] = {}
+    for rule in spans:
+        # A rule that was stored before addresses had one form may name its recipient in another.
+        own = rule.pattern if rule.kind == "to" else canonical_address(rule.recipient)
+        by_recipient.setdefault(own, []).append(rule)
+    general = by_recipient.pop("", [])
+    named_domains = {rule.domain for rule in spans}
+    chosen: dict[tuple[object, ...], Rule | None] = {}
+    deciding = {}
+    for recipient in envelope.recipients:
+        own_rules = by_recipient.get(recipient, [])
+        domains = named_domains.intersection(("", *envelope.domains(recipient)))
+        # Most recipients of one message come under the same rules.
+        case = (frozenset(domains), *own_rules)
+        if case not in chosen:
+            rules = [rule for rule in (*own_rules, *general) if rule.domain in domains]
+            chosen[case] = _first(rules, spans)
+        if first := chosen[case]:
+            deciding[recipient] = first
+    return deciding
+
+
+def _scope(rule: Rule) -> tuple[bool, bool, int]:
+    """Sorts the narrowest first."""
+    return not rule.recipient, not rule.account, -len(rule.domain)
+
+
+def _rank(rule: Rule) -> tuple[object, ...]:
+    kind = KINDS[rule.kind]
+    match = kind.narrowness(rule.pattern), -kind.size(kind.key(rule.pattern))
+    # A rule of its own is the exception to a list, and outlives the list's next import.
+    return _scope(rule), match, not rule.direction, bool(rule.list), -rule.id
+
+
+def _first(rules: list[Rule], spans: _Spans) -> Rule | None:
+    rules.sort(key=_rank)
+    if (to := next((rule for rule in rules if rule.kind == "to"), None)) and to.effect == "block":
+        return to
+    if always := [rule for rule in rules if rule.always]:
+        return next((rule for rule in always if rule.kind == "to"), always[0])
+    distinct: dict[tuple[object, ...], Rule] = {}
+    for rule in rules:
+        distinct.setdefault((rule.kind, KINDS[rule.kind].key(rule.pattern), _scope(rule)), rule)
+    lifting = [rule for rule in distinct.values() if rule.effect == "allow" and is_on_content(rule)]
+    for rule in distinct.values():
+        if not is_on_content(rule):
+            return rule
+        if rule.effect == "block":
+            over = [
+                span
+                for allow in lifting
+                if allow.kind == rule.kind and _scope(allow) <= _scope(rule)
+                for span in spans[allow]
             ]
-            yield from sorted(found, key=lambda rule: (rule.effect != "allow", rule.id))
+            if not _all_inside(spans[rule], over):
+                return rule
+    return lifting[0] if lifting else None
+
+
+def _all_inside(inner: list[tuple[int, int]], outer: list[tuple[int, int]]) -> bool:
+    outer.sort()
+    starts = [start for start, _ in outer]
+    reach = list(accumulate((end for _, end in outer), max, initial=-1))
+    return all(end <= reach[bisect_right(starts, start)] for start, end in inner)

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from filterd import relay
+from filterd.addresses import canonical_address
 from filterd.config import DAY, DigestSettings, Settings
 from filterd.errors import InputError
 from filterd.review import markup, signing
@@ -49,9 +50,8 @@ def link_holder(settings: Settings, store: Store, ticket: str) -> str | None:
 
 
 def _is_local(settings: Settings, address: str) -> bool:
-    domains = settings.digest.local_domains if settings.digest else ()
-    name, _, domain = address.lower().rpartition("@")
-    return bool(name) and domain in (own.lower().strip("@. ") for own in domains)
+    name, _, domain = canonical_address(address).rpartition("@")
+    return bool(name) and domain in settings.digest_domains
 
 
 def send_digests(settings: Settings, store: Store) -> Iterator[Sent]:

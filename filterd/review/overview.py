@@ -8,8 +8,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+from filterd.config import Settings
+from filterd.learning.live import ChannelModel
 from filterd.message import ACTIONS, CHANNELS, LABELS, Action, Channel, Label
-from filterd.pipeline.judge import Judge
 from filterd.review.upkeep import UNDO_SECONDS
 from filterd.store import Store
 from filterd.store.audit import Deed, Event
@@ -26,7 +27,7 @@ class Day(Struct):
 
 
 class ChannelState(Struct):
-    state: Literal["holding", "rejecting", "tagging", "observing"]
+    state: Literal["holding", "rejecting", "tagging", "passing", "observing"]
     """The most that the model may do to a message."""
     examples: Mapping[Label, int]
     min_examples: int
@@ -59,7 +60,9 @@ class HistoryEntry(Struct):
     undoable: bool
 
 
-def overview(judge: Judge, store: Store) -> Overview:
+def overview(
+    settings: Settings, channels: Mapping[Channel, ChannelModel], store: Store
+) -> Overview:
     dates = [date.today() - timedelta(ago) for ago in reversed(range(DAYS))]
     start = time.mktime(dates[0].timetuple())
     counts: Counter[tuple[date, str]] = Counter()
@@ -78,25 +81,29 @@ def overview(judge: Judge, store: Store) -> Overview:
     return Overview(
         store.queue.totals(),
         store.counters()["held.bytes"],
-        judge.settings.quarantine.max_bytes,
-        channel_states(judge),
+        settings.quarantine.max_bytes,
+        channel_states(settings, channels),
         days,
     )
 
 
-def channel_states(judge: Judge) -> dict[Channel, ChannelState]:
+def channel_states(
+    settings: Settings, channels: Mapping[Channel, ChannelModel]
+) -> dict[Channel, ChannelState]:
     states = {}
     for channel in CHANNELS:
-        live, settings = judge.channels[channel], judge.settings.channel(channel)
-        needed = judge.settings.classifier.min_examples
+        live, own = channels[channel], settings.channel(channel)
+        needed = settings.classifier.min_examples
         states[channel] = one = ChannelState(
             "holding", live.examples, needed, live.fitted, live.unfitted
         )
-        if settings.observe:
+        if own.observe:
             one.state = "observing"
-        elif not live.holds:
+        elif own.on_spam == "pass":
+            one.state = "passing"
+        elif own.on_spam == "tag" or not live.holds:
             one.state = "tagging"
-        elif settings.on_spam == "reject":
+        elif own.on_spam == "reject":
             one.state = "rejecting"
     return states
 

@@ -3,7 +3,7 @@
 Every call blocks. A message that is not waiting raises `InputError`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Annotated
 
@@ -11,9 +11,11 @@ from msgspec import Meta, Struct
 
 from filterd.config import Settings
 from filterd.errors import InputError, UnavailableError
+from filterd.learning.live import ChannelModel
 from filterd.message import Channel, Document, Evidence, Label
-from filterd.pipeline.judge import Judge
-from filterd.policy.costs import probability, threshold
+from filterd.policy.costs import probability
+from filterd.policy.policies import Policies, Policy
+from filterd.policy.scope import Envelope
 from filterd.review import campaigns
 from filterd.store import Store
 from filterd.store.queue import CampaignRow, Content, Entry, Filter
@@ -50,11 +52,6 @@ class MessageView(Struct):
     taught: Label | None
 
 
-def theta(cost: float) -> float:
-    """The probability above which the action of this cost is taken."""
-    return probability(threshold(cost))
-
-
 def page(store: Store, filter: Filter, paging: Paging) -> Page:
     limit, skip = paging.limit + 1, paging.skip
     if paging.grouped and not filter.campaign and filter.shelf != "releasing":
@@ -88,16 +85,24 @@ def read_document(settings: Settings, content: Content) -> Document:
     return Document(content.text)
 
 
-def read(judge: Judge, store: Store, id: str) -> MessageView:
+def policy_of(policies: Policies, entry: Entry) -> Policy:
+    """Today's, for the first recipient who still waits."""
+    envelope = Envelope.of(entry.envelope())
+    return policies.of(envelope, envelope.recipients[0])
+
+
+def read(
+    settings: Settings, channels: Mapping[Channel, ChannelModel], store: Store, id: str
+) -> MessageView:
     entry, content = fetch(store, id)
-    document = read_document(judge.settings, content)
-    costs = judge.settings.channel(entry.channel)
+    document = read_document(settings, content)
+    thresholds = policy_of(Policies(settings), entry).thresholds
     example = store.examples.find(entry.channel, document.identity())
     return MessageView(
         entry,
         document,
-        judge.channels[entry.channel].model.explain(document),
-        theta(costs.tag_cost),
-        theta(costs.quarantine_cost),
+        channels[entry.channel].model.explain(document),
+        probability(thresholds.tag),
+        probability(thresholds.quarantine),
         example.label if example else None,
     )

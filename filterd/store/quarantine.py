@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from filterd.message import MAIL_ROUTE, Document, Message, Verdict
+from filterd.message import MAIL_ROUTE, Document, Message
+from filterd.policy.decide import Reason
 from filterd.store import counters
 from filterd.store.engine import Engine, Transaction, insert, slots
 from filterd.store.states import UNGROUPED, Kept, count_bytes, moving, paced
@@ -23,7 +24,8 @@ TAGGED_SHARE = 0.25
 
 _LARGE_COMMIT = 2 * 2**20
 _MESSAGES = """messages (id, channel, gateway, kept, shelf, settled, campaign, received,
-    valid_until, route, sender, options, score, reason, size, subject, text)"""
+    valid_until, route, sender, options, score, reason, size, subject, text,
+    cause, policy, direction, account, client, gateway_id)"""
 _RECIPIENTS = "recipients (id, address, options, state, lease, error, announced)"
 
 
@@ -50,9 +52,11 @@ class Copy(Struct, gc=False):
     received: float
     message: Message
     document: Document
-    verdict: Verdict
     recipients: Sequence[str]
     parts: Sequence[bytes]
+    score: float
+    reason: Reason
+    policy: str = ""
 
     @property
     def size(self) -> int:
@@ -199,12 +203,18 @@ def _message_row(copy: Copy, size: int) -> tuple[object, ...]:
         message.route,
         _plain(message.sender),
         " ".join(message.sender_options),
-        copy.verdict.score,
-        copy.verdict.reason,
+        copy.score,
+        str(copy.reason),
         size,
         _plain(document.subject[:SEARCHED_CHARACTERS]),
         # A mail is read again from its bytes. An SMS is kept as PDUs, so its text stands here.
         _plain(document.text[:PREVIEW_CHARACTERS] if message.channel == "mail" else document.text),
+        copy.reason.cause,
+        copy.policy,
+        message.context.direction,
+        _plain(message.context.account),
+        message.context.client,
+        _plain(message.gateway_id),
     )
 
 

@@ -8,8 +8,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from filterd.message import Channel
+from filterd.message import Channel, Context, Direction, Message
 from filterd.policy.costs import probability
+from filterd.policy.decide import Cause
 from filterd.store import counters
 from filterd.store.engine import Engine, Transaction, slots
 from filterd.store.quarantine import first_id, letters
@@ -62,10 +63,23 @@ class Entry(Struct):
     subject: str
     text: str
     """The start of a mail, or the whole of an SMS."""
+    cause: Cause
+    policy: str
+    direction: Direction
+    account: str
+    client: str
+    gateway_id: str
     probability: float
     recipients: list[str]
     """Those who do not have the message yet, or whose tagged copy is not reviewed."""
     copies: list[RecipientCopy]
+
+    def envelope(self) -> Message:
+        """The message as the filter saw it, for those who still wait, but for its content."""
+        context = Context(self.direction, self.account, self.client)
+        return Message(
+            self.channel, self.gateway, "", self.sender, self.recipients, context=context
+        )
 
 
 class Content(Struct):

@@ -1,40 +1,206 @@
-"""The stored allow and block rules."""
+"""The stored allow and block rules, and a log of which have changed.
+
+The counter `rules` numbers both the rules and the changes. A process that holds the rules as of
+one change asks the log for the few since, and reads them all only after a large import.
+"""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from operator import attrgetter
+from typing import NamedTuple
 
+from msgspec import Struct, msgpack
+from msgspec.structs import astuple, replace
+
+from filterd.errors import InputError
 from filterd.policy.rules import Rule
 from filterd.store import counters
-from filterd.store.engine import Engine
+from filterd.store.engine import Engine, Row, Transaction, slots
+from filterd.store.states import batches
 
-_COLUMNS = ", ".join(Rule.__struct_fields__)
+MAX_CHANGES = 1000
+"""Past this many changed rules, a process builds its index again."""
+
+_FIELDS = Rule.__struct_fields__
+_COLUMNS = ", ".join(_FIELDS)
+_FORM = [field for field in _FIELDS if field not in ("pattern", "id")]
+_MATCH = "list, kind, pattern, recipient, account, domain, direction"
+
+
+class Version(NamedTuple):
+    serial: int
+    made: float
+    """A store that was restored gives its serials out again, but at other times."""
+
+
+class Changes(Struct):
+    since: Version
+    ids: frozenset[int]
+    rules: list[Rule]
+    """Those of `ids` that still exist, as they are now."""
+
+
+class Imported(Struct):
+    added: int
+    known: int
+    removed: int
+    first: int
+    last: int
+    """The added rules, and no others, have numbers in this range."""
+
+
+class RuleList(Struct):
+    form: Rule
+    count: int
+
+
+def _rule(row: Row) -> Rule:
+    return Rule(*row[:-2], bool(row[-2]), row[-1])  # type: ignore[call-arg]
+
+
+def _select(transaction: Transaction, condition: str, values: Sequence[object]) -> list[Rule]:
+    rows = transaction.rows(f"SELECT {_COLUMNS} FROM rules WHERE {condition}", values)
+    return list(map(_rule, rows))
 
 
 class Rules:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
 
-    def add(self, rule: Rule) -> Rule:
+    def add(self, form: Rule, patterns: Collection[str]) -> list[Rule]:
         """A rule with the same match gives way, so a sender is never both allowed and blocked."""
+        distinct = list(dict.fromkeys(patterns))
+        columns = _MATCH.split(", ")
+        same = " AND ".join(f"{column} = ?" for column in columns)
+        keys = (attrgetter(*columns)(replace(form, pattern=pattern)) for pattern in distinct)
         with self._engine.write() as transaction:
-            id = counters.add(transaction, "rules", 1)
-            [row] = transaction.rows(
-                f"INSERT INTO rules ({_COLUMNS})"
-                " VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (kind, pattern, recipient)"
-                f" DO UPDATE SET effect = excluded.effect RETURNING {_COLUMNS}",
-                (rule.effect, rule.kind, rule.pattern, rule.recipient, id, time.time()),
-            )
-            self._engine.announce(transaction)
-        return Rule(*row)
+            last = counters.add(transaction, "rules", 0)
+            self._log(transaction, _insert(transaction, form, distinct, last), len(distinct))
+            return [rule for key in keys for rule in _select(transaction, same, key)]
 
-    def remove(self, id: int) -> Rule | None:
+    def add_many(self, form: Rule, patterns: Collection[str], *, whole_list: bool) -> Imported:
+        """With `whole_list`, they take the place of all that `form.list` held."""
+        # In the order of the index, the rows are written with the fewest page writes.
+        fresh, gone = sorted(patterns), []
         with self._engine.write() as transaction:
-            counters.add(transaction, "rules", 1)
-            rows = transaction.rows(f"DELETE FROM rules WHERE id = ? RETURNING {_COLUMNS}", (id,))
-            self._engine.announce(transaction)
-        return Rule(*rows[0]) if rows else None
+            last = counters.add(transaction, "rules", 0)
+            if whole_list:
+                had: dict[str, int] = dict(
+                    transaction.rows("SELECT pattern, id FROM rules WHERE list = ?", [form.list])
+                )
+                kept = patterns if _form_of(transaction, form.list) == form else ()
+                gone = [id for pattern, id in had.items() if pattern not in kept]
+                fresh = [pattern for pattern in fresh if not (kept and pattern in had)]
+                for some in batches(gone):
+                    transaction.run(f"DELETE FROM rules WHERE id IN ({slots(some)})", some)
+            changed = _insert(transaction, form, fresh, last)
+            self._log(transaction, [*gone, *changed], len(fresh))
+        added = sum(id > last for id in changed)
+        return Imported(added, len(patterns) - added, len(gone), last + 1, last + len(fresh))
 
-    def all(self) -> Sequence[Rule]:
+    def remove(self, first: int, last: int) -> tuple[int, Rule | None]:
+        """Remove the rules with numbers in this range. Return how many, and one of them."""
+        return self._remove("id BETWEEN ? AND ?", first, last)
+
+    def remove_list(self, name: str) -> tuple[int, Rule | None]:
+        return self._remove("list = ? AND list <> ''", name)
+
+    def _remove(self, condition: str, *values: object) -> tuple[int, Rule | None]:
+        with self._engine.write() as transaction:
+            counters.add(transaction, "rules", 0)
+            some = _select(transaction, f"{condition} LIMIT {MAX_CHANGES + 1}", values)
+            count = transaction.run(f"DELETE FROM rules WHERE {condition}", values)
+            self._log(transaction, [rule.id for rule in some])
+        return count, some[0] if some else None
+
+    def _log(self, transaction: Transaction, ids: Sequence[int], numbers_used: int = 0) -> None:
+        serial = counters.add(transaction, "rules", max(numbers_used, 1))
+        transaction.run(
+            "INSERT INTO rule_changes (serial, made, ids) VALUES (?, ?, ?)",
+            (serial, time.time(), msgpack.encode(ids[: MAX_CHANGES + 1])),
+        )
+        transaction.run(
+            "DELETE FROM rule_changes WHERE serial < (SELECT serial FROM rule_changes"
+            f" ORDER BY serial DESC LIMIT 1 OFFSET {MAX_CHANGES})"
+        )
+        self._engine.announce(transaction)
+
+    def changes(self, since: Version) -> Changes | None:
+        """`None` if they are too many, or if this store never had that version."""
         with self._engine.read() as transaction:
-            rows = transaction.rows(f"SELECT {_COLUMNS} FROM rules ORDER BY id")
-        return [Rule(*row) for row in rows]
+            log = transaction.rows(
+                "SELECT serial, made, ids FROM rule_changes WHERE serial >= ? ORDER BY serial",
+                (since.serial,),
+            )
+            ids = frozenset(id for _, _, packed in log[1:] for id in msgpack.decode(packed))
+            if not log or log[0][:2] != since or len(ids) > MAX_CHANGES:
+                return None
+            found = (_select(transaction, f"id IN ({slots(s)})", s) for s in batches(list(ids)))
+            return Changes(since, ids, list(chain.from_iterable(found)))
+
+    @contextmanager
+    def every(self) -> Iterator[tuple[Version, Iterator[Rule]]]:
+        """All the rules in the order of their numbers, as of one version."""
+        with self._engine.read() as transaction:
+            latest = "SELECT serial, made FROM rule_changes ORDER BY serial DESC LIMIT 1"
+            version = Version(*transaction.rows(latest)[0])
+            yield (
+                version,
+                map(_rule, transaction.stream(f"SELECT {_COLUMNS} FROM rules ORDER BY id")),
+            )
+
+    def patterns(self, name: str) -> list[str]:
+        with self._engine.read() as transaction:
+            rows = transaction.rows(
+                "SELECT pattern FROM rules WHERE list = ? AND list <> '' ORDER BY id", (name,)
+            )
+        return [pattern for (pattern,) in rows]
+
+    def lists(self) -> list[RuleList]:
+        with self._engine.read() as transaction:
+            rows = transaction.rows(
+                "SELECT list, count(*) FROM rules WHERE list > '' GROUP BY list ORDER BY list"
+            )
+            return [RuleList(form, n) for name, n in rows if (form := _form_of(transaction, name))]
+
+    def search(self, spellings: Collection[str], limit: int) -> tuple[list[Rule], int]:
+        """The newest rules that hold any of these, and how many do. With none, those in no list."""
+        found = (
+            "instr(lower(pattern || ' ' || recipient || ' ' || account || ' ' || domain), ?) > 0"
+        )
+        condition, values = " OR ".join([found] * len(spellings)) or "list = ''", list(spellings)
+        with self._engine.read() as transaction:
+            newest = _select(transaction, f"{condition} ORDER BY id DESC LIMIT ?", [*values, limit])
+            if len(newest) < limit:
+                return newest, len(newest)
+            [(total,)] = transaction.rows(f"SELECT count(*) FROM rules WHERE {condition}", values)
+        return newest, total
+
+
+def _form_of(transaction: Transaction, name: str) -> Rule | None:
+    some = _select(transaction, "list = ? LIMIT 1", [name])
+    return replace(some[0], pattern="", id=0, added=0) if some else None
+
+
+def _insert(transaction: Transaction, form: Rule, patterns: Sequence[str], last: int) -> list[int]:
+    """Number new rules on from `last`. Return their numbers, and those of rules that changed."""
+    if form.list and _form_of(transaction, form.list) not in (None, form):
+        raise InputError("that list has another effect, kind or scope; replace it, or name another")
+    stamped = dict(zip(_FIELDS, astuple(replace(form, added=time.time())), strict=True))
+    shared = [int(value) if isinstance(value, bool) else value for value in map(stamped.get, _FORM)]
+    changed: list[int] = []
+    for some in batches(range(len(patterns))):
+        rows = transaction.rows(
+            f"INSERT INTO rules (id, pattern, {', '.join(_FORM)})"
+            f" SELECT column1, column2, {slots(shared)}"
+            f" FROM (VALUES {','.join(['(?,?)'] * len(some))}) AS given WHERE true"
+            f" ON CONFLICT ({_MATCH})"
+            " DO UPDATE SET effect = excluded.effect, always = excluded.always"
+            " WHERE rules.effect <> excluded.effect OR rules.always <> excluded.always"
+            " RETURNING id",
+            [*shared, *chain.from_iterable((last + 1 + at, patterns[at]) for at in some)],
+        )
+        changed += [id for (id,) in rows]
+    return changed

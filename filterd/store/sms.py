@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from filterd.config import DAY
 from filterd.errors import UnavailableError
@@ -25,7 +26,7 @@ RECEIPT_DAYS = 7
 
 _OWED = f"state IN ('deleted', 'expired') AND substr(options, 1, {len(TICKET)}) = '{TICKET}'"
 
-Ending = Literal["deleted", "expired"]
+Ending = Literal["deleted", "expired", "rejected"]
 
 
 class Alias(Struct, frozen=True, gc=False):
@@ -132,6 +133,15 @@ class Sms:
                 more = _owe_receipts(transaction) == BATCH
                 transaction.run("DELETE FROM sms_aliases WHERE made < ?", (oldest,))
                 transaction.run("DELETE FROM sms_receipts WHERE ended < ?", (oldest,))
+
+    def owe_receipts(self, owed: Sequence[tuple[str, Owed]]) -> None:
+        """For recipients of whom no copy is kept. Each comes with its route."""
+        with self._engine.write() as transaction:
+            transaction.run_each(
+                "INSERT INTO sms_receipts (route, id, recipient, sender, tickets, state, received,"
+                " ended, lease) VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0) ON CONFLICT DO NOTHING",
+                [(route, *astuple(each)) for route, each in owed],
+            )
 
     def claim_receipts(self, route: str, limit: int) -> list[Owed]:
         """Lease them. Those not settled in time are claimed again."""

@@ -21,6 +21,8 @@ with np.load(DATA / "fold.npz") as _table:
         np.uint32
     )
 FOLDED: NDArray[np.uint32] = np.where(KINDS == DIGIT, np.uint32(ord("0")), FOLDED_WITH_DIGITS)
+_LETTERS = FOLDED_WITH_DIGITS * (KINDS >= DIGIT)
+_SPACES = re.compile("  +")
 
 
 def code_points(text: str) -> NDArray[np.uint32]:
@@ -32,34 +34,25 @@ def as_text(codes: NDArray[np.uint32]) -> str:
     return codes.tobytes().decode("utf-32-le", "surrogatepass")
 
 
-def fold_text(text: str, *, digits: bool = False) -> str:
-    """The folded text, for matching phrases. With `digits`, each digit keeps its value.
-
-    White space shrinks to one space. Spaces and marks between two ideographs go, since that is
-    how a phrase is hidden, unless they end a clause.
-    """
+def fold_text(text: str) -> str:
+    """The folded text, in which digits keep their values and white space shrinks to one space."""
     codes = code_points(text)
     codes = codes[KINDS.take(codes, mode="clip") != INVISIBLE]
-    folded = as_text((FOLDED_WITH_DIGITS if digits else FOLDED).take(codes, mode="clip"))
-    return _SPACES.sub(" ", _FILLER.sub("", folded))
-
-
-_SPACES = re.compile("  +")
-_FILLER = re.compile(r"(?<=[\u3400-\u9fff])(?:[^\w,。!?;]|_)++(?=[\u3400-\u9fff])")
+    return _SPACES.sub(" ", as_text(FOLDED_WITH_DIGITS.take(codes, mode="clip")))
 
 
 def fold_letters(text: str) -> str:
-    """The folded letters, ideographs and digits alone, for search. Digits keep their values."""
-    return _letters(text)[0]
+    """The folded letters, ideographs and digits alone. Digits keep their values."""
+    return as_text(_LETTERS.take(code_points(text), mode="clip")).replace("\0", "")
 
 
 def locate(text: str, term: str) -> list[tuple[int, int]]:
     """The spans of `text` in which a term of evidence stands, however it is disguised there."""
-    letters, places = _letters(text)
-    wanted, _ = _letters(term)
+    letters, places = placed_letters(text)
+    wanted, _ = placed_letters(term)
     if not wanted:
-        letters, places = _letters(text, MARK)
-        wanted, _ = _letters(term, MARK)
+        letters, places = placed_letters(text, MARK)
+        wanted, _ = placed_letters(term, MARK)
     if not wanted:
         return []
     spans = (
@@ -69,7 +62,8 @@ def locate(text: str, term: str) -> list[tuple[int, int]]:
     return [span for span in spans if not any(_inside_word(text, edge) for edge in span)]
 
 
-def _letters(text: str, least: int = DIGIT) -> tuple[str, NDArray[np.intp]]:
+def placed_letters(text: str, least: int = DIGIT) -> tuple[str, NDArray[np.intp]]:
+    """The folded characters of at least this kind, and where in the text each stands."""
     codes = code_points(text)
     places = np.flatnonzero(KINDS.take(codes, mode="clip") >= least)
     return as_text(FOLDED_WITH_DIGITS.take(codes[places], mode="clip")), places

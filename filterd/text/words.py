@@ -50,11 +50,11 @@ class WordList:
 
     def segment(self, text: str) -> list[int]:
         """The terms of the cleaned text: at each place the longest word, or else one character."""
-        return [term for _, term in self._automaton.iter_long(_key(clean(text)))]
+        return [term for _, term in self._automaton.iter_long(trie_key(clean(text)))]
 
     def sizes(self, chinese: str) -> list[int]:
         """The length of each term of a text that is already clean."""
-        ends = [end // 3 for end, _ in self._automaton.iter_long(_key(chinese))]
+        ends = [end // 3 for end, _ in self._automaton.iter_long(trie_key(chinese))]
         return [end - last for last, end in pairwise([-1, *ends])]
 
     @cached_property
@@ -62,12 +62,12 @@ class WordList:
         # iter_long is forward maximum matching only if every single character is a word too.
         automaton = ahocorasick.Automaton(ahocorasick.STORE_INTS)
         for term in range(len(self)):
-            automaton.add_word(_key(self[term]), term)
+            automaton.add_word(trie_key(self[term]), term)
         automaton.make_automaton()
         return automaton
 
 
-def _key(text: str) -> str:
+def trie_key(text: str) -> str:
     """A node's children are searched one by one, so a trie of bytes is far faster."""
     return text.encode().decode("latin-1")
 

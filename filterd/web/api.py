@@ -8,29 +8,13 @@ from msgspec import Meta, Struct
 
 from filterd.errors import InputError
 from filterd.pipeline.services import Services
-from filterd.policy.rulebook import make_rule
-from filterd.policy.rules import Effect, RuleKind
 from filterd.review import lessons, overview, view
 from filterd.review.choices import Choice
-from filterd.review.rules import add_rule, remove_rule
 from filterd.store.queue import Filter, Words
 from filterd.web import changes
-from filterd.web.auth import api
+from filterd.web.auth import API_ACTOR, api
 from filterd.web.requests import Named, parse, read_json
 from filterd.web.responses import Handler, answer, download
-
-ACTOR = "API"
-
-
-class NewRule(Struct):
-    effect: Effect
-    kind: RuleKind
-    pattern: str = ""
-    recipient: str = ""
-
-
-class RuleNumber(Struct):
-    id: int
 
 
 class Earlier(Struct):
@@ -55,14 +39,16 @@ class _Api:
 
     async def message(self, request: web.Request) -> web.Response:
         id, judge = parse(request.match_info, Named).id, self._services.live.judge
-        return answer(await asyncio.to_thread(view.read, judge, self._store, id))
+        return answer(
+            await asyncio.to_thread(view.read, judge.settings, judge.channels, self._store, id)
+        )
 
     async def original(self, request: web.Request) -> web.Response:
         return await download(self._services, parse(request.match_info, Named).id)
 
     async def decide(self, request: web.Request) -> web.Response:
         decision = await read_json(self._services, request, Choice)
-        return answer(await changes.decided(self._services, ACTOR, decision))
+        return answer(await changes.decided(self._services, API_ACTOR, decision))
 
     async def history(self, request: web.Request) -> web.Response:
         _known(set(request.query), Earlier)
@@ -72,26 +58,16 @@ class _Api:
 
     async def undo(self, request: web.Request) -> web.Response:
         id = parse(request.match_info, Named).id
-        undone = await changes.change(self._services, lambda: lessons.undo(self._store, ACTOR, id))
+        undone = await changes.change(
+            self._services, lambda: lessons.undo(self._store, API_ACTOR, id)
+        )
         return answer(undone)
 
     async def overview(self, request: web.Request) -> web.Response:
         judge = self._services.live.judge
-        return answer(await asyncio.to_thread(overview.overview, judge, self._store))
-
-    async def rules(self, request: web.Request) -> web.Response:
-        return answer({"rules": await asyncio.to_thread(self._store.rules.all)})
-
-    async def add_rule(self, request: web.Request) -> web.Response:
-        new = await read_json(self._services, request, NewRule)
-        rule = make_rule(new.effect, new.kind, new.pattern, new.recipient)
-        added = await changes.change(self._services, lambda: add_rule(self._store, ACTOR, rule))
-        return answer(added)
-
-    async def remove_rule(self, request: web.Request) -> web.Response:
-        id = parse(request.match_info, RuleNumber).id
-        removed = await changes.change(self._services, lambda: remove_rule(self._store, ACTOR, id))
-        return answer(removed)
+        return answer(
+            await asyncio.to_thread(overview.overview, judge.settings, judge.channels, self._store)
+        )
 
 
 def _or_not_found(handler: Handler) -> Handler:
@@ -114,8 +90,5 @@ def mount(app: web.Application, services: Services) -> None:
         ("GET", "history", handlers.history),
         ("POST", "history/{id}/undo", handlers.undo),
         ("GET", "overview", handlers.overview),
-        ("GET", "rules", handlers.rules),
-        ("POST", "rules", handlers.add_rule),
-        ("DELETE", "rules/{id}", handlers.remove_rule),
     ):
         app.router.add_route(method, f"/v1/{path}", api(services, _or_not_found(handler)))

@@ -22,7 +22,7 @@ from filterd.log import log
 from filterd.pipeline.services import Services
 from filterd.review import signing
 from filterd.web.render import render, see, showing_failures, url
-from filterd.web.requests import read_form
+from filterd.web.requests import Upload, read_form, read_form_and_file
 from filterd.web.responses import Handler, answer
 
 SESSION_SECONDS = 12 * 3600
@@ -32,6 +32,8 @@ TRY_SECONDS = 300
 """An address that has failed `MAX_TRIES` times within this waits until it is over."""
 
 MAX_NAME = 40
+API_ACTOR = "API"
+"""Who the history says did what came through the API."""
 
 _COOKIE = "filterd_session"
 _MOST_ADDRESSES = 10_000
@@ -46,6 +48,7 @@ class Visit:
     actor: str
     csrf: str
     form: MultiDict[str]
+    upload: Upload | None = None
 
     async def render(self, template: str, status: int = 200, **values: Any) -> web.Response:
         return await render(
@@ -97,12 +100,14 @@ def operator(services: Services, handler: Callable[[Visit], Awaitable[web.Respon
                 request.raw_path[1:] if request.path != "/" else f".{request.raw_path}"
             )
             return await render(request, "sign_in", 401, next=wanted, problem="")
-        form = await read_form(services, request)
+        form, upload = await read_form_and_file(services, request)
         if request.method == "POST" and not signing.is_signed(
             key, "csrf", session, form.get("csrf", "")
         ):
             raise web.HTTPForbidden(text="this form is out of date; go back and reload the page")
-        return await handler(Visit(request, actor, signing.signature(key, "csrf", session), form))
+        return await handler(
+            Visit(request, actor, signing.signature(key, "csrf", session), form, upload)
+        )
 
     return showing_failures(guarded)
 

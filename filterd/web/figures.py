@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from filterd.config import ChannelSettings
 from filterd.message import Evidence
-from filterd.policy.costs import threshold
+from filterd.policy.costs import Thresholds
 from filterd.text.fold import locate
 
 _MARGIN = 5
@@ -49,9 +48,9 @@ def short(count: int) -> str:
     return str(count)
 
 
-def gauge(score: float, costs: ChannelSettings) -> list[float]:
+def gauge(score: float, thresholds: Thresholds) -> list[float]:
     """Where the score and both thresholds stand. In log-odds, or 90% and 99% would touch."""
-    tag, quarantine = threshold(costs.tag_cost), threshold(costs.quarantine_cost)
+    tag, quarantine = thresholds.tag, thresholds.quarantine
     low, span = tag - _MARGIN, quarantine - tag + 2 * _MARGIN
     places = (100 * (one - low) / span for one in (score, tag, quarantine))
     return [round(min(98, max(2, place)), 1) for place in places]

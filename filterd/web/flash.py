@@ -22,6 +22,9 @@ class Flash(Struct, frozen=True):
     spam: int = 0
     untaught: int = 0
     restored: int = 0
+    rules_added: int = 0
+    rules_known: int = 0
+    rules_removed: int = 0
 
     def __bool__(self) -> bool:
         return any(structs.astuple(self))

@@ -2,31 +2,24 @@
 
 import asyncio
 from collections.abc import Mapping
+from functools import partial
 
 from aiohttp import web
 from msgspec import Struct, structs
 
-from filterd.errors import InputError
 from filterd.message import Channel, Document, Label, Message
 from filterd.pipeline.services import Services
-from filterd.policy.rulebook import make_rule
+from filterd.policy.outcome import Verdict
 from filterd.review import lessons, overview, view
 from filterd.review.choices import Choice
-from filterd.review.rules import add_rule, remove_rule
-from filterd.store.queue import Filter, Words
+from filterd.store.queue import Filter
 from filterd.web import changes, flash
-from filterd.web.api import Earlier, NewRule, RuleNumber
+from filterd.web.api import Earlier
 from filterd.web.auth import Visit, operator, own_page
 from filterd.web.flash import Flash
 from filterd.web.render import see, url
 from filterd.web.requests import Named, parse, pressed
 from filterd.web.responses import download
-
-RULES_SHOWN = 200
-
-
-class _Search(Struct):
-    search: Words = ""
 
 
 class _Trial(Struct):
@@ -46,7 +39,7 @@ class _Pages:
         self._services, self._store = services, services.store
 
     async def queue(self, visit: Visit) -> web.Response:
-        query = visit.request.query
+        query, judge = visit.request.query, self._services.live.judge
         filter, paging = parse(query, Filter), parse(query, view.Paging)
         page = await asyncio.to_thread(view.page, self._store, filter, paging)
         return await visit.render(
@@ -57,19 +50,21 @@ class _Pages:
             place=_place(query),
             newest=max((group.latest.id for group in page.groups), default=""),
             totals=await asyncio.to_thread(self._store.queue.totals),
-            channels=overview.channel_states(self._services.live.judge),
-            costs=self._services.settings.channel,
+            channels=overview.channel_states(judge.settings, judge.channels),
+            policy=partial(view.policy_of, judge.policies),
             flash=parse(query, Flash),
         )
 
     async def message(self, visit: Visit) -> web.Response:
         query, judge = visit.request.query, self._services.live.judge
-        reading = await asyncio.to_thread(view.read, judge, self._store, parse(query, Named).id)
+        reading = await asyncio.to_thread(
+            view.read, judge.settings, judge.channels, self._store, parse(query, Named).id
+        )
         return await visit.render(
             "message",
             reading=reading,
             events=await asyncio.to_thread(self._store.audit.about, reading.message.id),
-            costs=judge.settings.channel(reading.message.channel),
+            thresholds=view.policy_of(judge.policies, reading.message).thresholds,
             place=_place(query),
         )
 
@@ -103,37 +98,6 @@ class _Pages:
         records = await asyncio.to_thread(overview.history, self._store, page.limit, page.before)
         return await visit.render("history", records=records, page=page, flash=parse(query, Flash))
 
-    async def rules(self, visit: Visit, problem: str = "") -> web.Response:
-        search = parse(visit.request.query, _Search).search
-        rules = [
-            rule
-            for rule in reversed(await asyncio.to_thread(self._store.rules.all))
-            if search.strip().lower() in f"{rule.pattern} {rule.recipient}".lower()
-        ]
-        return await visit.render(
-            "rules",
-            400 if problem else 200,
-            rules=rules[:RULES_SHOWN],
-            total=len(rules),
-            search=search,
-            draft=visit.form or visit.request.query,
-            problem=problem,
-        )
-
-    async def add_rule(self, visit: Visit) -> web.Response:
-        new = parse(visit.form, NewRule)
-        try:
-            rule = make_rule(new.effect, new.kind, new.pattern, new.recipient)
-        except InputError as error:
-            return await self.rules(visit, str(error))
-        await changes.change(self._services, lambda: add_rule(self._store, visit.actor, rule))
-        return see("rules")
-
-    async def remove_rule(self, visit: Visit) -> web.Response:
-        id = parse(visit.form, RuleNumber).id
-        await changes.change(self._services, lambda: remove_rule(self._store, visit.actor, id))
-        return see("rules")
-
     async def overview(self, visit: Visit) -> web.Response:
         """Trying a text is a POST only to keep the text out of addresses and proxies' logs."""
         trial, judge = parse(visit.form, _Trial), self._services.live.judge
@@ -146,16 +110,19 @@ class _Pages:
             )
             taught = {label: 1, "undo": event.id if event.lessons else ""}
             return see(url("overview", taught))
-        verdict = None
+        verdict = decision = None
         if document.text:
             message = Message(trial.channel, "pages", document.text)
-            verdict, _ = await asyncio.to_thread(judge.verdict, message, document, explain=True)
+            outcome = (await asyncio.to_thread(judge.one, message, explain=True)).outcome()
+            verdict, decision = Verdict.of(message, outcome), outcome.decision
         return await visit.render(
             "overview",
-            state=await asyncio.to_thread(overview.overview, judge, self._store),
+            state=await asyncio.to_thread(
+                overview.overview, judge.settings, judge.channels, self._store
+            ),
             trial=trial,
             verdict=verdict,
-            costs=judge.settings.channel(trial.channel),
+            decision=decision,
             flash=parse(visit.request.query, Flash),
         )
 
@@ -169,9 +136,6 @@ def mount(app: web.Application, services: Services) -> None:
         ("POST", "/decide", pages.decide),
         ("POST", "/undo", pages.undo),
         ("GET", "/history", pages.history),
-        ("GET", "/rules", pages.rules),
-        ("POST", "/rules", pages.add_rule),
-        ("POST", "/remove-rule", pages.remove_rule),
         ("GET", "/overview", pages.overview),
         ("POST", "/overview", pages.overview),
     ):

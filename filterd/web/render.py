@@ -63,8 +63,7 @@ def _templates(language: str) -> "Environment":
         "language": language,
         "url": url,
         "figures": figures,
-        "risk": costs,
-        "theta": view.theta,
+        "probability": costs.probability,
         "style": _asset("style.css"),
         "script": _asset("keys.js"),
     }

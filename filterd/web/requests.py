@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 from urllib.parse import parse_qsl
 
 import msgspec
@@ -18,6 +18,7 @@ from filterd.store.queue import Words
 MAX_JSON_BYTES = 16 * 2**20
 _Shape = TypeVar("_Shape")
 MAX_FORM_BYTES = 2**20
+MAX_UPLOAD_BYTES = 64 * 2**20
 _Fields = TypeVar("_Fields", bound=msgspec.Struct)
 
 
@@ -70,13 +71,48 @@ async def read_form(services: Services, request: web.Request) -> MultiDict[str]:
     assert services.settings.http
     if request.method != "POST":
         return MultiDict()
-    if request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
-        raise web.HTTPForbidden(text="this form was sent by another site")
+    _refuse_other_sites(request)
     body = await read_body(request, MAX_FORM_BYTES, services.settings.http.idle_seconds)
     try:
         return MultiDict(parse_qsl(body.decode(), max_num_fields=2 * MAX_CHOSEN))
     except ValueError as error:
         raise InputError("the form cannot be read") from error
+
+
+class Upload(NamedTuple):
+    name: str
+    content: bytes
+
+
+async def read_form_and_file(
+    services: Services, request: web.Request
+) -> tuple[MultiDict[str], Upload | None]:
+    """Only for those who are signed in, since a file may be large."""
+    if request.content_type != "multipart/form-data":
+        return await read_form(services, request), None
+    assert services.settings.http
+    _refuse_other_sites(request)
+    try:
+        async with asyncio.timeout(services.settings.http.idle_seconds):
+            fields = await request.clone(client_max_size=MAX_UPLOAD_BYTES).post()
+    except TimeoutError:
+        raise web.HTTPRequestTimeout(text="the body stopped arriving") from None
+    except (ValueError, LookupError, RuntimeError) as error:
+        raise InputError("the form cannot be read") from error
+    form: MultiDict[str] = MultiDict()
+    upload = None
+    for name, value in fields.items():
+        if isinstance(value, web.FileField):
+            with value.file as file:
+                upload = Upload(value.filename, await asyncio.to_thread(file.read))
+        elif isinstance(value, str):
+            form.add(name, value)
+    return form, upload
+
+
+def _refuse_other_sites(request: web.Request) -> None:
+    if request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
+        raise web.HTTPForbidden(text="this form was sent by another site")
 
 
 def pressed(form: MultiDict[str]) -> tuple[str, list[str]]:

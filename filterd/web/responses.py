@@ -19,9 +19,15 @@ def answer(body: object, status: int = 200) -> web.Response:
 
 async def download(services: Services, id: str) -> web.Response:
     channel, original = await asyncio.to_thread(view.original, services.store, id)
-    name = f"{id}.{'eml' if channel == 'mail' else 'txt'}"
+    return attachment(f"{id}.{'eml' if channel == 'mail' else 'txt'}", original)
+
+
+def attachment(name: str, content: bytes) -> web.Response:
+    """`name` is ASCII, with other characters as in a URL (RFC 6266 4.3)."""
     headers = {
-        "Content-Disposition": f'attachment; filename="{name}"',
+        "Content-Disposition": f"attachment; filename*=UTF-8''{name}"
+        if "%" in name
+        else f'attachment; filename="{name}"',
         "X-Content-Type-Options": "nosniff",
     }
-    return web.Response(body=original, content_type="application/octet-stream", headers=headers)
+    return web.Response(body=content, content_type="application/octet-stream", headers=headers)

@@ -11,9 +11,11 @@ import msgspec
 from aiohttp import web
 from msgspec import Meta, Struct
 
+from filterd.addresses import typed_client
 from filterd.errors import InputError
-from filterd.message import Channel, Label, Message
+from filterd.message import Channel, Direction, Label, Message
 from filterd.pipeline.services import Services
+from filterd.policy.outcome import Verdict
 from filterd.tls import server_tls
 from filterd.web.auth import api
 from filterd.web.health import Health
@@ -33,6 +35,9 @@ class _Check(Struct, forbid_unknown_fields=True):
     texts: Annotated[list[_Text], Meta(max_length=MAX_BATCH)] | None = None
     sender: _Address = ""
     recipient: _Address = ""
+    account: _Address = ""
+    client: _Address = ""
+    direction: Direction | None = None
     channel: Channel = "sms"
     explain: bool | None = None
 
@@ -93,24 +98,24 @@ class Http:
 
     async def _check(self, request: web.Request) -> web.Response:
         asked, mail = await self._read(request, _Check)
-        screen = self._services.screen
+        screen, channel = self._services.screen, asked.channel
+        context = self._services.settings.context(
+            channel, _whole(asked.account), typed_client(asked.client), asked.direction
+        )
         if asked.texts is not None:
             if asked.text is not None or asked.sender or asked.recipient:
                 raise InputError("`texts` goes without `text`, `sender` and `recipient`")
-            texts = [_whole(text) for text in asked.texts]
-            verdicts = await screen.batch("http", asked.channel, texts, explain=bool(asked.explain))
-            return self._verdict({"verdicts": verdicts}, asked.channel)
+            messages = [Message(channel, "http", _whole(t), context=context) for t in asked.texts]
+            outcomes = await screen.batch(messages, explain=bool(asked.explain))
+            observed = screen.observes(Message(channel, "http", "", context=context))
+            return _verdict({"verdicts": list(map(Verdict.of, messages, outcomes))}, observed)
         recipients = [_whole(asked.recipient)] if asked.recipient else []
-        content = _content(asked.text, mail)
-        message = Message(asked.channel, "http", content, _whole(asked.sender), recipients)
-        explain = mail is None if asked.explain is None else asked.explain
-        return self._verdict((await screen(message, explain=explain)).verdict, asked.channel)
-
-    def _verdict(self, body: object, channel: Channel) -> web.Response:
-        response = answer(body)
-        if self._services.settings.channel(channel).observe:
-            response.headers["Filterd-Observe"] = "true"
-        return response
+        content, sender = _content(asked.text, mail), _whole(asked.sender)
+        message = Message(channel, "http", content, sender, recipients, context=context)
+        outcome = await screen(
+            message, explain=mail is None if asked.explain is None else asked.explain
+        )
+        return _verdict(Verdict.of(message, outcome), outcome.fate == "observe")
 
     async def _learn(self, request: web.Request) -> web.Response:
         lesson, mail = await self._read(request, _Lesson)
@@ -131,6 +136,13 @@ class Http:
     async def _metrics(self, request: web.Request) -> web.Response:
         page = await self._health.metrics()
         return web.Response(body=page, headers={"Content-Type": "text/plain; version=0.0.4"})
+
+
+def _verdict(body: object, observed: bool) -> web.Response:
+    response = answer(body)
+    if observed:
+        response.headers["Filterd-Observe"] = "true"
+    return response
 
 
 def _content(text: str | None, mail: bytes | None) -> bytes | str:

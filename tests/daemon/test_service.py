@@ -196,9 +196,9 @@ def test_an_edited_word_list_is_taken_up_with_one_refit(site, tmp_path):
 
 def test_a_bug_in_scoring_passes_that_one_message_marked_and_counted(site, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
-        "import filterd.pipeline.judge as judge\n"
-        "is_gtube = judge.is_gtube\n"
-        "judge.is_gtube = lambda d: int(d.text) if d.text == 'unlucky' else is_gtube(d)\n"
+        "from filterd.message import Document as D\n"
+        "is_gtube = D.is_gtube\n"
+        "D.is_gtube = lambda d: int(d.text) if d.text == 'unlucky' else is_gtube(d)\n"
     )
     one = site(http={}).start(env={**os.environ, "PYTHONPATH": str(tmp_path)})
     verdicts = one.http("/v1/check", {"texts": [SPAM[0], "unlucky", SPAM[1]]})[1]["verdicts"]

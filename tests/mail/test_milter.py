@@ -105,7 +105,7 @@ def test_sendmail_passes_tags_holds_and_drops_a_recipient(started, sink):
     with Sendmail() as sendmail:
         mail = {"relay": sink.address, "subject_tag": "[SPAM]"}
         site = started(milter={"listen": sendmail.listen}, mail=mail)
-        site.run("rules", "add", "block", "phrase", "实验室", "--recipient", "picky")
+        site.run("rules", "add", "block", "phrase", "实验室", "--recipient", "picky@mx.test")
         folded = b"X-Fold: a\r\n\tb\r\n"
         forged = b"X-Spam-Status: No\r\nx-spam-status: No\r\n" + folded
         assert sendmail.send(forged + SPAM, ["wang"]).startswith("250")
@@ -117,7 +117,7 @@ def test_sendmail_passes_tags_holds_and_drops_a_recipient(started, sink):
         site.run("quarantine", "release", "--no-teach", site.held()[0]["id"])
         assert sink.mails[0].raw.split(b"\r\n", 3)[3] == folded + HELD
 
-        assert sendmail.send(HAM, ["wang", "picky"]).startswith("250")
+        assert sendmail.send(HAM, ["wang", "picky@mx.test"]).startswith("250")
         assert {name: split_marks(raw)[1] for name, raw in delivered().items()} == {"wang": HAM}
         site.stop()
         assert sendmail.send(HAM, ["wang"]).startswith("4") and not delivered()

@@ -181,6 +181,10 @@ def test_exim_marks_refuses_observes_and_defers(started, sink):
             assert marks["X-Spam-Flag"] == "YES" and rest == sent
         with Exim(site.port("spamd"), sink.port, refusing) as strict:
             assert strict.send(HELD).startswith("550") and strict.send(SPAM).startswith("250")
+            assert strict.send(HELD, ["Abuse@mx.test"]).startswith("250")
+            count = len(sink.mails)
+            assert strict.send(HELD, login="li").startswith("250")
+            assert b"X-Spam" not in sink.wait(count + 1)[-1].raw
         site.configure(mail={"observe": True})
         reload(site)
         assert list(delivered(HELD)[0]) == ["X-Filterd-Status"]

@@ -4,6 +4,7 @@ import imaplib
 import shutil
 import smtplib
 import subprocess
+from contextlib import contextmanager
 
 from tests.harness import ROOT, free_port, listening, need_root, program, until
 from tests.peers.postfix import plugin, public_folder
@@ -41,6 +42,46 @@ service lmtp {{
   }}
 }}
 """
+
+
+_SASL = """
+base_dir = {folder}/run
+state_dir = {folder}/state
+log_path = {folder}/log
+protocols = none
+ssl = no
+passdb {{
+  driver = static
+  args = password=secret
+}}
+service anvil {{
+  chroot =
+}}
+service auth {{
+  unix_listener {folder}/sasl {{
+    mode = 0666
+  }}
+}}
+"""
+
+
+@contextmanager
+def sasl():
+    """Takes any login with the password "secret". Gives the lines for Postfix's main.cf."""
+    need_root("to run Dovecot")
+    folder = public_folder()
+    (folder / "dovecot.conf").write_text(_SASL.format(folder=folder))
+    command = [program("dovecot", "dovecot-core"), "-F", "-c", folder / "dovecot.conf"]
+    with subprocess.Popen(command) as process:
+        try:
+            until((folder / "sasl").exists)
+            yield (
+                "smtpd_sasl_auth_enable = yes\nsmtpd_sasl_type = dovecot\n"
+                f"smtpd_sasl_path = {folder}/sasl\n"
+            )
+        finally:
+            process.terminate()
+    shutil.rmtree(folder)
 
 
 class Dovecot:

@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from base64 import b64encode
 from pathlib import Path
 
 from tests.harness import need, need_root, program
@@ -27,6 +28,11 @@ begin acl
 data:
 {acl}
   accept
+begin authenticators
+plain:
+  driver = plaintext
+  public_name = PLAIN
+  server_condition = yes
 begin routers
 all:
   driver = manualroute
@@ -69,9 +75,11 @@ def _unpacked(path):
     return _UNPACKED / path
 
 
-def _session(command, mail, recipients):
+def _session(command, mail, recipients, login=None):
     """Return the first refusal, or else the reply to the mail."""
     lines = [b"HELO client.test", b"MAIL FROM:<from@client.test>"]
+    if login:
+        lines[:1] = b"EHLO client.test", b"AUTH PLAIN " + b64encode(b"\0%s\0x" % login.encode())
     lines += [f"RCPT TO:<{recipient}>".encode() for recipient in recipients]
     lines += [b"DATA", re.sub(rb"(?m)^\.", b"..", mail) + b"."]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
@@ -79,7 +87,8 @@ def _session(command, mail, recipients):
         while lines and reply[:1] in (b"2", b"3"):
             server.stdin.write(lines.pop(0) + b"\r\n")
             server.stdin.flush()
-            reply = server.stdout.readline()
+            while (reply := server.stdout.readline())[3:4] == b"-":
+                pass
         server.communicate(b"QUIT\r\n", timeout=120)
     return reply.decode()
 
@@ -109,9 +118,9 @@ class Exim(_Scratch):
             )
         )
 
-    def send(self, mail):
+    def send(self, mail, recipients=("to@mx.test",), login=None):
         command = [self._binary, "-C", self.folder / "exim.conf", "-odi", "-bs"]
-        return _session(command, mail, ["to@mx.test"])
+        return _session(command, mail, recipients, login)
 
 
 class Sendmail(_Scratch):

@@ -10,7 +10,8 @@ from http.client import HTTPConnection
 from urllib.parse import urlencode
 
 from filterd import config
-from filterd.message import MAIL_ROUTE, Document, Message, Verdict
+from filterd.message import MAIL_ROUTE, Document, Message
+from filterd.policy.decide import MODEL
 from filterd.review.choices import Choice, carry_out
 from filterd.store import Store
 from filterd.store.quarantine import Copy, new_id
@@ -46,8 +47,7 @@ class Desk:
         # No two in one millisecond, so that their ids are in the order in which they came.
         self._last = max(time.time(), self._last + 0.002)
         received = self._last - age
-        verdict = Verdict("quarantine" if kept == "held" else "tag", 0.99, score, "model")
-        copy = Copy(new_id(received), kept, received, message, document, verdict, to, parts)
+        copy = Copy(new_id(received), kept, received, message, document, to, parts, score, MODEL)
         assert not self.store.quarantine.keep([copy], 2**30)
         return copy.id
 

@@ -36,7 +36,7 @@ def test_no_route_answers_a_stranger_or_a_forged_form(desk):
     for method, route in routes:
         if route == "/sign-in":
             continue
-        path = f"{route.replace('{id}', id)}?id={id}"
+        path = f"{re.sub('{.*}', id, route)}?id={id}"
         for visitor in (stranger, forger):
             response = visitor.ask(path, form if method == "POST" else None, method=method)
             assert response.status in (401, 403) and "机密" not in response.text, path

@@ -130,7 +130,7 @@ def test_a_rule_added_on_the_page_holds_the_next_mail(desk, pages):
     assert desk.examples() == (0, 0)
     click(page, "nav >> text=Rules")
     click(page, "text=Remove")
-    assert desk.store.rules.all() == []
+    assert desk.site.lines("rules", "list", "--json") == []
 
 
 def test_trying_and_teaching_a_text_with_no_script(desk, pages):
@@ -198,3 +198,36 @@ def test_markup_in_any_field_stays_text_and_every_page_fits_a_phone(desk, pages)
     assert "<script>" in page.inner_text("body") and page.locator("img, form, script").count() == 0
     assert [one.get_attribute("href") for one in page.locator("a").all()] == [link]
     assert fetched == []
+
+
+def test_a_list_is_imported_replaced_exported_and_removed_on_the_page(desk, pages):
+    def upload(text, *, replace=False):
+        page.goto(f"{address(desk.site)}/rules")
+        page.click("summary >> text=Import a list")
+        form = page.locator("#import")
+        form.locator("[name=kind]").select_option("to")
+        file = {"name": "退订.csv", "mimeType": "text/csv", "buffer": text.encode("gbk")}
+        form.locator("[name=file]").set_input_files(file)
+        form.locator("[name=list]").fill("退订" * replace)
+        form.locator("[name=replace]").set_checked(replace)
+        click(page, "#import button")
+
+    page = pages()
+    sign_in(page, desk.site)
+    upload("姓名,手机号\n甲,13800138000\n乙,1.39E+10\n")
+    assert "line 3" in page.inner_text("[role=alert]") and "No rules" in page.inner_text("main")
+    upload("姓名,手机号\n甲,13800138000\n乙,+86 139 0013 9000\n")
+    assert "2 added" in page.inner_text("[role=status]")
+    upload("13900139000\n13700137000\n", replace=True)
+    assert page.inner_text("[role=status]").strip() == "1 added. 1 already there. 1 removed."
+    with page.expect_download() as download:
+        page.click("text=Export")
+    assert download.value.suggested_filename == "退订.txt"
+    assert Path(download.value.path()).read_text() == "13900139000\n13700137000\n"
+    page.goto(f"{address(desk.site)}/rules?search=%2B86+137-0013-7000")
+    assert page.locator(".line .subject").all_inner_texts() == ["13700137000"]
+    page.goto(f"{address(desk.site)}/rules")
+    page.click(".confirm summary")
+    click(page, "text=Remove all 2")
+    assert "No rules" in page.inner_text("main")
+    assert len(desk.site.lines("quarantine", "history", "--json")) == 3

@@ -117,7 +117,7 @@ def test_rules_are_added_replaced_listed_and_removed(desk):
         "'x': that is not a number"
         in run("rules", "add", "block", "prefix", 1, "x", ok=False).stderr
     )
-    assert len(desk.store.rules.all()) == 1
+    assert len(desk.site.lines("rules", "list", "--json")) == 1
     assert [event.deed for event in desk.store.audit.latest(9)] == ["remove rule"] + 3 * [
         "add rule"
     ]

@@ -132,9 +132,10 @@ def test_a_late_part_follows_a_release_and_is_held_after_a_deletion(smpp):
 
 @pytest.mark.parametrize("throttled", [0, 1])
 def test_a_throttled_part_is_retried_under_the_verdict_of_its_whole_message(smpp, throttled):
-    allowed = f"订单{smpp.account}"
+    """The part with the advert would be held alone, since the allow phrase runs over both."""
+    allowed = f"严禁{smpp.account}{ADVERT}{smpp.account}"
     smpp.site.http("/v1/rules", {"effect": "allow", "kind": "phrase", "pattern": allowed})
-    text = allowed + LONG_SPAM if throttled else SPAM + PREAMBLE + allowed
+    text = PREAMBLE[: 62 if throttled else 55] + allowed + HAM
     client, pdus = smpp.client(), SMPP.messages(text)
     statuses = [SMPP.THROTTLED * (n == throttled) for n in range(2)]
     smpp.smsc.statuses += statuses

@@ -6,8 +6,10 @@ a held SMS of two parts.
 """
 
 import gzip
+import tomllib
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from filterd import config
@@ -43,7 +45,26 @@ def test_it_opens_whole(site, engine, fixture):
         assert len(one.lines("quarantine", "history", "--json")) == 2
         sms, mail = one.held()
         assert sms["text"] == SPAM[1] * 4
+        assert (sms["direction"], sms["account"], sms["cause"]) == ("out", "esme", "rule")
+        assert (mail["direction"], mail["account"], mail["cause"]) == ("in", "", "gtube")
+        [verdict] = one.lines("check", "--json", "--sender", "10690000", HAM[0])
+        assert (verdict["action"], verdict["reason"]) == ("quarantine", "rule 1: block prefix 1069")
+        assert one.run("rules", "add", "allow", "prefix", "1069").stdout.split()[:2] == [
+            "1",
+            "allow",
+        ]
         one.run("quarantine", "release", mail["id"])
         assert [(sent.recipients, sent.raw) for sent in sink.mails] == [
             (["b@example.org"], held_mail())
         ]
+
+
+def test_a_settings_file_with_every_released_key_means_the_same():
+    file = FIXTURES[0].with_name("0.1.0.toml")
+    loaded = msgspec.json.decode(msgspec.json.encode(config.load(file)))
+    for name, table in tomllib.loads(file.read_text()).items():
+        assert (
+            table.items() <= loaded[name].items()
+            if isinstance(table, dict)
+            else table == loaded[name]
+        )

@@ -20,9 +20,10 @@ from filterd.daemon.main import running
 from filterd.daemon.sockets import listen
 from filterd.errors import UnavailableError
 from filterd.pipeline.services import Services
-from filterd.policy.rulebook import make_rule
+from filterd.policy.outcome import Verdict
+from filterd.policy.rules import Rule
 from filterd.review import choices
-from filterd.review.rules import add_rule
+from filterd.review.rules import add_rules
 from filterd.store.queue import Filter
 
 Say = Callable[[str], None]
@@ -67,8 +68,8 @@ def _samples() -> list[Sample]:
 
 
 async def _filter(say: Say, services: Services, peers: Peers) -> None:
-    rule = make_rule("block", "phrase", _TOO_BROAD)
-    await asyncio.to_thread(add_rule, services.store, "demo", rule)
+    rule = Rule("block", "phrase")
+    await asyncio.to_thread(add_rules, services.store, "demo", rule, [_TOO_BROAD])
     await asyncio.to_thread(services.live.refresh)
     say("Mail goes through the SMTP proxy, and SMS through the SMPP proxy.")
     say("A new site only tags until it has been taught; this one may hold from the start.")
@@ -76,7 +77,8 @@ async def _filter(say: Say, services: Services, peers: Peers) -> None:
     say("channel  action      P(spam)  next hop   message")
     for sample in _samples():
         delivered = await peers.send(sample)
-        verdict, _ = services.screen.weigh(sample.message())
+        message = sample.message()
+        verdict = Verdict.of(message, services.screen.weigh(message))
         say(
             f"{sample.channel:9}{verdict.action:12}{verdict.probability:<9.3f}"
             f"{'has it' if delivered else 'nothing':11}{sample.summary()}"

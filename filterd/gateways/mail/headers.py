@@ -14,7 +14,6 @@ from itertools import islice
 
 from msgspec import Struct
 
-from filterd.config import MailSettings
 from filterd.errors import InputError
 from filterd.gateways.mail.refusals import (
     HEADER_TOO_BIG,
@@ -22,8 +21,7 @@ from filterd.gateways.mail.refusals import (
     MAX_HEADER_BYTES,
     TOO_MANY_MARKS,
 )
-from filterd.message import Outcome
-from filterd.policy.costs import threshold
+from filterd.policy.outcome import Outcome
 from filterd.text.mail.headers import Field, decode_value, header_end, header_start, split_fields
 
 _MARK = re.compile(rb"\nx-(?:spam|filterd)-")
@@ -49,31 +47,27 @@ class Edits(Struct, gc=False):
     """The first Subject and its new value. Folds in a value end as the mail's own lines do."""
 
 
-def status(outcome: Outcome, settings: MailSettings) -> SpamStatus:
-    verdict, observed = outcome.verdict, outcome.fate == "observe"
-    spam = verdict.action != "pass" and not observed
-    score, required = round(verdict.score, 2), round(threshold(settings.tag_cost), 2)
-    # Exim and Sieve compare the numbers themselves, so the score follows whatever overruled it.
-    if not spam:
-        overruled = verdict.score > threshold(settings.tag_cost)
-        score = min(score, required - (1 if overruled else 0.01))
-    else:
-        cost = settings.tag_cost if verdict.action == "tag" else settings.quarantine_cost
-        score = max(score, round(threshold(cost), 2))
+def status(outcome: Outcome) -> SpamStatus:
+    decision, observed = outcome.decision, outcome.fate == "observe"
+    spam, (score, required) = decision.action != "pass" and not observed, decision.points()
     if observed:
-        figures = f"Observed, score={verdict.score:.2f}"
+        figures = f"Observed, score={decision.score:.2f}"
     else:
         figures = f"{'Yes' if spam else 'No'}, score={score:.2f}"
     # A rule goes by its number: its pattern is the postmaster's business, and may not be ASCII.
-    reason = verdict.reason.partition(":")[0].replace(" ", "-")
-    text = f"{figures} required={required:.2f} action={verdict.action} reason={reason}"
+    cause, number = decision.reason.cause, decision.reason.number
+    reason = f"{cause}-{number}" if number else cause
+    text = f"{figures} required={required:.2f} action={decision.action} reason={reason}"
     return SpamStatus(spam, score, required, text)
 
 
-def header_edits(mail: bytes, outcome: Outcome, settings: MailSettings) -> Edits:
-    summary = status(outcome, settings)
+def header_edits(
+    mail: bytes, outcome: Outcome, subject_tag: str, *, outbound: bool = False
+) -> Edits:
+    """Our own users' mail leaves with no mark."""
+    summary = status(outcome)
     if outcome.fate == "observe":
-        return Edits([(b"X-Filterd-Status", summary.text.encode())])
+        return Edits([] if outbound else [(b"X-Filterd-Status", summary.text.encode())])
     head = mail[: MAX_HEADER_BYTES + 1000]
     start = header_start(head)
     end = header_end(head, start)
@@ -87,11 +81,13 @@ def header_edits(mail: bytes, outcome: Outcome, settings: MailSettings) -> Edits
     removed = list(map(field, islice(_MARK.finditer(lowered), MAX_FOREIGN_MARKS + 1)))
     if len(removed) > MAX_FOREIGN_MARKS:
         raise InputError(TOO_MANY_MARKS)
+    if outbound:
+        return Edits([], removed)
     edits = Edits([(b"X-Spam-Status", summary.text.encode())], removed)
     if not summary.spam:
         return edits
     edits.added.insert(0, (b"X-Spam-Flag", b"YES"))
-    if tag := settings.subject_tag.strip():
+    if tag := subject_tag.strip():
         if not (line := _SUBJECT.search(lowered)):
             edits.added.append((b"Subject", _tagged(b"", tag)))
         else:

@@ -1,7 +1,13 @@
 """Why the mail gateways turn a mail away, as SMTP replies with RFC 3463 codes."""
 
-from filterd import metrics
+import re
+from collections.abc import Sequence
+
+from filterd import metrics, relay
+from filterd.config import MailSettings
 from filterd.log import log
+from filterd.message import Message
+from filterd.policy.outcome import Outcome
 
 MAX_RECIPIENTS = 10_000
 MAX_ADDRESS_BYTES = 2000
@@ -10,7 +16,6 @@ MAX_HEADER_BYTES = 2 * 2**20
 MAX_FOREIGN_MARKS = 1000
 """Incoming X-Spam-* fields. Postfix reads its queue file again for each one that it removes."""
 
-SPAM = "550 5.7.1 Message refused as spam"
 CANNOT_HOLD = "451 4.3.0 The spam filter's storage is unavailable, try again later"
 TOO_BIG = "552 5.3.4 Message is larger than the spam filter's limit"
 HEADER_TOO_BIG = f"552 5.3.4 The header is larger than {MAX_HEADER_BYTES} bytes"
@@ -18,6 +23,38 @@ TOO_MANY_MARKS = f"552 5.3.4 The header has more than {MAX_FOREIGN_MARKS} X-Spam
 TOO_MANY_RECIPIENTS = "452 4.5.3 Too many recipients"
 ADDRESS_TOO_LONG = f"553 5.1.3 An address is longer than {MAX_ADDRESS_BYTES} bytes"
 LOOP = "451 4.4.6 Routing loop: mail.relay leads back to filterd, and must be an unfiltered port"
+CANNOT_SPARE = "451 4.4.0 The spam filter's next hop is unavailable, try again later"
+TOO_FAST = "451 4.7.1 Too many messages, try again later"
+NOT_TO_BE_SENT_TO = "550 5.7.1 Mail to this recipient is not allowed"
+
+_NAMED = 3
+
+
+async def stopped(settings: MailSettings, message: Message, outcome: Outcome) -> str:
+    """The reply to a mail that is rejected or deferred. Those who are spared get it first."""
+    if outcome.fate == "deferred":
+        return TOO_FAST
+    if outcome.spared:
+        options = dict(zip(message.recipients, message.recipient_options, strict=True))
+        assert isinstance(message.content, bytes)
+        envelope = message.sender_options, [options[to] for to in outcome.spared]
+        if await relay.send(settings, message.sender, outcome.spared, message.content, *envelope):
+            return CANNOT_SPARE
+    reason, why = outcome.decision.reason, "as spam"
+    if reason.cause == "limit":
+        why = "by a limit on the number of messages"
+    elif reason.cause == "rule" and message.context.direction == "out":
+        # Our own sender can take the number to the postmaster.
+        why = f"by rule {reason.number}"
+    if len(outcome.rejected) < len(set(message.recipients)):
+        sent = f"only {_some(outcome.spared)} got it" if outcome.spared else "nobody got it"
+        why += f" for {_some(outcome.rejected)}; {sent}"
+    return f"550 5.7.1 Message refused {why}"
+
+
+def _some(recipients: Sequence[str]) -> str:
+    named = (re.sub("[^!-~]", "?", recipient[:60]) for recipient in recipients[:_NAMED])
+    return ", ".join(named) + " and others" * (len(recipients) > _NAMED)
 
 
 def too_long(address: str) -> bool:

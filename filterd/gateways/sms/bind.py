@@ -19,6 +19,8 @@ from filterd.gateways.sms.codec import Codec, Login, MalformedError, Receipt, co
 from filterd.gateways.sms.dispatch import Dispatcher
 from filterd.gateways.sms.link import Link, Request
 from filterd.log import log
+from filterd.message import Context
+from filterd.relay import envelope_text
 
 CONNECT_SECONDS = 10
 DRAIN_SECONDS = 10
@@ -134,6 +136,9 @@ class Bind:
                 self._login = login
                 account = f"{self.codec.name} {self._settings.upstream} {quote(login.account)}"
                 self.client.route, self.upstream.route = f"{account} submit", f"{account} deliver"
+                name = envelope_text(login.account[:255])
+                self.client.context = Context("out", name, self.client.peer())
+                self.upstream.context = Context("in", name, self.upstream.peer())
                 log.info("bound", gateway=self._gateway, account=quote(login.account))
         request.relay(response)
         self.client.gate(False)

@@ -13,6 +13,7 @@ from typing import ClassVar
 
 from filterd.gateways.listener import Gateway
 from filterd.gateways.sms.codec import (
+    RECEIPT_WORDS,
     RESPONSE,
     Answer,
     Codec,
@@ -182,12 +183,16 @@ class Cmpp:
         at = _HEADER.size if command_of(pdu) & RESPONSE else _AFTER_ID + self._deliver.size + 1
         return pdu[:at] + bytes.fromhex(id) + pdu[at + _ID_BYTES :]
 
+    def with_refused(self, response: bytes, request: bytes, recipients: Collection[str]) -> bytes:
+        """A response has one result for all the recipients, so only a receipt can tell."""
+        return response
+
     def final_receipt(self, owed: Owed, id: str, fields: bytes) -> bytes:
         sender, recipient = owed.sender.encode("latin-1"), owed.recipient.encode("latin-1")
         report = struct.pack(
             f">8s7s10s10s{self._terminal}s4x",
             bytes.fromhex(id),
-            owed.state.upper().encode(),
+            RECEIPT_WORDS[owed.state],
             receipt_time(owed.received),
             receipt_time(owed.ended),
             recipient,

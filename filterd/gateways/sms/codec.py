@@ -26,6 +26,9 @@ PduKind = Literal["bind", "unbind", "message", "replacement", "notice"]
 
 Status = Literal["ok", "retry", "reject", "unbound"]
 
+RECEIPT_WORDS = {"expired": b"EXPIRED", "deleted": b"DELETED", "rejected": b"REJECTD"}
+"""SMPP 3.4 appendix B, which CMPP borrows."""
+
 LENGTH_AND_COMMAND = struct.Struct(">II")
 
 _TIME = re.compile(rb"(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)\d(\d\d)([-+R])")
@@ -104,6 +107,9 @@ class Codec(Protocol):
 
     def with_id(self, pdu: bytes, id: str) -> bytes:
         """A receipt, or a response that accepts a message, with another message id."""
+
+    def with_refused(self, response: bytes, request: bytes, recipients: Collection[str]) -> bytes:
+        """A response that accepts a message, naming these recipients as refused if it can."""
 
     def final_receipt(self, owed: Owed, id: str, fields: bytes) -> bytes: ...
 

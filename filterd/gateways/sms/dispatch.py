@@ -6,6 +6,7 @@ since it cannot be told from the same part of another message.
 """
 
 import asyncio
+import time
 from collections.abc import Sequence
 from functools import partial
 
@@ -15,16 +16,17 @@ from filterd import metrics
 from filterd.errors import UnavailableError
 from filterd.gateways.sms import stored
 from filterd.gateways.sms.aliases import Aliases
-from filterd.gateways.sms.link import Link, Request
+from filterd.gateways.sms.link import Answered, Link, Request
 from filterd.gateways.sms.parts import MAX_PART_BYTES, Contents, Group, Parts
 from filterd.log import log, log_bug
-from filterd.message import Message, Outcome
+from filterd.message import Message
 from filterd.pipeline.services import Services
-from filterd.policy.costs import threshold
+from filterd.policy.outcome import Outcome
+from filterd.store.sms import Owed
 from filterd.text import sms
 
-UNFINISHED_COST = 3
-"""Holding on some of a message's parts counts as this many times the mistake of holding on all."""
+MAX_OWED = 100_000
+"""Receipts that wait for a failing store."""
 
 _UCS2 = 8
 
@@ -36,18 +38,19 @@ class Dispatcher:
         self._joining: set[asyncio.Task[Outcome]] = set()
         self._gathered: list[tuple[Message, list[Request], Group | None]] = []
         self.aliases = Aliases()
+        self.owed: list[tuple[str, Owed]] = []
+        """Receipts for rejected recipients, each with its route, until the outbox stores them."""
 
     def take(self, request: Request) -> None:
         part = request.part
         if not part.encoding:
             self._pass([request])
         elif part.place and len(part.content) <= MAX_PART_BYTES:
-            settings = self._services.settings.sms
-            self._parts.add(request, 0 if settings.observe else settings.part_seconds)
-        elif sms.is_opt_out(text := sms.decode(part.content, part.encoding)):
-            self._pass([request])
+            observed = self._services.screen.observes(self._trial(request, ""))
+            self._parts.add(request, 0 if observed else self._services.settings.sms.part_seconds)
         else:
             request.id = request.link.bind.codec.new_id()
+            text = sms.decode(part.content, part.encoding)
             self._gather(self._message([request], text), [request], None)
 
     def take_replacement(self, request: Request) -> None:
@@ -57,13 +60,13 @@ class Dispatcher:
         readings = (part.content, 0), (part.content, _UCS2), (part.content[1:], _UCS2)
         for content, coding in readings:
             text = sms.decode(content, sms.encoding(coding) or "")
-            verdict, _ = weigh(Message("sms", self._gateway, text, part.sender))
-            if verdict.action == "quarantine" and not self._services.settings.sms.observe:
+            outcome = weigh(replace(self._trial(request, text), repeated=True))
+            if not outcome.is_delivered_to_all:
                 log.info(
                     "replacement_refused",
                     gateway=self._gateway,
-                    score=round(verdict.score, 2),
-                    reason=verdict.reason,
+                    score=round(outcome.decision.score, 2),
+                    reason=str(outcome.decision.reason),
                     sender=part.sender,
                 )
                 request.answer("reject")
@@ -88,6 +91,21 @@ class Dispatcher:
             stored.parts(requests),
             recipient_options=stored.tickets(requests),
             valid_until=min(limits) if limits else None,
+            context=first.link.context,
+            gateway_id=first.id,
+        )
+
+    def _trial(self, request: Request, text: str) -> Message:
+        """A message to ask about, and not to keep."""
+        part, link = request.part, request.link
+        return Message(
+            "sms",
+            self._gateway,
+            text,
+            part.sender,
+            part.recipients,
+            link.route,
+            context=link.context,
         )
 
     def _judge(self, group: Group) -> None:
@@ -108,32 +126,25 @@ class Dispatcher:
             self._then(joining, requests, group)
         else:
             message = self._message(_numbered(requests), sms.join(group.original or group.parts))
-            if group.whole or self._is_blocked(message, group, whole=bool(group.original)):
+            message.unfinished = not (group.whole or group.original)
+            message.repeated = group.passed
+            if group.whole or self._is_blocked(message, group):
                 self._gather(message, requests, group)
             else:
                 self._pass(requests)
 
     def _passes(self, request: Request, parts: Contents) -> bool:
-        part = request.part
-        message = Message("sms", self._gateway, sms.join(parts), part.sender, part.recipients)
-        verdict, held = self._services.screen.weigh(message)
-        return verdict.action != "quarantine" and not held
+        return self._services.screen.weigh(
+            self._trial(request, sms.join(parts))
+        ).is_delivered_to_all
 
-    def _is_blocked(self, message: Message, group: Group, *, whole: bool) -> bool:
+    def _is_blocked(self, message: Message, group: Group) -> bool:
         """Judge parts that go on without all their siblings. The last part gets the log line."""
-        settings, screen = self._services.settings.sms, self._services.screen
-        verdict, held = screen.weigh(message)
-        unsure = not whole and verdict.score <= threshold(
-            settings.quarantine_cost * UNFINISHED_COST
-        )
-        if unsure and (verdict.action, verdict.reason) == ("quarantine", "model"):
-            verdict = replace(verdict, action="tag")
-        if (held or verdict.action == "quarantine") and not settings.observe:
-            return True
-        if group.stalled:
+        outcome = self._services.screen.weigh(message)
+        if outcome.is_delivered_to_all and group.stalled:
             # The last part may never come.
-            screen.hold(message, verdict)
-        return False
+            self._services.screen.repeat(message, outcome)
+        return not outcome.is_delivered_to_all
 
     async def _join(self, group: Group, outcome: Outcome, requests: list[Request]) -> Outcome:
         """Hold late parts with the rest of their message."""
@@ -156,9 +167,9 @@ class Dispatcher:
         if result == "joined":
             return outcome
         if result == "released":
-            return Outcome(outcome.verdict, "deliver")
+            return Outcome("deliver", outcome.decision, outcome.decisions)
         group.outcome = None
-        return await services.screen.hold(self._message(late, text), outcome.verdict)
+        return await services.screen.repeat(self._message(late, text), outcome)
 
     def _gather(self, message: Message, requests: list[Request], group: Group | None) -> None:
         """What one turn of the loop has read is scored together, which costs far less."""
@@ -201,41 +212,69 @@ class Dispatcher:
             if group:
                 if outcome.fate in ("held", "reject"):
                     group.outcome = outcome
-                group.passed = group.whole and not group.outcome and not outcome.held
+                group.passed = group.whole and outcome.is_delivered_to_all
         if group and group.busy:
             group.busy = False
             self._parts.flush(group)
 
     def _act(self, outcome: Outcome, requests: list[Request]) -> None:
-        if outcome.fate in ("held", "reject"):
-            for request in requests:
-                request.answer("ok" if outcome.fate == "held" else "reject")
-        elif outcome.held:
-            for request in requests:
-                self._pass_to_others(request, outcome.held)
-        else:
-            self._pass(requests)
+        if outcome.is_delivered_to_all:
+            self._pass(requests, outcome)
+            return
+        for request in requests:
+            if outcome.is_refused:
+                request.answer("reject" if outcome.fate == "reject" else "retry")
+            elif outcome.fate == "held":
+                codec = request.link.bind.codec
+                accepted = codec.respond(request.pdu, 0, request.id)
+                request.relay(self._telling_of_rejected(request, accepted, outcome))
+            else:
+                self._pass_to_others(request, outcome)
 
-    def _pass(self, requests: list[Request]) -> None:
+    def _pass(self, requests: list[Request], outcome: Outcome | None = None) -> None:
         # What is not scored must not overtake what came before it.
         self._screen_gathered()
         for request in requests:
-            request.forward(self.aliases.watch(request))
+            answered = self.aliases.watch(request)
+            if outcome and outcome.charges:
+                answered = partial(self._charged, request, outcome, answered or request.relay)
+            request.forward(answered)
 
-    def _pass_to_others(self, request: Request, held: Sequence[str]) -> None:
+    def _charged(
+        self, request: Request, outcome: Outcome, then: Answered, response: bytes | None
+    ) -> None:
+        if not response or request.link.bind.codec.answer(response).status == "retry":
+            self._services.screen.refund(outcome)
+        then(response)
+
+    def _pass_to_others(self, request: Request, outcome: Outcome) -> None:
         """The client gets one id for all recipients, and it is the one kept with the held copy."""
         codec, route = request.link.bind.codec, request.link.route
-        others = list(set(request.part.recipients).difference(held))
+        others = list(set(request.part.recipients).difference(outcome.held, outcome.rejected))
 
         def answered(response: bytes | None) -> None:
             answer = codec.answer(response) if response else None
             self.aliases.answered(route, others, answer, request.id)
             if response and answer and answer.status == "ok":
                 response = codec.with_id(response, request.id)
+                response = self._telling_of_rejected(request, response, outcome)
             request.relay(response)
 
         self.aliases.expect(route, others)
-        request.forward(answered, codec.only_to(request.pdu, others))
+        charged = partial(self._charged, request, outcome, answered)
+        request.forward(charged, codec.only_to(request.pdu, others))
+
+    def _telling_of_rejected(self, request: Request, accepted: bytes, outcome: Outcome) -> bytes:
+        """Those of several recipients who are rejected get a receipt, if one was asked for."""
+        if not outcome.rejected:
+            return accepted
+        part, now, rejected = request.part, time.time(), set(outcome.rejected)
+        for to, tickets in zip(part.recipients, stored.tickets([request]), strict=False):
+            if to in rejected:
+                owed = Owed(request.id, to, part.sender, " ".join(tickets), "rejected", now, now)
+                self.owed.append((request.link.route, owed))
+        del self.owed[:-MAX_OWED]
+        return request.link.bind.codec.with_refused(accepted, request.pdu, rejected)
 
 
 def _number(request: Request) -> int:

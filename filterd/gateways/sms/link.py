@@ -8,8 +8,10 @@ import asyncio
 from collections.abc import Callable
 from typing import Protocol, cast
 
+from filterd.addresses import client_address
 from filterd.errors import ProtocolError
 from filterd.gateways.sms.codec import Codec, Part, Status, next_pdu
+from filterd.message import Context
 
 MAX_WINDOW = 1024
 MAX_WINDOW_BYTES = 2**20
@@ -55,6 +57,8 @@ class Link(asyncio.Protocol):
         self._loop = asyncio.get_running_loop()
         self.route = ""
         """Of the messages that arrive here. Empty unless the upstream has accepted a bind."""
+        self.context = Context()
+        """Of the messages that arrive here."""
         self.pace = Pace()
         self.heard = self._loop.time()
         self.unanswered: set[Request] = set()
@@ -79,6 +83,11 @@ class Link(asyncio.Protocol):
         self._transport = None
         self.closed.set()
         self._stop_listening()
+
+    def peer(self) -> str:
+        """The peer's IP address, if it has one."""
+        name = self._transport.get_extra_info("peername") if self._transport else None
+        return client_address(name[0]) if isinstance(name, tuple) else ""
 
     def pause_writing(self) -> None:
         self._backed_up = True

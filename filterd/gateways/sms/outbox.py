@@ -41,13 +41,18 @@ class _Lease(Struct):
 
 class Outbox:
     def __init__(
-        self, gateway: str, services: Services, aliases: Aliases, outlets: Callable[[], list[Link]]
+        self,
+        gateway: str,
+        services: Services,
+        aliases: Aliases,
+        owed: list[tuple[str, Owed]],
+        outlets: Callable[[], list[Link]],
     ) -> None:
         self._gateway, self._services, self._aliases = gateway, services, aliases
         self._store, self._outlets = services.store, outlets
         # Threads of its own, so that a locked store ties up none that others need.
         self._threads = ThreadPoolExecutor(4, "outbox")
-        self._serial = 0
+        self._owed, self._serial = owed, 0
         self._jobs: dict[str, asyncio.Task[None]] = {}
         self._reading, self._sending = Job(f"{gateway}_poll"), Job(f"{gateway}_send")
 
@@ -61,6 +66,7 @@ class Outbox:
         await asyncio.gather(*self._jobs.values())
         with self._sending:
             await self._save_aliases()
+            await self._save_owed()
 
     async def _keep_polling(self) -> None:
         while True:
@@ -87,6 +93,8 @@ class Outbox:
             self._begin(f"receipts {route}", self._send_receipts, receipting[route])
         if self._aliases.unsaved:
             self._begin("save", self._save_aliases)
+        if self._owed:
+            self._begin("owe", self._save_owed)
         if news.unswept:
             self._begin("sweep", self._call, self._store.sms.sweep)
 
@@ -116,6 +124,11 @@ class Outbox:
         except Exception:
             self._aliases.unsaved = (unsaved + self._aliases.unsaved)[-MAX_ALIASES:]
             raise
+
+    async def _save_owed(self) -> None:
+        if unsaved := self._owed[:]:
+            await self._call(self._store.sms.owe_receipts, unsaved)
+            del self._owed[: len(unsaved)]
 
     async def _release_all(self, link: Link) -> None:
         """One PDU at a time, so as to take as little as possible of the account's window."""

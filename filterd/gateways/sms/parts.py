@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping
 from weakref import ref
 
 from filterd.gateways.sms.link import Link, Pace, Request
-from filterd.message import Outcome
+from filterd.policy.outcome import Outcome
 
 REMEMBER_SECONDS = 600
 """How long late and retried parts are recognised. Kannel retries after a minute."""

@@ -27,7 +27,9 @@ class Proxy:
         self._upstream_tls = _upstream_tls(self._settings)
         self._binds: dict[Bind, asyncio.Task[None]] = {}
         self._dispatcher = Dispatcher(name, services)
-        self._outbox = Outbox(name, services, self._dispatcher.aliases, self._outlets)
+        self._outbox = Outbox(
+            name, services, self._dispatcher.aliases, self._dispatcher.owed, self._outlets
+        )
 
     @property
     def _settings(self) -> SmsProxySettings:

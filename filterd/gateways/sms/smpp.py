@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from filterd.gateways.listener import Gateway
 from filterd.gateways.sms.codec import (
+    RECEIPT_WORDS,
     RESPONSE,
     Answer,
     Codec,
@@ -282,14 +283,28 @@ class Smpp:
             rewritten += _packed_options([(tag, value)])
         return resized(rewritten)
 
+    def with_refused(self, response: bytes, request: bytes, recipients: Collection[str]) -> bytes:
+        if command_of(response) != SUBMIT_MULTI | RESPONSE:
+            return response
+        # 4.5.2: after the id come the number of failures, and each one's address and status.
+        refused = [
+            (to[1] or b"\0\0") + to[2] + b"\0" + _RSUBMITFAIL.to_bytes(4)
+            for to in _layout(request, SUBMIT_MULTI).destinations
+            if to[2].decode("latin-1") in recipients
+        ]
+        id, _, after = response[_HEADER.size :].partition(b"\0")
+        count = min(int.from_bytes(after[:1]) + len(refused), 0xFF)
+        body = b"".join((id, b"\0", count.to_bytes(), *refused, after[1:]))
+        return resized(response[: _HEADER.size] + body)
+
     def final_receipt(self, owed: Owed, id: str, fields: bytes) -> bytes:
-        word, state = {"expired": (b"EXPIRED", b"\3"), "deleted": (b"DELETED", b"\4")}[owed.state]
+        state = {"expired": b"\3", "deleted": b"\4", "rejected": b"\x08"}[owed.state]
         # Appendix B.
         text = b"id:%b sub:001 dlvrd:000 submit date:%b done date:%b stat:%b err:000 text:" % (
             id.encode(),
             receipt_time(owed.received),
             receipt_time(owed.ended),
-            word,
+            RECEIPT_WORDS[owed.state],
         )
         source = fields[:2] + owed.recipient.encode("latin-1")
         destination = fields[2:] + owed.sender.encode("latin-1")

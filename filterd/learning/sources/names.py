@@ -41,6 +41,26 @@ _COLUMNS = _table(
     attachments="attachments",
     overgrown="overgrown",
 )
+_ANY_PATTERN = (
+    "pattern patterns value rule rules blacklist blocklist whitelist 规则 黑名单 白名单 名单"
+)
+_PARTY = (
+    "number numbers phone phonenumber mobile mobilenumber msisdn tel email emailaddress address "
+    "号码 號碼 手机 手機 手机号 手機號 手机号码 手機號碼 电话 電話 电话号码 電話號碼 "
+    "邮箱 郵箱 邮箱地址 地址"
+)
+_PATTERN_HEADINGS = {
+    "to": f"{_PARTY} recipient recipients 收件人 接收方 退订号码",
+    "sender": f"{_PARTY} senders 发件人 发送方",
+    "from": f"{_PARTY} domain sender 发件人 域名",
+    "prefix": f"{_PARTY} 号段 號段 前缀",
+    "domain": "domains 域名 網域",
+    "link": "links url urls domain 链接 網址 网址 域名",
+    "client": "ip ipaddress address network cidr ip地址 地址",
+    "account": "accounts login user 账号 帳號 账户",
+    "phrase": "phrases keyword keywords word words 关键词 關鍵詞 关键字 關鍵字 "
+    "敏感词 敏感詞 屏蔽词 短语 词",
+}
 
 
 def _plain(name: str) -> str:
@@ -70,6 +90,12 @@ def column_of(heading: str) -> str | None:
     `kind` is the label if no column has a surer name, and `other` only shows a row to be a header.
     """
     return _COLUMNS.get(_plain(heading[:_LONGEST]).partition("(")[0])
+
+
+def heads_patterns(heading: str, kind: str) -> bool:
+    """Whether this heads a column of patterns for rules of the kind."""
+    names = f"{kind} {_ANY_PATTERN} {_PATTERN_HEADINGS.get(kind, '')}".split()
+    return _plain(heading[:_LONGEST]).partition("(")[0] in names
 
 
 def inverts(heading: str) -> bool:

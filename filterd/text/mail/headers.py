@@ -18,6 +18,8 @@ from filterd.text.visible import one_line
 
 MAX_VALUE_BYTES = 102_400
 """How much of one field is decoded. Postfix cuts a field at the same length."""
+MAX_FIELDS = 1000
+"""How many fields of the names that are asked for are read."""
 
 # Postfix looks for the colon in a line's first 2,048 bytes. RFC 5322 4.5 allows space before it.
 _NAME = rb"[!-9;-~]{1,2047}+"
@@ -102,9 +104,25 @@ def first_values(raw: bytes, start: int, end: int, names: frozenset[bytes]) -> d
     return values
 
 
+def all_values(raw: bytes, names: frozenset[bytes]) -> Iterator[tuple[bytes, bytes]]:
+    """The name and raw value of a mail's fields that have these lower-case names, in order."""
+    start = header_start(raw)
+    end, finder = header_end(raw, start), _finder(names)
+    match = _FIELD.match(raw, start, end)
+    for _ in range(MAX_FIELDS):
+        if not match:
+            return
+        position = _field_end(raw, match.end(), end)
+        if (name := match[1].lower()) in names:
+            yield name, raw[match.end() : min(position, match.end() + MAX_VALUE_BYTES)]
+        match = search(finder, raw, position - 1, end)
+
+
 @lru_cache(maxsize=64)
 def _finder(names: frozenset[bytes]) -> re.Pattern[bytes]:
-    return re.compile(rb"\n(%s)%s" % (b"|".join(sorted(names)) or b"(?!)", _COLON), re.IGNORECASE)
+    return re.compile(
+        rb"\n(%s)%s" % (b"|".join(map(re.escape, sorted(names))) or b"(?!)", _COLON), re.IGNORECASE
+    )
 
 
 def _field_end(raw: bytes, start: int, end: int) -> int:

@@ -15,8 +15,9 @@ from filterd.gateways.mail import refusals
 from filterd.gateways.mail.connections import PROGRESS_BYTES, Answering, MailGateway
 from filterd.gateways.mail.headers import header_edits
 from filterd.gateways.mail.milter import wire
-from filterd.message import MAIL_ROUTE, Message, Outcome
+from filterd.message import MAIL_ROUTE, Message
 from filterd.pipeline.services import Services
+from filterd.policy.outcome import Outcome
 from filterd.relay import own_name
 
 _QUICKACK: int | None = getattr(socket, "TCP_QUICKACK", None)
@@ -29,7 +30,9 @@ def gateway(services: Services) -> Gateway:
 class _MilterConnection(Answering):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
-        self._conversation = wire.Conversation()
+        self._conversation = wire.Conversation(
+            asks_recipients=self.gateway.services.screen.refuses_recipients
+        )
 
     def in_flight(self) -> bool:
         return self._conversation.mail is not None
@@ -50,7 +53,10 @@ class _MilterConnection(Answering):
         conversation, settings = self._conversation, self.gateway.services.settings.mail
         try:
             while not self.waiting and (event := conversation.next(settings.max_bytes)):
-                replies += event if isinstance(event, bytes) else self._screen(event)
+                if isinstance(event, wire.Mail):
+                    replies += self._screen(event)
+                else:
+                    replies += event if isinstance(event, bytes) else self._admit(event.mail)
         except ProtocolError as error:
             refusals.refused("milter", str(error))
             conversation.ended = True
@@ -66,54 +72,72 @@ class _MilterConnection(Answering):
             with suppress(OSError):
                 self.transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, _QUICKACK, 1)
 
+    def _message(self, mail: wire.Mail, recipients: list[list[bytes]]) -> Message:
+        return Message(
+            "mail",
+            "milter",
+            mail.content,
+            wire.address(mail.sender),
+            [wire.address(recipient) for recipient in recipients],
+            MAIL_ROUTE,
+            sender_options=wire.options(mail.sender),
+            recipient_options=[wire.options(recipient) for recipient in recipients],
+            context=self.gateway.services.settings.context("mail", mail.account, mail.client),
+            gateway_id=mail.queue_id,
+        )
+
+    def _admit(self, mail: wire.Mail) -> bytes:
+        """The answer to the mail's last recipient."""
+        if self.gateway.services.screen.refuses_early(self._message(mail, mail.recipients[-1:])):
+            mail.recipients.pop()
+            return wire.refusal(refusals.NOT_TO_BE_SENT_TO)
+        return wire.CONTINUE
+
     def _screen(self, mail: wire.Mail) -> bytes:
         """The answer to a mail, or nothing if it will be sent later."""
-        services, sender = self.gateway.services, wire.address(mail.sender)
-        settings = services.settings.mail
-        if self._conversation.helo == own_name(settings.relay).encode():
-            return wire.refusal(refusals.refused("milter", refusals.LOOP, sender))
-        recipients = [wire.address(recipient) for recipient in mail.recipients]
-        if any(map(refusals.too_long, (sender, *recipients))):
+        services, message = self.gateway.services, self._message(mail, mail.recipients)
+        if self._conversation.helo == own_name(services.settings.mail.relay).encode():
+            return wire.refusal(refusals.refused("milter", refusals.LOOP, message.sender))
+        if any(map(refusals.too_long, (message.sender, *message.recipients))):
             mail.refusal = refusals.ADDRESS_TOO_LONG
         if mail.refusal:
-            refusals.refused("milter", mail.refusal, sender)
-            return wire.CONTINUE if settings.observe else wire.refusal(mail.refusal)
-        outcome = services.screen(
-            Message(
-                "mail",
-                "milter",
-                mail.content,
-                sender,
-                recipients,
-                MAIL_ROUTE,
-                sender_options=wire.options(mail.sender),
-                recipient_options=[wire.options(recipient) for recipient in mail.recipients],
+            refusals.refused("milter", mail.refusal, message.sender)
+            return (
+                wire.CONTINUE if services.screen.observes(message) else wire.refusal(mail.refusal)
             )
-        )
-        if outcome.done() and not outcome.exception():
-            return self._answer(mail, outcome.result())
-        self.wait(self._answer_later(mail, outcome), self._resume)
+        screening = services.screen(message)
+        if screening.done() and not screening.exception() and not screening.result().is_refused:
+            return self._accept(mail, message, screening.result())
+        self.wait(self._answer_later(mail, message, screening), self._resume)
         return b""
 
-    async def _answer_later(self, mail: wire.Mail, outcome: asyncio.Future[Outcome]) -> bytes:
+    async def _answer_later(
+        self, mail: wire.Mail, message: Message, screening: asyncio.Future[Outcome]
+    ) -> bytes:
         try:
-            return self._answer(mail, await outcome)
+            outcome = await screening
         except UnavailableError:
             return wire.refusal(refusals.CANNOT_HOLD)
+        if outcome.is_refused:
+            settings = self.gateway.services.settings.mail
+            return wire.refusal(await refusals.stopped(settings, message, outcome))
+        return self._accept(mail, message, outcome)
 
     def _resume(self, reply: bytes) -> None:
         self.transport.resume_reading()
         self._advance(reply)
 
-    def _answer(self, mail: wire.Mail, outcome: Outcome) -> bytes:
+    def _accept(self, mail: wire.Mail, message: Message, outcome: Outcome) -> bytes:
         if self.gateway.finishing:
             self._conversation.ended = True
         if outcome.fate == "held":
             return wire.DISCARD
-        if outcome.fate == "reject":
-            return wire.refusal(refusals.SPAM)
+        tag, outbound = (
+            self.gateway.services.settings.mail.subject_tag,
+            message.context.direction == "out",
+        )
         try:
-            edits = header_edits(mail.content, outcome, self.gateway.services.settings.mail)
+            edits = header_edits(mail.content, outcome, tag, outbound=outbound)
         except InputError as error:
-            return wire.refusal(refusals.refused("milter", str(error), wire.address(mail.sender)))
+            return wire.refusal(refusals.refused("milter", str(error), message.sender))
         return self._conversation.acceptance(mail, edits, outcome.held)

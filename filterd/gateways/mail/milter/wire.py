@@ -10,7 +10,9 @@ from collections.abc import Collection
 from email.utils import formatdate
 from functools import lru_cache
 from io import BytesIO
+from typing import NamedTuple
 
+from filterd.addresses import client_address
 from filterd.errors import ProtocolError
 from filterd.gateways.mail.headers import Edits
 from filterd.gateways.mail.refusals import (
@@ -30,7 +32,7 @@ _ACTIONS = 0x01 | 0x08 | 0x10  # Add headers, remove recipients, change headers.
 _CHOOSE_MACROS = 0x100
 # By step: connect, HELO, MAIL, RCPT, DATA, end of mail, end of header. An empty list would bring
 # the default ones, some of which cost Postfix an address look-up.
-_MACRO_NAMES = (b"j", b"-", b"-", b"-", b"-", b"i", b"-")
+_MACRO_NAMES = (b"j", b"-", b"{auth_authen}", b"-", b"-", b"i", b"-")
 _MACRO_LISTS = b"".join(b"%s%s\0" % (step.to_bytes(4), n) for step, n in enumerate(_MACRO_NAMES))
 _SKIPPED_STEPS = 0x40 | 0x100 | 0x200  # End of header, unknown commands, DATA.
 _LEADING_SPACE = 0x100000
@@ -75,8 +77,18 @@ class Mail:
         self.fields = bytearray()
         self.body = BytesIO()
         self.size = 0
+        self.account = self.client = self.queue_id = ""
         self.refusal = ""
         self.content = b""
+
+
+class Recipient(NamedTuple):
+    """The mail server waits to hear whether the mail's last recipient is accepted."""
+
+    mail: Mail
+
+
+Event = bytes | Mail | Recipient
 
 
 def address(arguments: list[bytes]) -> str:
@@ -90,7 +102,9 @@ def options(arguments: list[bytes]) -> list[str]:
 class Conversation:
     """Give it bytes with `receive`, and call `next` until that returns `None`."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, asks_recipients: bool = False) -> None:
+        """An answer to each recipient costs a round trip, so it is given only on request."""
+        self._asks_recipients = asks_recipients
         self.mail: Mail | None = None
         self.helo = b""
         self.ended = False
@@ -100,16 +114,16 @@ class Conversation:
         self._answered: Collection[int] | None = None
         self._space = b" "
         """What the mail server strips after a field's colon, and puts back in ours."""
-        self._client = self._server_macros = self._mail_macros = b""
+        self._client = self._server_macros = self._mail_macros = self._login = b""
 
     def receive(self, data: bytes) -> None:
         self._buffer += data
         self.progressed = False
 
-    def next(self, max_bytes: int) -> bytes | Mail | None:
-        """The next reply to send, or a whole mail to answer."""
+    def next(self, max_bytes: int) -> Event | None:
+        """The next reply to send, or a recipient or a whole mail to answer."""
         buffer, end, size = self._buffer, 0, len(self._buffer)
-        event: bytes | Mail | None = None
+        event: Event | None = None
         while event is None and size - end > 4 and not self.ended:
             length, command = _PREFIX.unpack_from(buffer, end)
             if not 0 < length <= MAX_PACKET_BYTES:
@@ -117,17 +131,19 @@ class Conversation:
             if size - end - 4 < length:
                 break
             start, end = end + 5, end + 4 + length
-            # Postfix sends macros before every header field; only the first and last are of use.
-            if command != _MACROS or (length > 1 and buffer[start] in b"CE"):
+            # Postfix sends macros before every header field; those of three steps are of use.
+            if command != _MACROS or (length > 1 and buffer[start] in b"CME"):
                 event = self._take(command, bytes(buffer[start:end]), max_bytes)
         if end:
             del buffer[:end]
             self.progressed = True
         return event
 
-    def _take(self, command: int, data: bytes, max_bytes: int) -> bytes | Mail | None:
+    def _take(self, command: int, data: bytes, max_bytes: int) -> Event | None:
         if command == _NEGOTIATE:
-            reply, self._answered, self._space = _negotiated(data[: _OPTIONS.size])
+            reply, self._answered, self._space = _negotiated(
+                data[: _OPTIONS.size], self._asks_recipients
+            )
             return reply
         if self._answered is None:
             raise ProtocolError("a milter command came before the negotiation")
@@ -137,14 +153,20 @@ class Conversation:
                 self._add(mail, command, data, max_bytes)
             if command == _END:
                 return self._complete(mail)
+            if command == _RCPT and command in self._answered and not mail.refusal:
+                return Recipient(mail)
         elif command == _MACROS:
             if data[0] == _CONNECT:
                 self._server_macros = data[1:]
+            elif data[0] == _MAIL:
+                self._login = _macro(data[1:], b"{auth_authen}")
             else:
                 self._mail_macros = data[1:]
         elif command == _MAIL:
             self.mail = Mail()
             self.mail.sender = data.split(b"\0")
+            self.mail.account, self._login = envelope_text(self._login[:255]), b""
+            self.mail.client = client_address(self._client_address().decode("latin-1"))
         elif command == _CONNECT:
             self._client, self.helo = data, b""
         elif command == _HELO:
@@ -174,6 +196,7 @@ class Conversation:
 
     def _complete(self, mail: Mail) -> Mail:
         if not mail.refusal:
+            mail.queue_id = envelope_text(_macro(self._mail_macros, b"i")[:255])
             # Each field ends in NUL, and is folded with LF by Postfix or CRLF by Sendmail.
             lines = mail.fields.replace(b"\r\n", b"\n").replace(b"\0", b"\n")
             header = self._received() + lines.replace(b"\n", b"\r\n")
@@ -182,12 +205,15 @@ class Conversation:
         self.mail, self._mail_macros = None, b""
         return mail
 
+    def _client_address(self) -> bytes:
+        # After the name come a family byte, a 16-bit port and the address.
+        return self._client.partition(b"\0")[2][3:-1][:255]
+
     def _received(self) -> bytes:
         """The mail server hides its own Received field, which a released mail would then lack."""
-        name, _, rest = self._client.partition(b"\0")
-        # After the name come a family byte, a 16-bit port and the address.
+        name = self._client.partition(b"\0")[0]
         server, queue_id = _macro(self._server_macros, b"j"), _macro(self._mail_macros, b"i")
-        words = self.helo, name, rest[3:-1], server, queue_id
+        words = self.helo, name, self._client_address(), server, queue_id
         safe = [word[:255].translate(None, _UNSAFE) or b"unknown" for word in words]
         return b"Received: from %s (%s [%s])\r\n\tby %s (filterd) id %s;\r\n\t%s\r\n" % (
             *safe,
@@ -216,14 +242,14 @@ class Conversation:
 
 
 @lru_cache(maxsize=4)
-def _negotiated(offer: bytes) -> tuple[bytes, Collection[int], bytes]:
+def _negotiated(offer: bytes, asks_recipients: bool) -> tuple[bytes, Collection[int], bytes]:
     """Our reply, the commands that will expect an answer, and what is stripped after a colon."""
     if len(offer) < _OPTIONS.size:
         raise ProtocolError("the milter negotiation is cut short")
     version, actions, steps = _OPTIONS.unpack(offer)
     if version < 2 or actions & _ACTIONS != _ACTIONS:
         raise ProtocolError("the mail server does not let a milter edit headers and recipients")
-    steps &= _STEPS
+    steps &= _STEPS & ~_NO_REPLY[_RCPT] if asks_recipients else _STEPS
     actions &= _ACTIONS | _CHOOSE_MACROS
     macros = _MACRO_LISTS if actions & _CHOOSE_MACROS else b""
     return (

@@ -13,6 +13,7 @@ from typing import ClassVar
 from aiosmtpd.smtp import SMTP
 
 from filterd import metrics
+from filterd.addresses import client_address
 from filterd.errors import InputError, UnavailableError
 from filterd.gateways.listener import Gateway
 from filterd.gateways.mail import refusals
@@ -20,7 +21,7 @@ from filterd.gateways.mail.connections import PROGRESS_BYTES, MailGateway
 from filterd.gateways.mail.headers import edited, header_edits
 from filterd.gateways.mail.smtp import wire
 from filterd.log import log, log_bug
-from filterd.message import MAIL_ROUTE, Message
+from filterd.message import MAIL_ROUTE, Direction, Message
 from filterd.pipeline.services import Services
 from filterd.relay import Delivery, Pool, Reply, own_name
 from filterd.tls import server_tls
@@ -55,8 +56,14 @@ class _Proxy(MailGateway):
 
 
 class _Transaction:
-    def __init__(self, delivery: Delivery, sender: str, options: list[str]) -> None:
+    def __init__(
+        self, delivery: Delivery, sender: str, options: list[str], origin: dict[str, str]
+    ) -> None:
         self.delivery, self.sender, self.options = delivery, sender, options
+        self.client = client_address(origin.get("ADDR", ""))
+        self.queue_id = wire.known(origin.get("IDENT", ""))
+        self.all_or_none = bool(origin) and not self.queue_id
+        """Before its queue, Postfix with speed_adjust refuses all if one recipient is refused."""
         self.recipients: list[str] = []
         self.recipient_options: list[list[str]] = []
 
@@ -218,7 +225,7 @@ class _Session(SMTP):
             return refusals.refused("smtp", refusals.TOO_BIG, sender)
         origin = [f"{name}={value}" for name, value in self._origin.items()]
         delivery = Delivery(settings, self._proxy.pool, origin)
-        self._transaction = _Transaction(delivery, sender, options)
+        self._transaction = _Transaction(delivery, sender, options, self._origin)
         self.heard = float("inf")
         reply = await delivery.mail(sender, options)
         answer = self._relayed(delivery, reply, sender)
@@ -238,12 +245,25 @@ class _Session(SMTP):
             return refusals.refused("smtp", refusals.ADDRESS_TOO_LONG, transaction.sender)
         if len(transaction.recipients) >= refusals.MAX_RECIPIENTS:
             return refusals.TOO_MANY_RECIPIENTS
+        if self._is_refused(transaction, path[0]):
+            return refusals.NOT_TO_BE_SENT_TO
         self.heard = float("inf")
         reply = await transaction.delivery.rcpt(*path)
         if reply.ok:
             transaction.recipients.append(path[0])
             transaction.recipient_options.append(path[1])
         return self._relayed(transaction.delivery, reply, transaction.sender)
+
+    def _is_refused(self, transaction: _Transaction, recipient: str) -> bool:
+        """Whether they must not be sent to, whoever the mail's header will say had logged in."""
+        services = self._proxy.services
+        if transaction.all_or_none or not services.screen.refuses_recipients:
+            return False
+        context = services.settings.context("mail", "", transaction.client)
+        message = Message(
+            "mail", "smtp", b"", transaction.sender, [recipient], MAIL_ROUTE, context=context
+        )
+        return services.screen.refuses_early(message, knows_login=False)
 
     async def smtp_DATA(self, arg: str | None) -> None:
         if not (transaction := self._transaction) or not transaction.recipients:
@@ -276,6 +296,8 @@ class _Session(SMTP):
 
     async def _screen(self, transaction: _Transaction, mail: bytes) -> str:
         services, delivery, sender = self._proxy.services, transaction.delivery, transaction.sender
+        account = wire.login(mail, transaction.client)
+        direction: Direction | None = None if account is None else "out"
         message = Message(
             "mail",
             "smtp",
@@ -285,19 +307,27 @@ class _Session(SMTP):
             MAIL_ROUTE,
             sender_options=transaction.options,
             recipient_options=transaction.recipient_options,
+            context=services.settings.context("mail", account or "", transaction.client, direction),
+            gateway_id=transaction.queue_id,
         )
         try:
             outcome = await services.screen(message)
         except UnavailableError:
             return refusals.CANNOT_HOLD
-        if outcome.fate in ("held", "reject"):
+        if outcome.fate == "held":
             await delivery.reset()
-            return f"{_OK}: queued as {outcome.id}" if outcome.held else refusals.SPAM
+            return f"{_OK}: queued as {outcome.id}"
+        if outcome.is_refused:
+            await delivery.reset()
+            return await refusals.stopped(services.settings.mail, message, outcome)
+        tag, outbound = services.settings.mail.subject_tag, message.context.direction == "out"
         try:
-            edits = header_edits(mail, outcome, services.settings.mail)
+            edits = header_edits(mail, outcome, tag, outbound=outbound)
         except InputError as error:
             return refusals.refused("smtp", str(error), sender)
         reply = await delivery.data(edited(mail, edits), without=outcome.held)
+        if not reply.ok:
+            services.screen.refund(outcome)
         if not reply.ok and not delivery.failure:
             # The screen's line says "deliver". The reply's text may quote the mail, so it is left.
             log.warning("relay", code=reply.code, sender=sender)

@@ -3,7 +3,9 @@
 import re
 from io import BytesIO
 
+from filterd.addresses import client_address
 from filterd.relay import Reply, envelope_text
+from filterd.text.mail.headers import all_values
 
 END_OF_DATA = b"\r\n.\r\n"
 """Only this ends a mail. A dot beside a bare LF is text, and is made safe when it is relayed."""
@@ -15,6 +17,14 @@ _PATH = re.compile(
     re.IGNORECASE,
 )
 _STUFFING = re.compile(rb"\n\.(?=[^\r\n]|\r[^\n])")
+_RECEIVED = frozenset([b"received"])
+# Postfix takes the brackets and white space out of whatever the client chose in these lines.
+_POSTFIX_TRACE = re.compile(
+    rb" from [^\n]* \([^\s()]+ \[([\w:.]+)\](?::\d+)?\)\r?\n"
+    rb"(?:\t(?!by |\(Authenticated )[^\n]*\n){0,20}"
+    rb"(?:\t\(Authenticated sender: ([^\n]{0,255})\)\r?\n)?"
+    rb"\tby \S+ \([^\n()]*\) with (?:E|UTF8)SMTPS?A\b"
+)
 _UNPRINTABLE = re.compile("[^ -~]")
 
 
@@ -45,6 +55,24 @@ def forwarded(argument: str | None) -> dict[str, str] | None:
             return None
         attributes[name.upper()] = value
     return attributes or None
+
+
+def known(attribute: str) -> str:
+    """The value of an XFORWARD attribute, unless the mail server says that it has none."""
+    return "" if attribute.startswith("[") else attribute[:255]
+
+
+def login(mail: bytes, client: str) -> str | None:
+    """The SASL user, an empty name if there is one who is not named, or `None`.
+
+    XFORWARD has no attribute for it, but Postfix's own Received field says so (RFC 3848). That is
+    the first one, and is known by the client address that XFORWARD gave.
+    """
+    _, value = next(all_values(mail, _RECEIVED), (b"", b"")) if client else (b"", b"")
+    trace = _POSTFIX_TRACE.match(value)
+    if not trace or client_address(trace[1].decode("latin-1")) != client:
+        return None
+    return envelope_text(trace[2] or b"")
 
 
 def reply_lines(reply: Reply) -> str:

@@ -13,8 +13,9 @@ from filterd.gateways.mail.connections import PROGRESS_BYTES, Answering, MailGat
 from filterd.gateways.mail.refusals import refused
 from filterd.gateways.mail.spamd import wire
 from filterd.log import log
-from filterd.message import Label, Message, Outcome
+from filterd.message import Label, Message
 from filterd.pipeline.services import Services
+from filterd.policy.outcome import Outcome
 
 
 def gateway(services: Services) -> Gateway:
@@ -80,7 +81,7 @@ class _SpamdConnection(Answering):
 
     def _answer(self, request: wire.SpamdRequest, outcome: Outcome) -> bytes:
         try:
-            return wire.answer(request, outcome, self.gateway.services.settings.mail)
+            return wire.answer(request, outcome, self.gateway.services.settings.mail.subject_tag)
         except InputError as error:
             return _refusal(error)
 

@@ -9,10 +9,10 @@ from io import BytesIO
 
 from msgspec import Struct
 
-from filterd.config import MailSettings
 from filterd.errors import InputError, ProtocolError
 from filterd.gateways.mail.headers import edited, header_edits, status
-from filterd.message import Label, Outcome
+from filterd.message import Label
+from filterd.policy.outcome import Outcome
 
 MAX_HEAD_BYTES = 16 * 1024
 
@@ -121,14 +121,14 @@ def failure(code: int, cause: object) -> bytes:
     return f"SPAMD/1.0 {code} {cause}\r\n".encode()
 
 
-def answer(request: SpamdRequest, outcome: Outcome, settings: MailSettings) -> bytes:
-    summary, command, version = status(outcome, settings), request.command, request.minor_version
+def answer(request: SpamdRequest, outcome: Outcome, subject_tag: str) -> bytes:
+    summary, command, version = status(outcome), request.command, request.minor_version
     verdict = f"Spam: {summary.spam} ; {summary.score:.2f} / {summary.required:.2f}\r\n".encode()
     if command == b"CHECK":
         return _OK + verdict + b"\r\n"
     rewritten = command in (b"PROCESS", b"HEADERS")
     if rewritten:
-        body = edited(request.mail, header_edits(request.mail, outcome, settings))
+        body = edited(request.mail, header_edits(request.mail, outcome, subject_tag))
         if command == b"HEADERS" and (blank := _BLANK_LINE.search(body)):
             body = body[: blank.end()]
     elif command == b"SYMBOLS":
@@ -147,9 +147,9 @@ def answer(request: SpamdRequest, outcome: Outcome, settings: MailSettings) -> b
 def _symbols(outcome: Outcome) -> bytes:
     if outcome.fate == "observe":
         return b"FILTERD_OBSERVED"
-    reason = outcome.verdict.reason.partition(" ")[0].upper()
+    reason = outcome.decision.reason.cause.upper()
     cause = reason if reason == "GTUBE" else f"FILTERD_{reason}"
-    return f"FILTERD_{outcome.verdict.action.upper()},{cause}".encode()
+    return f"FILTERD_{outcome.decision.action.upper()},{cause}".encode()
 
 
 def lesson(request: SpamdRequest) -> Label | None:

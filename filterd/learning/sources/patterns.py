@@ -1,0 +1,89 @@
+"""A list of rule patterns, out of a text file, a table or a workbook as people save one.
+
+If any entry is wrong, or the column is in doubt, `InputError` names the cause and the line.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+from filterd.errors import InputError
+from filterd.learning.sources import rows
+from filterd.learning.sources.files import ZIP, Source
+from filterd.learning.sources.names import heads_patterns
+from filterd.learning.sources.rows import NumberedRow
+from filterd.policy.kinds import KINDS
+from filterd.policy.rules import checked_pattern
+
+MAX_EXACT, MAX_SEARCHED = 5_000_000, 200_000
+"""Patterns in one file. A phrase takes thirty times the memory of a number."""
+
+_TITLE_ROWS = 10
+_SHOWN_FAULTS = 3
+_AS_TEXT = re.compile(r"""^(?:="(.*)"|'([+0-9].*))$""")
+"""How a spreadsheet is told to leave a long number alone."""
+
+
+def read_patterns(source: Source, kind: str) -> set[str]:
+    most = MAX_SEARCHED if KINDS[kind].finder else MAX_EXACT
+    patterns: set[str] = set()
+    faults: list[str] = []
+    wrong = 0
+    try:
+        for line, cell in chain.from_iterable(
+            _column(source, kind, t) for t in _tables(source, kind)
+        ):
+            try:
+                patterns.add(
+                    checked_pattern(kind, _AS_TEXT.sub(r"\1\2", cell) if cell[0] in "='" else cell)
+                )
+            except InputError as error:
+                wrong += 1
+                faults += [f"line {line}: {cell[:60]!r}: {error}"] * (wrong <= _SHOWN_FAULTS)
+            if len(patterns) + wrong > most:
+                raise source.error(f"has more than {most:,} entries; split it")
+    except rows.RowError as error:
+        raise source.error(str(error), error.line) from error
+    if faults:
+        more = f"; and {wrong - len(faults):,} more" if wrong > len(faults) else ""
+        raise InputError(f"{source.name}, {'; '.join(faults)}{more}. Nothing was added.")
+    return patterns
+
+
+def _tables(source: Source, kind: str) -> list[Iterable[NumberedRow]]:
+    if source.fill_head().startswith(ZIP):
+        return [found for _, found in rows.sheets(source)]
+    text = source.text()
+    sample = text[: rows.SAMPLE_CHARACTERS]
+    if source.suffix in (".csv", ".tsv"):
+        return [rows.quoted(text, max(",\t;|", key=sample.count))]
+    # Any other mark may be part of a phrase or of a header's text.
+    return [rows.bare(text, max("\t" if KINDS[kind].finder else "\t,;|，；", key=sample.count))]
+
+
+def _column(source: Source, kind: str, table: Iterable[NumberedRow]) -> Iterator[tuple[int, str]]:
+    """The cells under the kind's heading or, with no such heading, the one cell of each row."""
+    # A phrase may begin with a hashtag.
+    comment = "# " if kind == "phrase" else "#"
+    filled = (
+        (line, cells)
+        for line, cells in table
+        if (whole := "".join(cells).strip()) and not f"{whole} ".startswith(comment)
+    )
+    top = list(islice(filled, _TITLE_ROWS))
+    for at, (line, headings) in enumerate(top):
+        columns = [n for n, heading in enumerate(headings) if heads_patterns(heading, kind)]
+        # In a bare list of phrases, a word such as 关键词 far down is one more phrase.
+        if columns and (at < 3 or len(headings) > 1):
+            if columns[1:]:
+                raise source.error("more than one column could be meant; keep one", line)
+            for line, cells in chain(top[at + 1 :], filled):
+                if cell := "".join(cells[columns[0] : columns[0] + 1]).strip():
+                    yield line, cell
+            return
+    for line, cells in chain(top, filled):
+        first, *others = filter(None, map(str.strip, cells))
+        if others:
+            cause = 'has several columns; put one entry on each line, or head its column "pattern"'
+            raise source.error(cause, line)
+        yield line, first

@@ -1,0 +1,132 @@
+"""The one place where an action is chosen: `decide`, for one recipient of one message."""
+
+import math
+from typing import Literal
+
+from msgspec import Struct
+
+from filterd.addresses import is_role
+from filterd.message import Action, Assessment, Document, Message
+from filterd.policy.costs import Thresholds
+from filterd.policy.limits import Limit
+from filterd.policy.policies import Policy
+from filterd.policy.rulebook import is_on_content
+from filterd.policy.rules import Rule
+from filterd.text.sms import is_opt_out
+
+UNFINISHED_COST = 3
+"""Holding on some of a message's parts counts as this many times the mistake of holding on all."""
+
+Cause = Literal[
+    "model", "overgrown", "gtube", "rule", "limit", "outbound", "policy", "opt-out", "error"
+]
+Fate = Literal["observe", "deliver", "held", "reject", "deferred"]
+"""`observe` is `deliver` with no mark on the message that could change where it lands."""
+
+_FATE_OF: dict[str, Fate] = {"reject": "reject", "defer": "deferred"}
+
+
+class Reason(Struct, frozen=True, gc=False):
+    cause: Cause
+    number: int = 0
+    """Of the rule, or of the limit."""
+    detail: str = ""
+    """It is logged, so it is never a message's text."""
+
+    def __str__(self) -> str:
+        return f"{self.cause} {self.number}: {self.detail}" if self.number else self.cause
+
+
+MODEL = Reason("model")
+
+
+class Decision(Struct, gc=False):
+    action: Action
+    fate: Fate
+    reason: Reason
+    score: float
+    """The model's log-odds of spam, whatever overruled them."""
+    policy: Policy
+    counts: bool = False
+    """Whether the limits apply to this recipient."""
+
+    def points(self) -> tuple[float, float]:
+        """A score and what it takes to be spam, for clients that compare the two themselves.
+
+        Where something overruled the model, the score follows it.
+        """
+        thresholds = self.policy.thresholds
+        score, required = round(self.score, 2), round(thresholds.tag, 2)
+        if self.action == "pass" or self.fate == "observe":
+            return min(score, required - (1 if self.score > thresholds.tag else 0.01)), required
+        least = thresholds.tag if self.action == "tag" else thresholds.quarantine
+        return max(score, round(least, 2)), required
+
+
+class Case(Struct, gc=False):
+    """What is known of a message, whoever it is for."""
+
+    message: Message
+    document: Document
+    assessment: Assessment
+    may_hold: bool
+    """False while the site has taught too little for the model to do more than tag."""
+
+
+def decide(
+    case: Case, recipient: str, policy: Policy, rule: Rule | None, limit: Limit | None
+) -> Decision:
+    """`rule` is the one that decides for this recipient, and `limit` one that they are over."""
+    message, document, settings = case.message, case.document, policy.settings
+    action, score = policy.thresholds.weigh(case.assessment)
+    stop = _FATE_OF.get(settings.on_spam, "held")
+    by_limits = False
+    if message.channel == "sms" and is_opt_out(document.text):
+        action, reason = "pass", Reason("opt-out")
+    elif rule and (rule.kind, rule.effect) == ("to", "block"):
+        action, reason, stop = "quarantine", _by_rule(rule), "reject"
+    elif document.is_gtube():
+        action, reason = "quarantine", Reason("gtube")
+    elif rule and rule.effect == "block":
+        action, reason = "quarantine", _by_rule(rule)
+    elif rule and not is_on_content(rule):
+        action, reason = "pass", _by_rule(rule)
+    elif limit:
+        action, reason = "quarantine", Reason("limit", limit.number, limit.describe())
+        stop = _FATE_OF.get(limit.then, "held")
+    elif rule:
+        action, reason, by_limits = "pass", _by_rule(rule), True
+    else:
+        action, reason = _by_model(case, action, policy)
+        by_limits = True
+
+    if message.channel == "mail":
+        if is_role(recipient):
+            action, by_limits = "pass" if action == "pass" else "tag", False
+        elif stop == "held" and message.context.direction == "out":
+            # Our own sender would never learn of a hold.
+            stop = "reject"
+    fate: Fate = "observe" if settings.observe else stop if action == "quarantine" else "deliver"
+    return Decision(action, fate, reason, score, policy, by_limits)
+
+
+def _by_model(case: Case, action: Action, policy: Policy) -> tuple[Action, Reason]:
+    on_spam, reason = policy.settings.on_spam, MODEL
+    if action == "pass":
+        if not case.document.overgrown:
+            return action, reason
+        action, reason = "tag", Reason("overgrown")
+    if on_spam == "pass":
+        outbound = (case.message.channel, case.message.context.direction) == ("mail", "out")
+        return "pass", Reason("outbound" if outbound else "policy")
+    if on_spam == "tag" or not case.may_hold:
+        return "tag", reason
+    if case.message.unfinished and action == "quarantine":
+        tag, quarantine = policy.thresholds.tag, policy.thresholds.quarantine
+        action, _ = Thresholds(tag, quarantine + math.log(UNFINISHED_COST)).weigh(case.assessment)
+    return action, reason
+
+
+def _by_rule(rule: Rule) -> Reason:
+    what = rule.kind if is_on_content(rule) else f"{rule.kind} {rule.pattern}"
+    return Reason("rule", rule.id, f"{rule.effect} {what}")

@@ -1,0 +1,102 @@
+"""A set of rules in a form that finds those which match a message, however many there are.
+
+A rule of an exact kind takes 20 bytes: the hash of its key, its number, and which form it has.
+"""
+
+from array import array
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from hashlib import blake2b
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from filterd.policy.kinds import KINDS, Subject
+from filterd.policy.rules import Rule
+
+Found = tuple[Rule, int, int]
+"""A rule that matches, with the span that it covers."""
+
+
+def _hash(kind: str, key: str) -> int:
+    """Among a million keys, one look-up in ten million million finds the wrong one."""
+    digest = blake2b(f"{kind} {key}".encode(errors="replace"), digest_size=8).digest()
+    return int.from_bytes(digest)
+
+
+class Packed(Struct, frozen=True):
+    """An index as it is written to a file."""
+
+    hashes: bytes = b""
+    ids: bytes = b""
+    form_numbers: bytes = b""
+    """These three are arrays, in the order of the hashes."""
+    forms: list[Rule] = []
+    """All of a rule but its pattern and its number."""
+    sizes: dict[str, set[int]] = {}
+    """For each exact kind, the sizes of its keys."""
+    searched: list[Rule] = []
+
+    @classmethod
+    def of(cls, rules: Iterable[Rule]) -> "Packed":
+        hashes, ids, form_numbers = array("Q"), array("Q"), array("I")
+        forms: dict[Rule, int] = {}
+        sizes: dict[str, set[int]] = {}
+        searched = []
+        for rule in rules:
+            kind = KINDS[rule.kind]
+            if kind.finder:
+                searched.append(rule)
+                continue
+            key = kind.key(rule.pattern)
+            sizes.setdefault(rule.kind, set()).add(kind.size(key))
+            hashes.append(_hash(rule.kind, key))
+            ids.append(rule.id)
+            form = replace(rule, pattern="", id=0, added=0)
+            form_numbers.append(forms.setdefault(form, len(forms)))
+        order = np.argsort(hashes)
+        first, second, third = (np.take(a, order).tobytes() for a in (hashes, ids, form_numbers))
+        return cls(first, second, third, list(forms), sizes, searched)
+
+
+class Index:
+    def __init__(self, packed: Packed) -> None:
+        self._hashes = memoryview(packed.hashes).cast("Q")
+        self._ids = memoryview(packed.ids).cast("Q")
+        self._form_numbers = memoryview(packed.form_numbers).cast("I")
+        self._forms = packed.forms
+        self.sizes = packed.sizes
+        self._exact = [
+            (name, values, sizes)
+            for name, sizes in packed.sizes.items()
+            if (values := KINDS[name].values)
+        ]
+        by_kind: dict[str, dict[str, list[Rule]]] = {}
+        for rule in packed.searched:
+            by_kind.setdefault(rule.kind, {}).setdefault(rule.pattern, []).append(rule)
+        self._searched = [
+            (finder(list(rules)), rules)
+            for name, rules in by_kind.items()
+            if (finder := KINDS[name].finder)
+        ]
+
+    def __bool__(self) -> bool:
+        return bool(self._exact or self._searched)
+
+    def find(self, subject: Subject) -> list[Found]:
+        found = []
+        for name, values, sizes in self._exact:
+            for key, start, end in values(subject, sizes):
+                found += [(rule, start, end) for rule in self.exactly(name, key)]
+        for finder, rules in self._searched:
+            for pattern, start, end in finder(subject):
+                found += [(rule, start, end) for rule in rules[pattern]]
+        return found
+
+    def exactly(self, kind: str, key: str) -> Iterator[Rule]:
+        hashes, wanted = self._hashes, _hash(kind, key)
+        at = bisect_left(hashes, wanted)
+        while at < len(hashes) and hashes[at] == wanted:
+            yield replace(self._forms[self._form_numbers[at]], pattern=key, id=self._ids[at])
+            at += 1

@@ -1,0 +1,268 @@
+"""The kinds of rule: for each, how a pattern is checked, what it matches and how narrow it is.
+
+An exact kind names the values of a message that a pattern could equal, so a million patterns cost
+one look-up. A searched kind goes through the message for its patterns.
+"""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from functools import partial
+from ipaddress import ip_network
+from typing import NamedTuple
+
+from filterd import addresses
+from filterd.addresses import canonical_address, canonical_domain, domain_of, ip_of, parents, plain
+from filterd.errors import InputError
+from filterd.message import Document
+from filterd.policy.phrases import Phrases, phrase_key
+from filterd.policy.scope import Envelope
+from filterd.text.fold import fold_letters, fold_text
+from filterd.text.links import links
+from filterd.text.mail.headers import all_values, decode_value
+from filterd.text.words import WordList
+
+MAX_LINK_DEPTH = 8
+"""Labels of a host, and folders of a path."""
+
+RECIPIENT, ACCOUNT, ADDRESS, CLIENT, DOMAIN, CONTENT = range(6)
+"""How narrow a match is, the narrowest first."""
+
+_APART = 2**20
+"""Between the spans of two links, attachments or header fields, so that they never overlap."""
+
+Hit = tuple[str, int, int]
+"""A pattern and, for content, the span that it covers. An allow rule lifts the blocks inside it."""
+
+
+class Subject(NamedTuple):
+    """What rules are matched against."""
+
+    envelope: Envelope
+    document: Document
+    raw: bytes | str
+    words: WordList
+
+
+Finder = Callable[[Subject], Iterable[Hit]]
+
+
+class Kind(NamedTuple):
+    title: str
+    parse: Callable[[str], str]
+    """From what an operator typed to the pattern. It raises `InputError` with the cause."""
+    key: Callable[[str], str]
+    """The same for two stored patterns that mean the same."""
+    narrowness: Callable[[str], int]
+    values: Callable[[Subject, Collection[int]], Iterable[Hit]] | None = None
+    """For an exact kind: the keys to look up, given the `size` of each key that there is."""
+    finder: Callable[[Sequence[str]], Finder] | None = None
+    """For a searched kind: makes the search for these patterns."""
+    size: Callable[[str], int] = len
+    """Between two matches that are as narrow, the larger decides."""
+    mail_only: bool = False
+
+
+def _whole(values: Iterable[str]) -> list[Hit]:
+    return [(value, 0, 0) for value in values]
+
+
+def _sender(text: str) -> str:
+    """An SMS sender's name is taken as it stands if it is in quotes, as Booking.com must be."""
+    return text.lower() if re.fullmatch('"[^"@]{1,21}"', text) else addresses.typed_sender(text)
+
+
+def _recipient(text: str) -> str:
+    address = addresses.typed_address(text)
+    if addresses.is_role(address):
+        raise InputError("mail to postmaster@ and abuse@ is never stopped")
+    return address
+
+
+def _prefix(text: str) -> str:
+    digits = canonical_address(plain(text))
+    if not (digits.isascii() and digits.isdigit() and len(digits) <= addresses.MAX_DIGITS):
+        raise InputError("that is not a number prefix")
+    if re.fullmatch(r"1[3-9][0-9]( 1[3-9][0-9])+", plain(text)):
+        raise InputError("that is more than one; give each on its own")
+    return _prefix_key(digits)
+
+
+def _prefix_key(digits: str) -> str:
+    return re.sub(r"^(?:00)?86(?=1[3-9])", "", digits)
+
+
+def _prefixes(subject: Subject, sizes: Collection[int]) -> list[Hit]:
+    number = subject.envelope.sender
+    found = [number[:size] for size in sizes] if number.isdigit() else []
+    # A mobile number has lost its country code, which a prefix as short as these is.
+    is_mobile = len(number) == 11 and "13" <= number < "2"
+    return _whole([*found, "8", "86", "861"] if found and is_mobile else found)
+
+
+def _networks(subject: Subject, sizes: Collection[int]) -> list[Hit]:
+    if (client := ip_of(subject.envelope.client)) is None:
+        return []
+    fitting = (size for size in sizes if size <= client.max_prefixlen)
+    return _whole(str(ip_network((client.packed, size), strict=False)) for size in fitting)
+
+
+def _address_or_domain(text: str) -> str:
+    if "@" in plain(text).lstrip("*@"):
+        return addresses.typed_address(text)
+    return addresses.typed_domain(text)
+
+
+def _author(subject: Subject, _: Collection[int]) -> list[Hit]:
+    """The address in From. A display name or a comment may look like one, and does not count."""
+    field = re.sub(r"\([^()]*\)", "", subject.document.sender)
+    found = re.findall(r"<([^<>]*)>", field) or [word for word in field.split() if "@" in word]
+    address = canonical_address(found[-1].rstrip(",;")) if found else ""
+    return _whole([address, *parents(domain_of(address))])
+
+
+def _link(text: str) -> str:
+    found = re.fullmatch(r"(?:\w+://)?([^/?#:]*)(?::\d+)?(/[^?#]*)?([?#].*)?", plain(text).lower())
+    host = canonical_domain(found[1].lstrip("*.")) if found else ""
+    link = host + (found[2] or "").rstrip("/.") if found else ""
+    # It can match only if it would be found in a message that held nothing else.
+    if link not in (value for value, _, _ in _links(Document(f"//{link}"))):
+        raise InputError("that is not a link or its domain")
+    return link
+
+
+def _links(document: Document) -> Iterator[Hit]:
+    for number, (host, path) in enumerate(links(document)):
+        folders = path.split("/", MAX_LINK_DEPTH + 1)[: MAX_LINK_DEPTH + 1]
+        for domain in parents(host)[-MAX_LINK_DEPTH:]:
+            for depth in range(1, len(folders) + 1):
+                value = domain + "/".join(folders[:depth])
+                yield value, number * _APART, number * _APART + len(value)
+
+
+def _attachment(text: str) -> str:
+    name = fold_text(text)
+    if re.search(r"[/\\,;]", name) or re.search(r"^\*?\.\w+ +\*?\.", name):
+        raise InputError("that is not one file name, such as *.exe")
+    # A bare ending stands for every file that has it.
+    return f"*.{name.lstrip('.')}" if re.fullmatch(r"\.[\w.]+|[a-z0-9]{1,8}", name) else name
+
+
+def _attachments(patterns: Sequence[str], subject: Subject) -> Iterator[Hit]:
+    for number, written in enumerate(subject.document.attachments):
+        # Windows drops the dots and spaces at the end of a name.
+        name = fold_text(written).rstrip(". ")
+        for pattern in patterns:
+            if fnmatchcase(name, pattern.replace("[", "[[]")):
+                yield pattern, number * _APART, number * _APART + len(pattern)
+
+
+def _header(text: str) -> str:
+    name, _, value = fold_text(text).partition(":")
+    if not re.fullmatch("[a-z][a-z0-9_.-]*", name.strip()):
+        raise InputError("a header rule needs the field's name, a colon and the text")
+    if "*" in value:
+        raise InputError("a header rule matches any part of the field, and takes no *")
+    return f"{name.strip()}: {text.replace('：', ':').partition(':')[2].strip()}".strip()
+
+
+def _header_finder(patterns: Sequence[str]) -> Finder:
+    wanted: dict[bytes, list[tuple[str, str]]] = {}
+    for pattern in patterns:
+        name, _, text = pattern.partition(":")
+        wanted.setdefault(name.encode(), []).append((pattern, fold_text(text).strip()))
+    names = frozenset(wanted)
+
+    def find(subject: Subject) -> Iterator[Hit]:
+        raw = subject.raw if isinstance(subject.raw, bytes) else b""
+        for number, (name, raw_value) in enumerate(all_values(raw, names)):
+            value = fold_text(decode_value(raw_value))
+            for pattern, text in wanted[name]:
+                if text in value:
+                    yield pattern, number * _APART, number * _APART + len(pattern)
+
+    return find
+
+
+def _phrase(text: str) -> str:
+    if not fold_letters(text) and re.fullmatch(r"[!-~。、【】]*", phrase_key(text)):
+        raise InputError("a phrase needs a letter, a digit or a Chinese character")
+    if re.search(r"^\*|\*$", phrase_key(text)):
+        raise InputError("a phrase matches any part of a text, and takes no * at its ends")
+    return text
+
+
+def _phrase_finder(patterns: Sequence[str]) -> Finder:
+    phrases = Phrases(patterns)
+
+    def find(subject: Subject) -> Iterable[Hit]:
+        document = subject.document
+        text = f"{document.subject}。{document.text}" if document.subject else document.text
+        return phrases.find(text, subject.words)
+
+    return find
+
+
+KINDS: dict[str, Kind] = {
+    "sender": Kind(
+        "Sender",
+        _sender,
+        lambda pattern: canonical_address(pattern.strip('"') if pattern[-1] == '"' else pattern),
+        lambda _: ADDRESS,
+        lambda subject, _: _whole([subject.envelope.sender]),
+    ),
+    "domain": Kind(
+        "Domain",
+        addresses.typed_domain,
+        canonical_domain,
+        lambda _: DOMAIN,
+        lambda subject, _: _whole(parents(domain_of(subject.envelope.sender))),
+        mail_only=True,
+    ),
+    "prefix": Kind("Number prefix", _prefix, _prefix_key, lambda _: DOMAIN, _prefixes),
+    "phrase": Kind("Phrase", _phrase, phrase_key, lambda _: CONTENT, finder=_phrase_finder),
+    "from": Kind(
+        "From address",
+        _address_or_domain,
+        str,
+        lambda pattern: ADDRESS if "@" in pattern else DOMAIN,
+        _author,
+        mail_only=True,
+    ),
+    "client": Kind(
+        "Client address",
+        addresses.typed_network,
+        str,
+        lambda _: CLIENT,
+        _networks,
+        size=lambda pattern: int(pattern.partition("/")[2]),
+    ),
+    "account": Kind(
+        "Account",
+        addresses.typed_account,
+        str,
+        lambda _: ACCOUNT,
+        lambda subject, _: _whole([subject.envelope.account]),
+    ),
+    "to": Kind(
+        "Recipient",
+        _recipient,
+        str,
+        lambda _: RECIPIENT,
+        lambda subject, _: _whole(subject.envelope.recipients),
+    ),
+    "link": Kind(
+        "Link", _link, str, lambda _: CONTENT, lambda subject, _: _links(subject.document)
+    ),
+    "attachment": Kind(
+        "Attachment name",
+        _attachment,
+        str,
+        lambda _: CONTENT,
+        finder=lambda patterns: partial(_attachments, patterns),
+        mail_only=True,
+    ),
+    "header": Kind(
+        "Header", _header, fold_text, lambda _: CONTENT, finder=_header_finder, mail_only=True
+    ),
+}

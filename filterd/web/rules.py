@@ -1,0 +1,205 @@
+"""The Rules page, and the API's calls for rules."""
+
+import asyncio
+import io
+from collections.abc import Callable, Mapping
+from pathlib import PurePath
+from typing import Literal
+from urllib.parse import quote
+
+from aiohttp import web
+from msgspec import Struct
+
+from filterd.errors import InputError
+from filterd.learning.sources.files import Source
+from filterd.learning.sources.patterns import read_patterns
+from filterd.message import Direction
+from filterd.pipeline.services import Services
+from filterd.policy.kinds import KINDS
+from filterd.policy.rules import Effect, Rule, checked_form, checked_pattern
+from filterd.review import rules
+from filterd.store.queue import Words
+from filterd.web import changes
+from filterd.web.auth import API_ACTOR, Visit, api, operator
+from filterd.web.flash import Flash
+from filterd.web.render import see, url
+from filterd.web.requests import parse, read_json
+from filterd.web.responses import answer, attachment
+
+SHOWN = 200
+
+
+class _NewRule(Struct, forbid_unknown_fields=True):
+    effect: Effect
+    kind: str
+    pattern: str = ""
+    recipient: str = ""
+    account: str = ""
+    domain: str = ""
+    direction: Direction | Literal[""] = ""
+    always: bool = False
+    list: str = ""
+    patterns: tuple[str, ...] | None = None
+    replace: bool = False
+    id: int = 0
+    added: float = 0
+    """Both are ignored, so that a rule can be sent back as it was listed."""
+
+    def form(self) -> Rule:
+        return checked_form(
+            Rule(
+                self.effect,
+                self.kind,
+                recipient=self.recipient,
+                account=self.account,
+                domain=self.domain,
+                direction=self.direction,
+                always=self.always,
+                list=self.list,
+            )
+        )
+
+
+class _Number(Struct):
+    id: int
+
+
+class _List(Struct):
+    list: Words
+
+
+class _Search(Struct):
+    search: Words = ""
+
+
+class _Rules:
+    def __init__(self, services: Services) -> None:
+        self._services, self._store = services, services.store
+
+    def _add(self, actor: str, new: _NewRule) -> Rule:
+        form = new.form()
+        [rule] = rules.add_rules(self._store, actor, form, [checked_pattern(new.kind, new.pattern)])
+        return rule
+
+    async def page(self, visit: Visit, problem: str = "") -> web.Response:
+        query = visit.request.query
+        search = parse(query, _Search).search
+        found, total = await asyncio.to_thread(rules.find_rules, self._store, search, SHOWN)
+        return await visit.render(
+            "rules",
+            400 if problem else 200,
+            rules=found,
+            total=total,
+            lists=await asyncio.to_thread(self._store.rules.lists),
+            kinds=KINDS,
+            search=search,
+            draft=visit.form or query,
+            importing=visit.request.path.endswith("import-rules"),
+            problem=problem,
+            flash=parse(query, Flash),
+        )
+
+    async def _change(self, visit: Visit, call: Callable[[], Mapping[str, object]]) -> web.Response:
+        try:
+            return see(url("rules", await changes.change(self._services, call)))
+        except InputError as error:
+            return await self.page(visit, str(error))
+
+    async def add(self, visit: Visit) -> web.Response:
+        new = parse(visit.form, _NewRule)
+        return await self._change(
+            visit, lambda: {"rules_added": int(bool(self._add(visit.actor, new)))}
+        )
+
+    async def import_(self, visit: Visit) -> web.Response:
+        new = parse(visit.form, _NewRule)
+
+        def call() -> dict[str, object]:
+            if not visit.upload:
+                raise InputError("choose a file")
+            name, content = visit.upload
+            new.list = new.list.strip() or ("" if new.replace else PurePath(name).stem)
+            form, patterns = new.form(), read_patterns(Source(name, io.BytesIO(content)), new.kind)
+            done = rules.import_rules(self._store, visit.actor, form, patterns, replace=new.replace)
+            return {
+                "rules_added": done.added,
+                "rules_known": done.known,
+                "rules_removed": done.removed,
+            }
+
+        return await self._change(visit, call)
+
+    async def remove(self, visit: Visit) -> web.Response:
+        def call() -> dict[str, object]:
+            if "list" in visit.form:
+                name = parse(visit.form, _List).list
+                return {"rules_removed": rules.remove_list(self._store, visit.actor, name)}
+            id = parse(visit.form, _Number).id
+            rules.remove_rules(self._store, visit.actor, id, id)
+            return {"rules_removed": 1}
+
+        return await self._change(visit, call)
+
+    async def export(self, visit: Visit) -> web.Response:
+        name = parse(visit.request.query, _List).list
+        lines = await asyncio.to_thread(rules.export_list, self._store, name)
+        return attachment(f"{quote(name, safe='')}.txt", lines)
+
+    async def api_list(self, request: web.Request) -> web.Response:
+        def every() -> list[Rule]:
+            with self._store.rules.every() as (_, found):
+                return list(found)
+
+        return answer({"rules": await asyncio.to_thread(every)})
+
+    async def api_add(self, request: web.Request) -> web.Response:
+        new = await read_json(self._services, request, _NewRule)
+
+        def call() -> object:
+            if new.patterns is None and not new.replace:
+                return self._add(API_ACTOR, new)
+            form = new.form()
+            patterns = rules.checked_patterns(new.kind, new.patterns or [new.pattern])
+            return rules.import_rules(
+                self._store, API_ACTOR, form, set(patterns), replace=new.replace
+            )
+
+        return answer(await changes.change(self._services, call))
+
+    async def api_remove(self, request: web.Request) -> web.Response:
+        id = parse(request.match_info, _Number).id
+        removed, _ = await changes.change(
+            self._services, lambda: rules.remove_rules(self._store, API_ACTOR, id, id)
+        )
+        return answer(removed)
+
+    async def api_export(self, request: web.Request) -> web.Response:
+        name = parse(request.match_info, _List).list
+        return attachment("list.txt", await asyncio.to_thread(rules.export_list, self._store, name))
+
+    async def api_remove_list(self, request: web.Request) -> web.Response:
+        name = parse(request.match_info, _List).list
+        count = await changes.change(
+            self._services, lambda: rules.remove_list(self._store, API_ACTOR, name)
+        )
+        return answer({"removed": count})
+
+
+def mount(app: web.Application, services: Services) -> None:
+    handlers = _Rules(services)
+    for method, path, page in (
+        ("GET", "/rules", handlers.page),
+        ("POST", "/rules", handlers.add),
+        ("POST", "/import-rules", handlers.import_),
+        ("GET", "/export-rules", handlers.export),
+        ("POST", "/remove-rule", handlers.remove),
+    ):
+        app.router.add_route(method, path, operator(services, page))
+    for method, path, call in (
+        ("GET", "/v1/rules", handlers.api_list),
+        ("POST", "/v1/rules", handlers.api_add),
+        ("DELETE", "/v1/rules/{id}", handlers.api_remove),
+        ("GET", "/v1/lists/{list}", handlers.api_export),
+        ("DELETE", "/v1/lists/{list}", handlers.api_remove_list),
+    ):
+        app.router.add_route(method, path, api(services, call))
