@@ -7,13 +7,14 @@ import resource
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.speed import commands, daemon, mail, sms
+from benchmarks.speed import commands, daemon, mail, rules, sms
 from benchmarks.speed.bench import Bench
 
 PARTS = {
     "mail": mail.gateways,
     "postfix": mail.postfix,
     "sms": sms.proxies,
+    "lists": rules.lists,
     "batch": commands.batch,
     "train": commands.train,
     "teach": daemon.teach,

@@ -22,6 +22,8 @@ from filterd.store.rules import Changes, Version
 
 FORMAT = 1
 """Raise this with any change to how a key is hashed, or to the files."""
+MAX_RECENT = 1000
+"""More changed rules than this are merged into the index."""
 
 _T = TypeVar("_T")
 
@@ -51,23 +53,31 @@ class LiveRules:
                 # Workers take turns, so that one builds the index and the others read it.
                 with suppress(UnavailableError):
                     stack.enter_context(state.lock(self._base_file.with_suffix(".lock")))
-            changes = self._changes(store) or (self._load_base() and self._changes(store))
-            if not changes:
-                with store.rules.every() as (version, rules):
-                    base = _Base(version, Packed.of(rules))
-                self._adopt(base)
-                self._write(self._base_file, base)
-                changes = Changes(version, frozenset(), [])
+            changes = self._changes(store)
+            if not _are_few(changes) and self._load_base():
+                changes = self._changes(store)
+            if not (changes and _are_few(changes)):
+                changes = self._rebuild(store, changes)
             self._apply(changes)
             self._write(self._changes_file, changes)
         self._seen = serial
+
+    def _rebuild(self, store: Store, changes: Changes | None) -> Changes:
+        if changes:
+            base = _Base(changes.until, self._base.packed.changed(changes.ids, changes.rules))
+        else:
+            with store.rules.every() as (version, rules):
+                base = _Base(version, Packed.of(rules))
+        self._adopt(base)
+        self._write(self._base_file, base)
+        return _no_changes(base.version)
 
     def load_copy(self) -> None:
         """Go by the node's own files, since the store does not answer."""
         if self._seen is None and self._load_base() and self._version:
             changes = _read(self._changes_file, Changes)
             fits = changes and changes.since == self._version
-            self._apply(changes if changes and fits else Changes(self._version, frozenset(), []))
+            self._apply(changes if changes and fits else _no_changes(self._version))
 
     def _changes(self, store: Store) -> Changes | None:
         return self._version and store.rules.changes(self._version)
@@ -90,6 +100,14 @@ class LiveRules:
             # On a full disk the rules still serve, from memory.
             with suppress(UnavailableError):
                 state.write(file, _checksum(data) + data)
+
+
+def _are_few(changes: Changes | None) -> bool:
+    return changes is not None and len(changes.ids) <= MAX_RECENT
+
+
+def _no_changes(version: Version) -> Changes:
+    return Changes(version, version, frozenset(), [])
 
 
 def _checksum(data: bytes | memoryview) -> bytes:

@@ -5,7 +5,7 @@ A rule of an exact kind takes 20 bytes: the hash of its key, its number, and whi
 
 from array import array
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable
 from hashlib import blake2b
 
 import numpy as np
@@ -38,12 +38,17 @@ class Packed(Struct, frozen=True):
     """For each exact kind, the sizes of its keys."""
     searched: list[Rule] = []
 
-    @classmethod
-    def of(cls, rules: Iterable[Rule]) -> "Packed":
-        hashes, ids, form_numbers = array("Q"), array("Q"), array("I")
-        forms: dict[Rule, int] = {}
-        sizes: dict[str, set[int]] = {}
-        searched = []
+    def changed(self, dropped: Collection[int], rules: Iterable[Rule]) -> "Packed":
+        """Without the rules of these numbers, and with these rules."""
+        columns = (self.hashes, "Q"), (self.ids, "Q"), (self.form_numbers, "I")
+        kept = ~np.isin(np.frombuffer(self.ids, "Q"), np.fromiter(dropped, "Q"))
+        hashes, ids, form_numbers = (
+            array(code, np.frombuffer(column, code)[kept].tobytes()) for column, code in columns
+        )
+        forms = {form: number for number, form in enumerate(self.forms)}
+        left = {self.forms[number].kind for number in np.flatnonzero(np.bincount(form_numbers))}
+        sizes = {kind: set(self.sizes[kind]) for kind in left}
+        searched = [rule for rule in self.searched if rule.id not in dropped]
         for rule in rules:
             kind = KINDS[rule.kind]
             if kind.finder:
@@ -57,15 +62,26 @@ class Packed(Struct, frozen=True):
             form_numbers.append(forms.setdefault(form, len(forms)))
         order = np.argsort(hashes)
         first, second, third = (np.take(a, order).tobytes() for a in (hashes, ids, form_numbers))
-        return cls(first, second, third, list(forms), sizes, searched)
+        return Packed(first, second, third, list(forms), sizes, searched)
+
+    @classmethod
+    def of(cls, rules: Iterable[Rule]) -> "Packed":
+        return cls().changed((), rules)
 
 
 class Index:
     def __init__(self, packed: Packed) -> None:
+        self.packed = packed
         self._hashes = memoryview(packed.hashes).cast("Q")
         self._ids = memoryview(packed.ids).cast("Q")
         self._form_numbers = memoryview(packed.form_numbers).cast("I")
         self._forms = packed.forms
+        # A hash's first bits say where among the others it lies, which saves most cache misses.
+        bits = max(len(self._hashes).bit_length() - 4, 1)
+        self._shift = 64 - bits
+        firsts = np.arange(2**bits, dtype=np.uint64) << np.uint64(self._shift)
+        starts = np.frombuffer(packed.hashes, np.uint64).searchsorted(firsts)
+        self._starts = array("I", [*starts.tolist(), len(self._hashes)])
         self.sizes = packed.sizes
         self._exact = [
             (name, values, sizes)
@@ -80,23 +96,26 @@ class Index:
             for name, rules in by_kind.items()
             if (finder := KINDS[name].finder)
         ]
-
-    def __bool__(self) -> bool:
-        return bool(self._exact or self._searched)
+        self.is_empty = not (self._exact or self._searched)
 
     def find(self, subject: Subject) -> list[Found]:
         found = []
         for name, values, sizes in self._exact:
             for key, start, end in values(subject, sizes):
-                found += [(rule, start, end) for rule in self.exactly(name, key)]
+                for rule in self.exactly(name, key):
+                    found.append((rule, start, end))
         for finder, rules in self._searched:
             for pattern, start, end in finder(subject):
                 found += [(rule, start, end) for rule in rules[pattern]]
         return found
 
-    def exactly(self, kind: str, key: str) -> Iterator[Rule]:
-        hashes, wanted = self._hashes, _hash(kind, key)
-        at = bisect_left(hashes, wanted)
-        while at < len(hashes) and hashes[at] == wanted:
-            yield replace(self._forms[self._form_numbers[at]], pattern=key, id=self._ids[at])
+    def exactly(self, kind: str, key: str) -> list[Rule]:
+        hashes, wanted, rules = self._hashes, _hash(kind, key), []
+        part = wanted >> self._shift
+        at, end = self._starts[part], self._starts[part + 1]
+        at = bisect_left(hashes, wanted, at, end)
+        while at < end and hashes[at] == wanted:
+            form = self._forms[self._form_numbers[at]]
+            rules.append(replace(form, pattern=key, id=self._ids[at]))
             at += 1
+        return rules

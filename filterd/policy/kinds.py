@@ -11,6 +11,8 @@ from functools import partial
 from ipaddress import ip_network
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from filterd import addresses
 from filterd.addresses import canonical_address, canonical_domain, domain_of, ip_of, parents, plain
 from filterd.errors import InputError
@@ -35,7 +37,7 @@ Hit = tuple[str, int, int]
 """A pattern and, for content, the span that it covers. An allow rule lifts the blocks inside it."""
 
 
-class Subject(NamedTuple):
+class Subject(Struct, gc=False):
     """What rules are matched against."""
 
     envelope: Envelope

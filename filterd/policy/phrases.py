@@ -108,22 +108,24 @@ class Phrases:
                 self._letterless.append(phrase)
         self._automaton.make_automaton()
 
-    def find(self, text: str, words: WordList) -> Iterator[tuple[str, int, int]]:
+    def find(self, text: str, words: WordList) -> list[tuple[str, int, int]]:
         """Each phrase that the text shows, with its span among the text's folded characters."""
+        found: list[tuple[str, int, int]] = []
         for phrase in self._letterless:
-            for found in re.finditer(re.escape(phrase_key(phrase)), fold_text(text)):
-                yield phrase, *found.span()
-        if not self._automaton:
-            return
+            spans = re.finditer(re.escape(phrase_key(phrase)), fold_text(text))
+            found += [(phrase, *span.span()) for span in spans]
         letters = fold_letters(text)
-        if not (hits := list(self._automaton.iter(trie_key(letters)))):
-            return
-        spelled = _Text(text, words)
-        sizes = accumulate(len(letter.encode()) for letter in letters)
-        letters_up_to = {size - 1: count for count, size in enumerate(sizes, 1)}
-        for last_byte, phrases in hits:
-            end = letters_up_to[last_byte]
-            for phrase in phrases:
-                start = end - len(_phrase(phrase).letters)
-                if spelled.shows(_phrase(phrase), start):
-                    yield phrase, spelled.places[start], spelled.places[end - 1] + 1
+        if self._automaton and (hits := list(self._automaton.iter(trie_key(letters)))):
+            found += _shown(_Text(text, words), hits)
+        return found
+
+
+def _shown(text: _Text, hits: list[tuple[int, tuple[str, ...]]]) -> Iterator[tuple[str, int, int]]:
+    sizes = accumulate(len(letter.encode()) for letter in text.letters)
+    letters_up_to = {size - 1: count for count, size in enumerate(sizes, 1)}
+    for last_byte, phrases in hits:
+        end = letters_up_to[last_byte]
+        for phrase in phrases:
+            start = end - len(_phrase(phrase).letters)
+            if text.shows(_phrase(phrase), start):
+                yield phrase, text.places[start], text.places[end - 1] + 1

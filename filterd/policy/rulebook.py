@@ -22,13 +22,14 @@ class Rulebook:
     ) -> None:
         """`changed` numbers the rules that are no longer as `base` has them."""
         self._base, self._recent, self._changed = base, recent, changed
-        self.is_empty = not (base or recent)
+        self.is_empty = base.is_empty and recent.is_empty
         self.names_recipients = "to" in base.sizes or "to" in recent.sizes
 
     def deciding(self, subject: Subject) -> dict[str, Rule]:
         """The rule for each of the envelope's recipients that has one."""
-        found = [each for each in self._base.find(subject) if each[0].id not in self._changed]
-        if self._recent:
+        if found := self._base.find(subject):
+            found = [each for each in found if each[0].id not in self._changed]
+        if not self._recent.is_empty:
             found += self._recent.find(subject)
         return _deciding(subject.envelope, found) if found else {}
 

@@ -20,8 +20,10 @@ from filterd.store import counters
 from filterd.store.engine import Engine, Row, Transaction, slots
 from filterd.store.states import batches
 
-MAX_CHANGES = 1000
-"""Past this many changed rules, a process builds its index again."""
+MAX_CHANGES = 50_000
+"""Past this many changed rules, a process reads them all again."""
+LOGGED = 2000
+"""How many entries the log keeps."""
 
 _FIELDS = Rule.__struct_fields__
 _COLUMNS = ", ".join(_FIELDS)
@@ -37,6 +39,7 @@ class Version(NamedTuple):
 
 class Changes(Struct):
     since: Version
+    until: Version
     ids: frozenset[int]
     rules: list[Rule]
     """Those of `ids` that still exist, as they are now."""
@@ -123,7 +126,7 @@ class Rules:
         )
         transaction.run(
             "DELETE FROM rule_changes WHERE serial < (SELECT serial FROM rule_changes"
-            f" ORDER BY serial DESC LIMIT 1 OFFSET {MAX_CHANGES})"
+            f" ORDER BY serial DESC LIMIT 1 OFFSET {LOGGED})"
         )
         self._engine.announce(transaction)
 
@@ -138,7 +141,7 @@ class Rules:
             if not log or log[0][:2] != since or len(ids) > MAX_CHANGES:
                 return None
             found = (_select(transaction, f"id IN ({slots(s)})", s) for s in batches(list(ids)))
-            return Changes(since, ids, list(chain.from_iterable(found)))
+            return Changes(since, Version(*log[-1][:2]), ids, list(chain.from_iterable(found)))
 
     @contextmanager
     def every(self) -> Iterator[tuple[Version, Iterator[Rule]]]:

@@ -6,6 +6,7 @@ from OpenCC and Unicode's NFKD. Any string folds, lone surrogates included.
 """
 
 import re
+from codecs import utf_32_le_decode, utf_32_le_encode
 from pathlib import Path
 
 import numpy as np
@@ -27,11 +28,11 @@ _SPACES = re.compile("  +")
 
 def code_points(text: str) -> NDArray[np.uint32]:
     """Indexes into `KINDS` and `FOLDED`, to be taken with `mode="clip"`."""
-    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+    return np.frombuffer(utf_32_le_encode(text, "surrogatepass")[0], np.uint32)
 
 
 def as_text(codes: NDArray[np.uint32]) -> str:
-    return codes.tobytes().decode("utf-32-le", "surrogatepass")
+    return utf_32_le_decode(codes.tobytes(), "surrogatepass", True)[0]
 
 
 def fold_text(text: str) -> str:

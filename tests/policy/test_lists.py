@@ -12,6 +12,7 @@ from filterd import config
 from filterd.errors import InputError
 from filterd.learning.sources.files import Source
 from filterd.learning.sources.patterns import read_patterns
+from filterd.pipeline import live_rules
 from filterd.pipeline.live_rules import LiveRules
 from filterd.policy.rules import Rule
 from filterd.policy.scope import Envelope
@@ -40,7 +41,7 @@ def workbook(*rows):
         ("a.txt", "\ufeff13800138000\r\n\r\n +86 139-0013-9000 \r\n13800138000"),
         ("a.txt", "# opted out\n１３８００１３８０００\r13900139000".replace("\r", "\n")),
         ("a.txt", "13800138000\r13900139000\r"),
-        ("a.txt", "13800138000,\n13900139000,\n"),
+        ("a.txt", "13800138000.0,\n13900139000,\n"),
         ("a.txt", "手机号\t姓名\n13800138000\t甲\n13900139000\t乙\n".encode("utf-16")),
         (
             "a.csv",
@@ -166,7 +167,8 @@ def refreshed(live, store):
     )
 )
 def test_following_changes_equals_reading_everything(site, engine, monkeypatch, steps):
-    monkeypatch.setattr(stored, "MAX_CHANGES", 3)
+    monkeypatch.setattr(stored, "MAX_CHANGES", 4)
+    monkeypatch.setattr(live_rules, "MAX_RECENT", 2)
     one = site(**engine)
     store = Store(config.load(one.config))
     store.rules.remove(0, 2**62)

@@ -20,8 +20,8 @@ MAX_EXACT, MAX_SEARCHED = 5_000_000, 200_000
 
 _TITLE_ROWS = 10
 _SHOWN_FAULTS = 3
-_AS_TEXT = re.compile(r"""^(?:="(.*)"|'([+0-9].*))$""")
-"""How a spreadsheet is told to leave a long number alone."""
+_SPREADSHEET_NUMBER = re.compile(r"""="(.*)"|'([+0-9].*)|([0-9]{5,})\.0+""")
+"""A number that was marked as text, or was written out as a decimal."""
 
 
 def read_patterns(source: Source, kind: str) -> set[str]:
@@ -34,9 +34,8 @@ def read_patterns(source: Source, kind: str) -> set[str]:
             _column(source, kind, t) for t in _tables(source, kind)
         ):
             try:
-                patterns.add(
-                    checked_pattern(kind, _AS_TEXT.sub(r"\1\2", cell) if cell[0] in "='" else cell)
-                )
+                number = _SPREADSHEET_NUMBER.fullmatch(cell)
+                patterns.add(checked_pattern(kind, number.expand(r"\1\2\3") if number else cell))
             except InputError as error:
                 wrong += 1
                 faults += [f"line {line}: {cell[:60]!r}: {error}"] * (wrong <= _SHOWN_FAULTS)
