@@ -22,6 +22,11 @@ _MOBILE = re.compile(r"(?:00)?86(1[3-9][0-9]{9})")
 _TWO_MOBILES = re.compile(r"(?<![0-9])1[3-9][0-9]{9}[^0-9]+[0-9]{5}|[0-9]{5}[^0-9]+1[3-9][0-9]{9}")
 _NAMED = re.compile(r"[^<>@,;]*<([^<>]*)>|([^<>,;]*) *<\2>")
 _MAILBOX = re.compile(r'[^\s@,;:<>*"]+@(?:[\w-]+(?:\.[\w-]+)*|\[[\w.:]+\])')
+_SPECIAL = re.compile(r"[\s()<>,;:]")
+_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"?|\[[^][]*]|\\.|\s+|[^][\s"\\()<>,;:]+|.', re.DOTALL)
+_TAGGED = re.compile(r"(.[^+]*)\+[^@%!\s()<>,;:]*")
+"""A mail server may take % and ! for a route, so what holds one is more than a tag."""
+_ROLE = re.compile(r"(?:postmaster|abuse)(?:@[\w.-]+|@\[[\w.:]+])?")
 _DOMAIN = re.compile(r"[\w-]+(?:\.[\w-]+)*")
 _SMS_NAME = re.compile(r"[\w &'!+()【】-]{1,21}")
 _ROUNDED = re.compile(r"[0-9](?:[.,][0-9]+)?e\+[0-9]+")
@@ -49,14 +54,43 @@ def canonical_address(text: str) -> str:
     """A mailbox without its +tag, a number without China's code before a mobile, or a name."""
     if not (text.isdigit() and text.isascii()):
         text = text[-MAX_CHARACTERS:].strip().strip("<>").lower()
-        local, at, domain = text.rpartition("@")
-        if at:
-            local = local.strip('"')
-            return f"{local[:1]}{local[1:].partition('+')[0]}@{canonical_domain(domain)}"
+        if "@" in text:
+            if not _SPECIAL.search(text):
+                return _canonical_mailbox(text)
+            # Postfix reads an envelope as it does a header. Servers differ, so such a spelling
+            # is matched by the rules and is never trusted to be a role.
+            found = map(_canonical_mailbox, reversed(mailboxes(text)))
+            return next((mailbox for mailbox in found if not is_role(mailbox)), f"<{text}>")
         if not _NUMBER.fullmatch(text):
             return text
         text = re.sub(r"\D", "", text)
     return mobile[1] if len(text) > 12 and (mobile := _MOBILE.fullmatch(text)) else text
+
+
+def _canonical_mailbox(text: str) -> str:
+    local, _, domain = text.rpartition("@")
+    tagged = _TAGGED.fullmatch(local := local.strip('"'))
+    return f"{tagged[1] if tagged else local}@{canonical_domain(domain)}"
+
+
+def mailboxes(field: str) -> list[str]:
+    """Those of an address list (RFC 5322 3.4), less its names, comments, groups and routes."""
+    found, words, angled, inside, depth = [], [""], "", False, 0
+    for token in _TOKEN.findall(re.sub(r"\s?@\s?", "@", field)):
+        if depth or token == "(":
+            depth += (token == "(") - (token == ")")
+        elif token == ">":
+            angled, inside = "".join(words), False
+        elif token in ("<", ":"):
+            words, inside = [""], inside or token == "<"
+        elif token in (",", ";") and not inside:
+            found += [angled] if angled else words
+            words, angled = [""], ""
+        elif token.isspace():
+            words.append("")
+        else:
+            words[-1] += token
+    return [each for each in (*found, *([angled] if angled else words)) if "@" in each]
 
 
 def canonical_account(text: str) -> str:
@@ -79,7 +113,7 @@ def parents(domain: str) -> list[str]:
 
 def is_role(address: str) -> bool:
     """Whether a canonical address is one that must take complaints (RFC 5321 4.5.1, RFC 2142)."""
-    return address.startswith(("postmaster@", "abuse@")) or address in ("postmaster", "abuse")
+    return bool(_ROLE.fullmatch(address))
 
 
 @lru_cache(maxsize=1024)
@@ -165,7 +199,7 @@ def _typed_party(text: str) -> str:
         raise InputError("that is an IP address; use a client rule")
     if _DOMAIN.fullmatch(text.lstrip("*@.")) and re.search(r"^[*@]|\.\D", text):
         raise InputError("that is a domain, not one address")
-    if "@" in address and not _MAILBOX.fullmatch(address):
+    if "@" in text and (not _MAILBOX.fullmatch(address) or re.search(r"\s", text)):
         raise InputError("that is not a mail address")
     return address
 
@@ -174,7 +208,8 @@ def _is_two_numbers(text: str, digits: str) -> bool:
     """Too long for one, or two of a length that no grouping of one number gives."""
     groups = re.fullmatch(r"([0-9]{5,}) +([0-9]{5,})", text)
     return digits.isdigit() and (
-        len(digits) > MAX_DIGITS or bool(groups and len(groups[1]) == len(groups[2]))
+        len(digits) > MAX_DIGITS
+        or bool(groups and (len(groups[1]) == len(groups[2]) or len(digits) > 12))
     )
 
 
@@ -187,9 +222,12 @@ def typed_client(text: str) -> str:
 
 def typed_network(text: str) -> str:
     try:
-        return str(ip_network(ip_of(plain(text)) or plain(text), strict=False))
+        network = ip_network(ip_of(plain(text)) or plain(text), strict=False)
     except ValueError:
         raise InputError("that is not an IP address, or a network such as 192.0.2.0/24") from None
+    if getattr(network.network_address, "ipv4_mapped", None):
+        raise InputError("write an IPv4 network as 192.0.2.0/24")
+    return str(network)
 
 
 def _is_network(text: str) -> bool:

@@ -91,8 +91,9 @@ class Message(Struct, gc=False):
     """The mail server's queue id, or the id that an SMS client is given if it is held."""
     unfinished: bool = False
     """These are some parts of a long SMS, and the others have not come."""
-    repeated: bool = False
-    """These are parts of an SMS that has passed and been counted, sent again."""
+    opens: bool = True
+    completes: bool = True
+    """A long SMS is counted with its first part, and its text with the part that completes it."""
 
 
 class Assessment(Struct, gc=False):

@@ -99,6 +99,13 @@ class Judge(Struct, frozen=True):
         case = Case(message, _NOTHING, Assessment(0.0, taught="ham"), False)
         return self._judgement(case, envelope, self.rules.deciding_early(envelope))
 
+    def spares_an_account(self, message: Message) -> bool:
+        """Whether some login might keep a `to` rule from refusing a recipient."""
+        rules = (rule for to in Envelope.of(message).recipients for rule in self.rules.naming(to))
+        return any(rule.account and rule.effect == "allow" for rule in rules) or any(
+            table.accounts and table.observe is not None for table in self.settings.policy
+        )
+
     def failed(self, message: Message) -> Judgement:
         """A message that a bug kept from being judged passes, unless it must not be sent."""
         judgement = self.early(message)

@@ -61,9 +61,9 @@ class Screen:
         with output.gathered():
             return [self._settle(each, started) for each in self._judge_many(messages, False)]
 
-    def weigh(self, message: Message) -> Outcome:
-        """What would become of a message, with nothing done, logged or counted."""
-        return self._limited(self._judge(message, False), charge=False)
+    def weigh(self, message: Message, *, charge: bool = False) -> Outcome:
+        """What would become of a message. Nothing is done or logged, but it may be counted."""
+        return self._limited(self._judge(message, False), charge=charge)
 
     def repeat(self, message: Message, earlier: Outcome) -> asyncio.Future[Outcome]:
         """Act on decisions that are already made, as for a late part of a held SMS."""
@@ -79,7 +79,7 @@ class Screen:
     def refuses_early(self, message: Message, *, knows_login: bool = True) -> bool:
         """Whether to refuse a recipient who is named before the content comes.
 
-        Where the login is not yet known, the refusal must be due in both directions.
+        Where the login is not yet known, the refusal must be due whatever it is.
         """
         judge, started = self._live.judge, time.perf_counter()
         outcome = judge.early(message).outcome()
@@ -87,7 +87,7 @@ class Screen:
             return False
         if not knows_login:
             outbound = replace(message, context=replace(message.context, direction="out"))
-            if judge.early(outbound).outcome().fate != "reject":
+            if judge.spares_an_account(message) or judge.early(outbound).outcome().fate != "reject":
                 return False
         self._report(message, outcome, None, started)
         return True
@@ -140,18 +140,16 @@ class Screen:
     def _limited(self, judgement: Judgement, *, charge: bool) -> Outcome:
         """Only what goes on is counted, so a flood that is stopped cannot keep a limit shut."""
         limits, message = self._live.judge.limits, judgement.case.message
-        if limits.is_empty or message.repeated:
+        if limits.is_empty:
             return judgement.outcome()
         recipients = judgement.envelope.recipients
         counting = [at for at, decision in enumerate(judgement.decisions) if decision.counts]
         named = [recipients[at] for at in counting]
-        charges = limits.charges(
-            judgement.envelope, judgement.case.document, named, whole=not message.unfinished
-        )
+        charges = limits.charges(judgement.envelope, message, judgement.case.document, named)
         with self.rates:
             found = zip(named, exceeded(charges, self.rates.counted), strict=True)
             outcome = judgement.outcome({to: limit for to, limit in found if limit})
-            if charge and not message.unfinished and outcome.fate in ("deliver", "observe"):
+            if charge and outcome.fate in ("deliver", "observe"):
                 outcome.charges = [
                     each
                     for at, own in zip(counting, charges, strict=True)

@@ -14,13 +14,21 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from filterd import addresses
-from filterd.addresses import canonical_address, canonical_domain, domain_of, ip_of, parents, plain
+from filterd.addresses import (
+    canonical_address,
+    canonical_domain,
+    domain_of,
+    ip_of,
+    mailboxes,
+    parents,
+    plain,
+)
 from filterd.errors import InputError
 from filterd.message import Document
 from filterd.policy.phrases import Phrases, phrase_key
 from filterd.policy.scope import Envelope
 from filterd.text.fold import fold_letters, fold_text
-from filterd.text.links import links
+from filterd.text.links import canonical_path, links
 from filterd.text.mail.headers import all_values, decode_value
 from filterd.text.words import WordList
 
@@ -63,6 +71,8 @@ class Kind(NamedTuple):
     size: Callable[[str], int] = len
     """Between two matches that are as narrow, the larger decides."""
     mail_only: bool = False
+    lifts: Callable[[str, str], bool] = lambda _allow, _block: True
+    """For content: whether the allow pattern is an exception to the block, where it covers it."""
 
 
 def _whole(values: Iterable[str]) -> list[Hit]:
@@ -85,7 +95,7 @@ def _prefix(text: str) -> str:
     digits = canonical_address(plain(text))
     if not (digits.isascii() and digits.isdigit() and len(digits) <= addresses.MAX_DIGITS):
         raise InputError("that is not a number prefix")
-    if re.fullmatch(r"1[3-9][0-9]( 1[3-9][0-9])+", plain(text)):
+    if re.fullmatch(r"1[3-9][0-9]( 1[3-9][0-9])+|10[0-9]+( 10[0-9]+)+", plain(text)):
         raise InputError("that is more than one; give each on its own")
     return _prefix_key(digits)
 
@@ -99,7 +109,7 @@ def _prefixes(subject: Subject, sizes: Collection[int]) -> list[Hit]:
     found = [number[:size] for size in sizes] if number.isdigit() else []
     # A mobile number has lost its country code, which a prefix as short as these is.
     is_mobile = len(number) == 11 and "13" <= number < "2"
-    return _whole([*found, "8", "86", "861"] if found and is_mobile else found)
+    return _whole([*found, "8", "86", "861", "0086", "00861"] if found and is_mobile else found)
 
 
 def _networks(subject: Subject, sizes: Collection[int]) -> list[Hit]:
@@ -115,18 +125,23 @@ def _address_or_domain(text: str) -> str:
     return addresses.typed_domain(text)
 
 
-def _author(subject: Subject, _: Collection[int]) -> list[Hit]:
-    """The address in From. A display name or a comment may look like one, and does not count."""
-    field = re.sub(r"\([^()]*\)", "", subject.document.sender)
-    found = re.findall(r"<([^<>]*)>", field) or [word for word in field.split() if "@" in word]
-    address = canonical_address(found[-1].rstrip(",;")) if found else ""
-    return _whole([address, *parents(domain_of(address))])
+def _authors(subject: Subject, _: Collection[int]) -> Iterator[Hit]:
+    """The addresses in From. A display name or a comment may look like one, and does not count."""
+    for _name, value in all_values(_raw(subject), frozenset([b"from"])):
+        for address in map(canonical_address, mailboxes(value.decode(errors="replace"))):
+            yield from _whole([address, *parents(domain_of(address))])
+
+
+def _raw(subject: Subject) -> bytes:
+    return subject.raw if isinstance(subject.raw, bytes) else b""
 
 
 def _link(text: str) -> str:
     found = re.fullmatch(r"(?:\w+://)?([^/?#:]*)(?::\d+)?(/[^?#]*)?([?#].*)?", plain(text).lower())
+    if found and (found[3] or "").strip("?#/"):
+        raise InputError("a link rule goes by domain and folders; leave out all from the ? or #")
     host = canonical_domain(found[1].lstrip("*.")) if found else ""
-    link = host + (found[2] or "").rstrip("/.") if found else ""
+    link = host + canonical_path(found[2] or "") if found else ""
     # It can match only if it would be found in a message that held nothing else.
     if link not in (value for value, _, _ in _links(Document(f"//{link}"))):
         raise InputError("that is not a link or its domain")
@@ -144,10 +159,12 @@ def _links(document: Document) -> Iterator[Hit]:
 
 def _attachment(text: str) -> str:
     name = fold_text(text)
-    if re.search(r"[/\\,;]", name) or re.search(r"^\*?\.\w+ +\*?\.", name):
+    if re.search(r"[/\\,;]|^\*?\.\w+ +\*?\.|^[a-z0-9]{1,4}( +[a-z0-9]{1,4})+$", name):
         raise InputError("that is not one file name, such as *.exe")
     # A bare ending stands for every file that has it.
-    return f"*.{name.lstrip('.')}" if re.fullmatch(r"\.[\w.]+|[a-z0-9]{1,8}", name) else name
+    return (
+        f"*.{name.lstrip('.')}" if re.fullmatch(r"\.[\w.]+|(tar\.)?[a-z0-9]{1,8}", name) else name
+    )
 
 
 def _attachments(patterns: Sequence[str], subject: Subject) -> Iterator[Hit]:
@@ -155,8 +172,12 @@ def _attachments(patterns: Sequence[str], subject: Subject) -> Iterator[Hit]:
         # Windows drops the dots and spaces at the end of a name.
         name = fold_text(written).rstrip(". ")
         for pattern in patterns:
-            if fnmatchcase(name, pattern.replace("[", "[[]")):
-                yield pattern, number * _APART, number * _APART + len(pattern)
+            if _is_named(name, pattern):
+                yield pattern, number * _APART, number * _APART
+
+
+def _is_named(name: str, pattern: str) -> bool:
+    return fnmatchcase(name, pattern.replace("[", "[[]"))
 
 
 def _header(text: str) -> str:
@@ -168,20 +189,23 @@ def _header(text: str) -> str:
     return f"{name.strip()}: {text.replace('：', ':').partition(':')[2].strip()}".strip()
 
 
+def _header_text(pattern: str) -> str:
+    return fold_text(pattern.partition(":")[2]).strip()
+
+
 def _header_finder(patterns: Sequence[str]) -> Finder:
     wanted: dict[bytes, list[tuple[str, str]]] = {}
     for pattern in patterns:
-        name, _, text = pattern.partition(":")
-        wanted.setdefault(name.encode(), []).append((pattern, fold_text(text).strip()))
+        name = pattern.partition(":")[0]
+        wanted.setdefault(name.encode(), []).append((pattern, _header_text(pattern)))
     names = frozenset(wanted)
 
     def find(subject: Subject) -> Iterator[Hit]:
-        raw = subject.raw if isinstance(subject.raw, bytes) else b""
-        for number, (name, raw_value) in enumerate(all_values(raw, names)):
+        for number, (name, raw_value) in enumerate(all_values(_raw(subject), names)):
             value = fold_text(decode_value(raw_value))
             for pattern, text in wanted[name]:
                 if text in value:
-                    yield pattern, number * _APART, number * _APART + len(pattern)
+                    yield pattern, number * _APART, number * _APART
 
     return find
 
@@ -228,7 +252,7 @@ KINDS: dict[str, Kind] = {
         _address_or_domain,
         str,
         lambda pattern: ADDRESS if "@" in pattern else DOMAIN,
-        _author,
+        _authors,
         mail_only=True,
     ),
     "client": Kind(
@@ -262,9 +286,16 @@ KINDS: dict[str, Kind] = {
         str,
         lambda _: CONTENT,
         finder=lambda patterns: partial(_attachments, patterns),
+        lifts=_is_named,
         mail_only=True,
     ),
     "header": Kind(
-        "Header", _header, fold_text, lambda _: CONTENT, finder=_header_finder, mail_only=True
+        "Header",
+        _header,
+        fold_text,
+        lambda _: CONTENT,
+        finder=_header_finder,
+        mail_only=True,
+        lifts=lambda allow, block: _header_text(block) in _header_text(allow),
     ),
 }

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from filterd.config import LimitSettings, ScopeSettings
-from filterd.message import Document
+from filterd.message import Document, Message
 from filterd.policy.scope import Envelope, Scoped
 from filterd.text.fold import fold_letters
 
@@ -49,32 +49,28 @@ class Limits:
         )
 
     def charges(
-        self, envelope: Envelope, document: Document, recipients: Sequence[str], *, whole: bool
+        self, envelope: Envelope, message: Message, document: Document, recipients: Sequence[str]
     ) -> list[Charges]:
         """For each of these recipients, the limits that cover them, each with its count."""
         known: dict[tuple[Limit, str], Charge | None] = {}
         charges: list[Charges] = [[] for _ in recipients]
         for to, own in zip(recipients, charges, strict=True):
             for limit in self._limits.covering(envelope, to):
-                case = limit, to if limit.settings.per == "recipient" else ""
-                if case not in known:
-                    known[case] = _charge(limit, envelope, to, document if whole else None)
+                per = limit.settings.per
+                if not (message.completes if per == "text" else message.opens):
+                    continue
+                if (case := (limit, to if per == "recipient" else "")) not in known:
+                    known[case] = _charge(limit, envelope, to, document)
                 if charge := known[case]:
                     own.append((limit, charge))
         return charges
 
 
-def _charge(
-    limit: Limit, envelope: Envelope, recipient: str, document: Document | None
-) -> Charge | None:
-    """A message with no account, sender or whole text is not counted for one."""
+def _charge(limit: Limit, envelope: Envelope, recipient: str, document: Document) -> Charge | None:
+    """A message with no account, sender or text is not counted for one."""
+    values = {"recipient": recipient, "account": envelope.account, "sender": envelope.sender}
     per = limit.settings.per
-    if per == "text":
-        value = fold_letters(document.subject + document.text) if document else ""
-    else:
-        value = {"recipient": recipient, "account": envelope.account, "sender": envelope.sender}[
-            per
-        ]
+    value = fold_letters(document.subject + document.text) if per == "text" else values[per]
     words = f"{envelope.channel} {envelope.direction} {value}".encode(errors="replace")
     key = blake2b(words, digest_size=KEY_BYTES, salt=limit.identity).digest()
     return Charge(key, limit.settings.seconds) if value else None

@@ -35,11 +35,13 @@ class Rulebook:
 
     def deciding_early(self, envelope: Envelope) -> dict[str, Rule]:
         """The same by the `to` rules alone, which need no content."""
-        found: list[Found] = []
-        for to in envelope.recipients:
-            old = (rule for rule in self._base.exactly("to", to) if rule.id not in self._changed)
-            found += [(rule, 0, 0) for rule in (*old, *self._recent.exactly("to", to))]
-        return _deciding(envelope, found)
+        rules = (rule for to in envelope.recipients for rule in self.naming(to))
+        return _deciding(envelope, [(rule, 0, 0) for rule in rules])
+
+    def naming(self, recipient: str) -> list[Rule]:
+        """The `to` rules for this recipient, of every scope."""
+        old = (rule for rule in self._base.exactly("to", recipient) if rule.id not in self._changed)
+        return [*old, *self._recent.exactly("to", recipient)]
 
 
 def is_on_content(rule: Rule) -> bool:
@@ -107,6 +109,7 @@ def _first(rules: list[Rule], spans: _Spans) -> Rule | None:
                 span
                 for allow in lifting
                 if allow.kind == rule.kind and _scope(allow) <= _scope(rule)
+                if KINDS[rule.kind].lifts(allow.pattern, rule.pattern)
                 for span in spans[allow]
             ]
             if not _all_inside(spans[rule], over):

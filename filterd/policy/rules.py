@@ -1,5 +1,6 @@
 """Allow and block rules: what one is, and checking one that an operator has typed."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
@@ -11,6 +12,8 @@ from filterd.message import Direction
 from filterd.policy.kinds import KINDS
 
 MAX_PATTERN = 320
+
+_MIXED = "part of that rule is only for mail, and part only for SMS"
 
 Effect = Literal["allow", "block"]
 
@@ -69,8 +72,20 @@ def checked_form(typed: Rule) -> Rule:
         raise InputError("an account rule names its account in its pattern")
     by_sms = form.recipient.isdigit() or form.kind == "prefix"
     if by_sms and (form.domain or "@" in form.recipient or KINDS[form.kind].mail_only):
-        raise InputError("part of that rule is only for mail, and part only for SMS")
+        raise InputError(_MIXED)
+    inbound = form.direction == "in" and form.recipient and form.domain
+    if inbound and form.domain not in addresses.parents(addresses.domain_of(form.recipient)):
+        raise InputError("that recipient is not in that domain")
     return form
+
+
+def check_fit(form: Rule, patterns: Iterable[str]) -> None:
+    """`InputError` if a pattern is only for mail and the scope only for SMS, or the reverse."""
+    if form.kind in ("sender", "to") and (form.recipient or form.domain):
+        for_mail = not form.recipient.isdigit()
+        for pattern in patterns:
+            if pattern.isdigit() if for_mail else "@" in pattern:
+                raise InputError(f"{pattern!r}: {_MIXED}")
 
 
 def checked_pattern(kind: str, text: str) -> str:

@@ -8,7 +8,8 @@ from contextlib import suppress
 
 from filterd import addresses
 from filterd.errors import InputError
-from filterd.policy.rules import Rule, checked_pattern
+from filterd.learning.sources.patterns import write_patterns
+from filterd.policy.rules import Rule, check_fit, checked_pattern
 from filterd.review.lessons import new_event
 from filterd.store import Store
 from filterd.store.audit import Deed
@@ -29,6 +30,7 @@ def checked_patterns(kind: str, typed: Sequence[str]) -> list[str]:
 
 def add_rules(store: Store, actor: str, form: Rule, patterns: Sequence[str]) -> list[Rule]:
     """`form` comes from `checked_form`, and the patterns from `checked_pattern`."""
+    check_fit(form, patterns)
     rules = store.rules.add(form, patterns)
     for rule in rules:
         _record(store, actor, "add rule", rule.describe())
@@ -42,6 +44,7 @@ def import_rules(
         raise InputError("name the list to replace")
     if not patterns:
         raise InputError("the list is empty")
+    check_fit(form, patterns)
     done = store.rules.add_many(form, patterns, whole_list=replace)
     counts = f"(+{done.added:,}, -{done.removed:,})" if done.removed else f"(+{done.added:,})"
     _record(store, actor, "add rule", form.describe(counts))
@@ -68,9 +71,10 @@ def remove_list(store: Store, actor: str, name: str) -> int:
 
 def export_list(store: Store, name: str) -> bytes:
     """A pattern on each line, as an import reads it."""
-    if not (patterns := store.rules.patterns(name)):
+    kind, patterns = store.rules.patterns(name)
+    if not patterns:
         raise InputError("there is no such list")
-    return "\n".join([*patterns, ""]).encode()
+    return write_patterns(patterns, kind).encode()
 
 
 def find_rules(store: Store, typed: str, limit: int) -> tuple[list[Rule], int]:

@@ -99,8 +99,13 @@ class Rules:
                 for some in batches(gone):
                     transaction.run(f"DELETE FROM rules WHERE id IN ({slots(some)})", some)
             changed = _insert(transaction, form, fresh, last)
+            if (oldest := min(changed, default=last + 1)) <= last:
+                raise InputError(
+                    f"the import would reverse rule {oldest}; remove that rule, or name a list"
+                    " so that it stays as an exception. Nothing was added."
+                )
             self._log(transaction, [*gone, *changed], len(fresh))
-        added = sum(id > last for id in changed)
+        added = len(changed)
         return Imported(added, len(patterns) - added, len(gone), last + 1, last + len(fresh))
 
     def remove(self, first: int, last: int) -> tuple[int, Rule | None]:
@@ -154,12 +159,14 @@ class Rules:
                 map(_rule, transaction.stream(f"SELECT {_COLUMNS} FROM rules ORDER BY id")),
             )
 
-    def patterns(self, name: str) -> list[str]:
+    def patterns(self, name: str) -> tuple[str, list[str]]:
+        """The kind of a list, and its patterns."""
         with self._engine.read() as transaction:
+            form = _form_of(transaction, name)
             rows = transaction.rows(
                 "SELECT pattern FROM rules WHERE list = ? AND list <> '' ORDER BY id", (name,)
             )
-        return [pattern for (pattern,) in rows]
+        return form.kind if form else "", [pattern for (pattern,) in rows]
 
     def lists(self) -> list[RuleList]:
         with self._engine.read() as transaction:

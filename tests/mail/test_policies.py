@@ -89,6 +89,26 @@ def test_abuse_gets_its_mail_and_is_no_way_in_for_others(campus):
     assert [e["recipients"] for e in campus.site.held() if e["id"] == id] == [["a@hzu.example"]]
 
 
+@pytest.mark.parametrize("spelling", ["abuse@x:a@hzu.example;", "abuse+ <a@hzu.example>"])
+def test_an_address_that_only_looks_like_abuse_is_not_exempt(campus, spelling):
+    with Smtp(f"127.0.0.1:{campus.postfix.port}") as client:
+        client.ask(b"MAIL FROM:<a@else.example>")
+        client.ask(f"RCPT TO:<{spelling}>".encode())
+        client.ask(b"DATA")
+        client.ask(HELD + b".")
+    assert delivered(campus) == {}
+
+
+def test_an_account_may_be_allowed_a_recipient_who_is_blocked_for_others(campus):
+    for effect in (["block"], ["allow", "--account", "legal"]):
+        campus.site.run("rules", "add", *effect, "to", "sued@else.example")
+    with campus.configured():
+        assert submit(campus, "legal", HAM, "sued@else.example") == []
+        assert list(delivered(campus)) == ["sued@else.example"]
+        assert submit(campus, "li", HAM, "sued@else.example", "a@else.example")
+        assert "sued@else.example" not in delivered(campus)
+
+
 def test_outbound_mail_is_unmarked_and_the_next_client_is_not_taken_for_its_sender(campus):
     assert submit(campus, "li", SPAM, "buyer@else.example") == []
     [raw] = delivered(campus).values()

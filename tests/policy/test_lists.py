@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from filterd import config
 from filterd.errors import InputError
 from filterd.learning.sources.files import Source
-from filterd.learning.sources.patterns import read_patterns
+from filterd.learning.sources.patterns import read_patterns, write_patterns
 from filterd.pipeline import live_rules
 from filterd.pipeline.live_rules import LiveRules
 from filterd.policy.rules import Rule
@@ -59,6 +59,20 @@ def workbook(*rows):
 )
 def test_a_list_reads_the_same_however_it_was_saved(name, content):
     assert read(name, content) == NUMBERS
+
+
+def test_a_phrase_that_could_be_a_heading_is_never_dropped_in_silence():
+    with pytest.raises(InputError, match="line 3: '敏感词' may be a heading"):
+        read("a.txt", "赌博\n色情\n敏感词\n贷款\n", "phrase")
+    for phrases in (["敏感词", "贷款"], ["赌博", "pattern"], ["赌博"]):
+        assert read("a.txt", write_patterns(phrases, "phrase"), "phrase") == set(phrases)
+
+
+def test_an_import_does_not_reverse_a_rule(site):
+    one, command = site(), ["rules", "add", "block", "sender", "--file", "-"]
+    one.run("rules", "add", "allow", "sender", "95588")
+    assert "reverse rule 1" in one.run(*command, input="170\n95588\n", ok=False).stderr
+    assert [rule["effect"] for rule in one.lines("rules", "list", "--json")] == ["allow"]
 
 
 def test_a_phrase_keeps_its_marks():

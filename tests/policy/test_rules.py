@@ -10,16 +10,16 @@ from filterd.message import Context, Document, Message
 from filterd.policy.index import Index, Packed
 from filterd.policy.kinds import Subject
 from filterd.policy.rulebook import Rulebook
-from filterd.policy.rules import MAX_PATTERN, Rule, checked_form, checked_pattern
+from filterd.policy.rules import MAX_PATTERN, Rule, check_fit, checked_form, checked_pattern
 from filterd.policy.scope import Envelope
 from filterd.text.mail.document import read_mail
 from filterd.text.words import word_list
 
 
 def typed(effect, kind, pattern, **scope):
-    return replace(
-        checked_form(Rule(effect, kind, **scope)), pattern=checked_pattern(kind, pattern)
-    )
+    form, pattern = checked_form(Rule(effect, kind, **scope)), checked_pattern(kind, pattern)
+    check_fit(form, [pattern])
+    return replace(form, pattern=pattern)
 
 
 def block(kind, pattern, **scope):
@@ -50,6 +50,9 @@ def effect(rules, text="", *, sender="", to="ann@corp.example", raw=None, **cont
         ("sender", "13800138000", "8613800138000", "113800138000"),
         ("sender", "008613800138000", "+8613800138000", "3800138000"),
         ("sender", "+86 10 6552 9988", "861065529988", "1065529988"),
+        ("sender", "a@x.example", "<@relay.example:a(b(c))@x.example(d)>", "b(a@x.example)@y.z"),
+        ("sender", "a@x.example", "b@y.z:a@x.example;", "a+%y.z@x.example"),
+        ("prefix", "0086", "008613912345678", "0044123456789"),
         ("sender", "ICBC", "icbc", "icbc1"),
         ("sender", '"Booking.com"', "booking.com", "a@booking.com"),
         ("domain", "*@Shop.example.", "a@mail.shop.example", "a@myshop.example"),
@@ -162,10 +165,27 @@ def attaching(name):
         ("link", "x.example", head("A: b", "http://y.z@x.example。Go"), head("A: b", "x example")),
         (
             "link",
-            "https://t.example/Ab?q",
+            "https://t.example/Ab?",
             head("A: b", "见t.example/ab/c。"),
             head("A: b", "t.example/abc"),
         ),
+        ("from", "x.example", head('From: "<b>" a@x.example'), head("From: a@x.example <b@y.z>")),
+        ("from", "x.example", head("From: a@x.example, b@y.z"), head('From: "a@x.example," b@y.z')),
+        ("link", "例子.中国", head("A: b", "见www.例子.中国。"), head("A: b", "www.例.中国")),
+        ("link", "t.example", head("A: b", "详情-t.example/x"), head("A: b", "a-t.example")),
+        (
+            "link",
+            "t.example/发",
+            head("A: b", '<a href="http://t.example/%E5%8F%91/a">点</a>'),
+            head("A: b", "t.example/%E5"),
+        ),
+        (
+            "link",
+            "t.example/%E5%8F%91",
+            head("A: b", '<a href="//t.example/发?a">点</a>'),
+            head("A: b", "t.example/"),
+        ),
+        ("attachment", "tar.gz", attaching("a.tar.gz"), attaching("a.gz")),
         ("link", "例子.中国", head("A: b", "xn--fsqu00a.xn--fiqs8s"), head("A: b", "例子中国")),
         (
             "link",
@@ -248,6 +268,13 @@ def test_an_allow_link_lifts_a_block_for_that_link_alone():
     assert effect(rules, "t.example/ours t.example/theirs") == "block"
 
 
+def test_an_allowed_name_lifts_only_a_block_that_it_is_a_case_of():
+    exe, raw = block("attachment", "exe"), attaching("report1.exe")
+    assert effect([exe, allow("attachment", "report*")], raw=raw) == "block"
+    assert effect([exe, allow("attachment", "report*.exe")], raw=raw) == "allow"
+    assert effect([block("attachment", "*"), allow("attachment", "exe")], raw=raw) == "allow"
+
+
 def test_always_and_to_rules_outrank_every_allow():
     allows = [
         allow("sender", "a@x.example", recipient="ann@corp.example"),
@@ -313,6 +340,15 @@ def test_a_rule_of_its_own_is_an_exception_to_a_list():
         ("phrase", "a", {"recipient": "corp.example"}, "recipient: that is a domain"),
         ("phrase", "a", {"recipient": "li"}, "recipient: that is not a whole"),
         ("phrase", "a", {"domain": "li@corp.example"}, "domain: that is an address"),
+        ("sender", "95588 1069000012", {}, "more than one"),
+        ("prefix", "1065 1069", {}, "more than one"),
+        ("attachment", "exe bat", {}, "one file name"),
+        ("client", "::ffff:192.0.2.0/120", {}, "IPv4"),
+        ("link", "https://t.example/s?id=5", {}, "from the ?"),
+        ("link", "t.example/#/offer", {}, "from the ?"),
+        ("to", "13800138000", {"domain": "corp.example"}, "only for SMS"),
+        ("sender", "a@x.example", {"recipient": "13800138000"}, "only for SMS"),
+        ("phrase", "a", {"recipient": "a@x.example", "domain": "y.z", "direction": "in"}, "not in"),
         ("template", "a", {}, "kind"),
     ],
 )

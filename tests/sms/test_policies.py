@@ -80,3 +80,12 @@ def test_a_long_message_counts_once_and_a_throttled_try_not_at_all(own_rig):
     later = client.calls([SMPP.message(HAM), *SMPP.messages(LONG_HAM, 1)])
     assert all(response.status in SMPP.RETRY for response in later)
     assert (len(rig.sent()), rig.held()) == (4, [])
+
+
+@pytest.mark.parametrize("order", [slice(None), slice(None, None, -1), slice(1)])
+def test_a_long_message_is_counted_however_its_parts_come(own_rig, order):
+    limit = {"per": "recipient", "count": 3, "seconds": 3600, "then": "reject"}
+    client = own_rig(limit=[limit], sms={"part_seconds": 0.05}).client()
+    messages = [SMPP.messages(LONG_HAM, reference)[order] for reference in range(5)]
+    statuses = [[client.call(part).status for part in parts] for parts in messages]
+    assert list(map(any, statuses)) == [False] * 3 + [True] * 2

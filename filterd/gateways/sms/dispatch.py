@@ -60,7 +60,7 @@ class Dispatcher:
         readings = (part.content, 0), (part.content, _UCS2), (part.content[1:], _UCS2)
         for content, coding in readings:
             text = sms.decode(content, sms.encoding(coding) or "")
-            outcome = weigh(replace(self._trial(request, text), repeated=True))
+            outcome = weigh(replace(self._trial(request, text), opens=False, completes=False))
             if not outcome.is_delivered_to_all:
                 log.info(
                     "replacement_refused",
@@ -127,24 +127,30 @@ class Dispatcher:
         else:
             message = self._message(_numbered(requests), sms.join(group.original or group.parts))
             message.unfinished = not (group.whole or group.original)
-            message.repeated = group.passed
-            if group.whole or self._is_blocked(message, group):
+            message.opens = any(_number(request) == 1 for request in requests)
+            message.completes = group.whole and not group.passed
+            if group.whole:
                 self._gather(message, requests, group)
             else:
-                self._pass(requests)
+                self._judge_some(message, requests, group)
 
     def _passes(self, request: Request, parts: Contents) -> bool:
         return self._services.screen.weigh(
             self._trial(request, sms.join(parts))
         ).is_delivered_to_all
 
-    def _is_blocked(self, message: Message, group: Group) -> bool:
+    def _judge_some(self, message: Message, requests: list[Request], group: Group) -> None:
         """Judge parts that go on without all their siblings. The last part gets the log line."""
-        outcome = self._services.screen.weigh(message)
-        if outcome.is_delivered_to_all and group.stalled:
+        screen = self._services.screen
+        outcome = screen.weigh(message, charge=True)
+        if not outcome.is_delivered_to_all:
+            screen.refund(outcome)
+            self._gather(message, requests, group)
+            return
+        if group.stalled:
             # The last part may never come.
-            self._services.screen.repeat(message, outcome)
-        return not outcome.is_delivered_to_all
+            screen.repeat(message, outcome)
+        self._pass(requests, outcome)
 
     async def _join(self, group: Group, outcome: Outcome, requests: list[Request]) -> Outcome:
         """Hold late parts with the rest of their message."""

@@ -4,7 +4,7 @@ If any entry is wrong, or the column is in doubt, `InputError` names the cause a
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 
 from filterd.errors import InputError
@@ -19,6 +19,7 @@ MAX_EXACT, MAX_SEARCHED = 5_000_000, 200_000
 """Patterns in one file. A phrase takes thirty times the memory of a number."""
 
 _TITLE_ROWS = 10
+_HEADED_ROWS = 3
 _SHOWN_FAULTS = 3
 _SPREADSHEET_NUMBER = re.compile(r"""="(.*)"|'([+0-9].*)|([0-9]{5,})\.0+""")
 """A number that was marked as text, or was written out as a decimal."""
@@ -49,6 +50,19 @@ def read_patterns(source: Source, kind: str) -> set[str]:
     return patterns
 
 
+def write_patterns(patterns: Sequence[str], kind: str) -> str:
+    """A text file that `read_patterns` reads back whole."""
+    like_headings = any(heads_patterns(pattern, kind) for pattern in patterns[:_HEADED_ROWS])
+    return "".join(f"{line}\n" for line in ("pattern",) * like_headings + tuple(patterns))
+
+
+def _may_be_entries(kind: str, above: Sequence[NumberedRow]) -> bool:
+    try:
+        return bool([checked_pattern(kind, "".join(cells)) for _, cells in above])
+    except InputError:
+        return False
+
+
 def _tables(source: Source, kind: str) -> list[Iterable[NumberedRow]]:
     if source.fill_head().startswith(ZIP):
         return [found for _, found in rows.sheets(source)]
@@ -73,9 +87,14 @@ def _column(source: Source, kind: str, table: Iterable[NumberedRow]) -> Iterator
     for at, (line, headings) in enumerate(top):
         columns = [n for n, heading in enumerate(headings) if heads_patterns(heading, kind)]
         # In a bare list of phrases, a word such as 关键词 far down is one more phrase.
-        if columns and (at < 3 or len(headings) > 1):
+        if columns and (at < _HEADED_ROWS or len(headings) > 1):
             if columns[1:]:
                 raise source.error("more than one column could be meant; keep one", line)
+            if len(headings) == 1 and _may_be_entries(kind, top[:at]):
+                cause = (
+                    'may be a heading or an entry; make "pattern" the first line, or drop the title'
+                )
+                raise source.error(f"{headings[0]!r} {cause}", line)
             for line, cells in chain(top[at + 1 :], filled):
                 if cell := "".join(cells[columns[0] : columns[0] + 1]).strip():
                     yield line, cell
