@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 PREFIX ?= /opt/filterd
+# Compiled when the package is installed, so a change to one installs it again.
+LOOPS = $(shell grep -rl '^import cython' filterd --include='*.py')
 
 .PHONY: demo test lint install install-program install-service install-postfix
 
@@ -21,6 +23,8 @@ install: install-program install-service
 
 install-program:
 	umask 022 && $(PYTHON) -m venv $(PREFIX) && $(PREFIX)/bin/pip install --quiet '.[postgres]'
+	cd / && $(PREFIX)/bin/python -c 'from filterd.classifier import scanner; exit(not scanner.COMPILED)' \
+		|| { echo 'Scoring was not compiled. Install gcc and python3-dev, and try again.'; false; }
 	ln -sf $(PREFIX)/bin/filterd /usr/local/bin/filterd
 
 install-service:
@@ -47,6 +51,7 @@ $(VENV)/bin/pip:
 	$(PYTHON) -m venv $(VENV)
 
 # has-EXTRA marks the package as installed with that extra.
-$(VENV)/has-%: pyproject.toml | $(VENV)/bin/pip
+$(VENV)/has-%: pyproject.toml setup.py $(LOOPS) | $(VENV)/bin/pip
+	rm -f $(LOOPS:.py=.*.so)
 	$(VENV)/bin/pip install --quiet --editable '.$(subst [nothing],,[$*])'
 	touch $@

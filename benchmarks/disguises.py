@@ -4,6 +4,7 @@ import random
 import re
 from collections.abc import Callable, Sequence
 from functools import cache
+from string import ascii_letters, digits
 
 from msgspec.structs import replace
 
@@ -29,6 +30,11 @@ def _between(fillers: str, share: float = 1) -> Disguise:
     )
 
 
+def _after_chinese(fillers: str, share: float = 1) -> Disguise:
+    fill = _between(fillers, share)
+    return lambda text, rng: re.sub("[\u4e00-\u9fff]", lambda found: fill(found[0], rng), text)
+
+
 DISGUISES: dict[str, Disguise] = {
     "traditional": lambda text, _: _converter("s2tw")(text),
     "full-width": lambda text, _: text.translate(_FULL_WIDTH),
@@ -37,9 +43,15 @@ DISGUISES: dict[str, Disguise] = {
     "stars": _between("*"),
     "commas": _between("，"),
     "mixed marks": _between("*-_.~/|·★"),
-    "a mark after 1 in 3": lambda text, rng: re.sub(
-        "[\u4e00-\u9fff]", lambda found: _between(" *-.~", 1 / 3)(found[0], rng), text
-    ),
+    "a mark after 1 in 3": _after_chinese(" *-.~", 1 / 3),
+    "letters": _after_chinese(ascii_letters),
+    "digits": _after_chinese(digits),
+    "letters and digits": _after_chinese(ascii_letters + digits),
+    "a letter after 1 in 3": _after_chinese(ascii_letters, 1 / 3),
+    "a letter or digit after 1 in 2": _after_chinese(ascii_letters + digits, 1 / 2),
+    "x after all": _between("x"),
+    "letters after all": _between(ascii_letters),
+    "digits after all": _between(digits),
 }
 
 

@@ -17,12 +17,16 @@ import warnings
 from collections import Counter
 from collections.abc import Callable
 from email.message import Message
+from functools import cache
 from pathlib import Path
 
 import click
 import webencodings
 from bs4 import BeautifulSoup
 
+from filterd.classifier.model import Model, initial_model
+from filterd.config import ClassifierSettings
+from filterd.message import Document
 from filterd.text.charset import decode
 from filterd.text.mail.document import read_mail
 from filterd.text.visible import MAX_TEXT, one_line
@@ -30,6 +34,9 @@ from filterd.text.visible import MAX_TEXT, one_line
 CORPORA = ("mail-zh", "mail-en")
 ADVERT = "代开各类发票优惠"
 BIG = 25_000_000
+
+_SIGNED_START = "308006092a864886f70d010702a08030800201013100308006092a864886f70d010701a0802480"
+"""Of opaque-signed S/MIME whose content comes in pieces."""
 
 Decoder = Callable[[bytes, str], str]
 
@@ -41,7 +48,8 @@ def mails(folder: Path, corpus: str) -> list[bytes]:
 
 def difference(raw: bytes) -> str:
     """Why filterd's text is not the independent parser's. White space is not compared."""
-    text = read_mail(raw).text
+    document = read_mail(raw)
+    text = document.text
     ours = _squeeze(text)
     message = email.message_from_bytes(raw)
 
@@ -57,10 +65,10 @@ def difference(raw: bytes) -> str:
         return "charset label overruled" if known else "no usable charset label"
     if Counter(theirs) == Counter(ours):
         return "same text in another order"
+    if Counter(theirs) <= Counter(ours + _squeeze(document.asides)) and document.asides:
+        return "hidden text set apart"
     if _is_within(theirs, ours):
         return "more text"
-    if _is_within(ours, theirs) and any(p.get_content_subtype() == "html" for p in message.walk()):
-        return "hidden text dropped"
     # The standard library notes these defects while it decodes a part.
     if any("Base64" in type(each).__name__ for part in message.walk() for each in part.defects):
         return "damaged base64"
@@ -156,6 +164,33 @@ def hostile_mails(size: int = BIG) -> dict[str, Callable[[], bytes]]:
         "style block": lambda: (
             html + b"<style>" + numbered(b".c%(n)d{color:red}") + b"</style>" + advert
         ),
+        "one long value, many elements": lambda: (
+            html
+            + b"<style>.a{font-size:"
+            + many("1 ", 2)
+            + b"}</style>"
+            + numbered(b"<i class=a id=%(n)d></i>", size // 50)
+            + advert
+        ),
+        "invitation": lambda: (
+            b"Content-Type: text/calendar\n\nSUMMARY:" + advert + many('\nCOMMENT;A="b":c')
+        ),
+        "winmail.dat": lambda: (
+            mixed
+            + b"--b\nContent-Type: application/ms-tnef\n"
+            + in_base64(bytes(size * 3 // 4))
+            + last
+        ),
+        "signed": lambda: (
+            mixed
+            + b"--b\nContent-Type: application/pkcs7-mime\n"
+            + in_base64(bytes.fromhex(_SIGNED_START) + many(b"\x04\x01a", 2) + bytes(12))
+            + last
+        ),
+        "UTF-7": lambda: (
+            mixed + b"--b\nContent-Type: text/plain; charset=utf-7\n\n+" + many("U9F5aE8Y") + last
+        ),
+        "disguises": lambda: b"\n" + advert + many("佰家樂酉己资a贝者博，"),
         "10,000 parts": lambda: mixed + numbered(b"\n--b\n\ndecoy %(n)d", 10_000) + last,
         "10,000 HTML parts": lambda: (
             mixed + numbered(b"\n--b\n" + html + b"<p>decoy %(n)d", 10_000) + last
@@ -176,9 +211,20 @@ def hostile_mails(size: int = BIG) -> dict[str, Callable[[], bytes]]:
     }
 
 
+def _read_and_score(raw: bytes) -> Document:
+    document = read_mail(raw)
+    _model().assess(document)
+    return document
+
+
+@cache
+def _model() -> Model:
+    return initial_model("mail", ClassifierSettings())
+
+
 def _longest_pause(raw: bytes) -> float:
-    """The most CPU time that reading in a thread takes between two turns of another thread."""
-    reader = threading.Thread(target=read_mail, args=(raw,))
+    """The most CPU time that the work in a thread takes between two turns of another thread."""
+    reader = threading.Thread(target=_read_and_score, args=(raw,))
     longest, before = 0.0, time.process_time()
     reader.start()
     while reader.is_alive():
@@ -188,11 +234,11 @@ def _longest_pause(raw: bytes) -> float:
     return longest
 
 
-def _seconds(raw: bytes, runs: int) -> float:
+def _seconds(raw: bytes, runs: int, work: Callable[[bytes], object] = read_mail) -> float:
     times = []
     for _ in range(runs):
         start = time.thread_time()
-        read_mail(raw)
+        work(raw)
         times.append(time.thread_time() - start)
     return min(times)
 
@@ -224,17 +270,28 @@ def compare(folder: Path) -> None:
 @main.command()
 @click.option("--size", default=BIG, show_default=True)
 def hostile(size: int) -> None:
-    """CPU time, longest hold on other threads, and Python's peak memory, with CRLF line ends."""
-    click.echo(f"{'':28}{'MB':>6}{'ms':>6}{'pause':>7}{'peak MB':>9}  advert")
+    """CPU time to read and score, longest hold on other threads, and Python's peak memory.
+
+    The mails have CRLF line ends. Two smaller sizes, each a tenth of the next, show the growth.
+    """
+    click.echo(
+        f"{'':30}{'MB':>6}{'ms/100':>7}{'ms/10':>6}{'ms':>6}{'pause':>7}{'peak MB':>9}  advert"
+    )
     for name, build in hostile_mails(size).items():
         raw = build().replace(b"\n", b"\r\n")
-        seconds, pause = _seconds(raw, 2), _longest_pause(raw)
+        smaller = [
+            hostile_mails(size // part)[name]().replace(b"\n", b"\r\n") for part in (100, 10)
+        ]
+        times = "".join(
+            f"{_seconds(each, 2, _read_and_score) * 1e3:6.0f}" for each in (*smaller, raw)
+        )
+        pause = _longest_pause(raw)
         tracemalloc.start()
-        document = read_mail(raw)
+        document = _read_and_score(raw)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         click.echo(
-            f"{name:28}{len(raw) / 1e6:6.1f}{seconds * 1e3:6.0f}{pause * 1e3:7.0f}{peak / 1e6:9.0f}"
+            f"{name:30}{len(raw) / 1e6:6.1f} {times}{pause * 1e3:7.0f}{peak / 1e6:9.0f}"
             f"  {'read' if ADVERT in document.text else 'missed'}"
             f"{', overgrown' if document.overgrown else ''}"
         )

@@ -151,7 +151,7 @@ def padding(folder: Path) -> Table:
         assert isinstance(model, DefaultModel)
         pads = [[padded(each, data.ham, count, rng) for each in data.spam] for count in (1, 3)]
         sets = [data.ham, data.spam, *pads]
-        wholes = (model.wholes_and_passages(each, TAG)[0] for each in sets)
+        wholes = (np.array([model.assess(one).score for one in each]) for each in sets)
         yield name, "as a whole only", *(over(scores, TAG) for scores in wholes)
         yield name, "as filterd does", *(over(scores_of(model, each), TAG) for each in sets)
 
@@ -258,7 +258,7 @@ def _as_delivered(row: dict[str, str]) -> Example:
 
 
 def speed(folder: Path) -> Table:
-    yield "CPU µs a message", "alone", "in a batch", "explain", "count and fit"
+    yield "CPU µs a message", "score", "explain", "count and fit"
     for name in TWO_CLASS:
         data, model = split(folder, name), site_model(folder, name)
         documents = [each.document for each in read_corpus(folder, name)[: len(data.train) // 3]]
@@ -266,7 +266,6 @@ def speed(folder: Path) -> Table:
         yield (
             name,
             _each(lambda: [model.assess(each, TAG) for each in documents], documents),  # noqa: B023
-            _each(lambda: model.assess_all(documents, TAG), documents),  # noqa: B023
             _each(lambda: list(map(model.explain, documents)), documents),  # noqa: B023
             _each(lambda: fit(data.channel, WITH_STARTER, data.train, now=NOW), data.train),  # noqa: B023
         )

@@ -39,15 +39,19 @@ class Document(Struct, frozen=True, omit_defaults=True, gc=False):
     links: tuple[str, ...] = ()
     """Link targets from HTML, which `text` does not show."""
     attachments: tuple[str, ...] = ()
+    asides: str = ""
+    """Text that a reader may not see: each line that seems hidden in whole or in part, and such."""
     overgrown: bool = False
     """The mail is past a reading limit that no real mail nears, so not all of it was read."""
 
     def is_gtube(self) -> bool:
-        return GTUBE in self.text or GTUBE in self.subject
+        return GTUBE in self.text or GTUBE in self.subject or GTUBE in self.asides
 
     def identity(self) -> bytes:
         """What makes two examples the same one, however each was encoded or delivered."""
-        written = "\0".join((self.sender, self.subject, self.text))
+        written = f"{self.sender}\0{self.subject}\0{self.text}"
+        if self.asides:
+            written += f"\0{self.asides}"
         return blake2b(written.encode(), digest_size=16).digest()
 
 

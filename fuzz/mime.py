@@ -18,6 +18,11 @@ WORDS = [
     b"Content-Type: message/rfc822\n",
     b"Content-Type: text/plain; charset=utf-16be\n",
     b"Content-Type: text/html\n\n",
+    b"Content-Type: text/plain; charset=utf-7\n\n+2AA-",
+    b"Content-Type: text/calendar\n\nSUMMARY;A=",
+    b"Content-Type: application/pkcs7-mime\nContent-Transfer-Encoding: base64\n\n",
+    b"MIAGCSqGSIb3DQEHAqCA",
+    b'Content-Type: application/ms-tnef\n\nx\x9f>"\0\0\1\3\x90\6\0\xff\0\0\0\1\0\0\0',
     b"Content-Disposition: attachment; filename=a.eml\n",
     b"Content-Transfer-Encoding: base64\n",
     b"Content-Transfer-Encoding: quoted-printable\n",
@@ -41,7 +46,7 @@ def check(raw: bytes) -> None:
     headers = [value for _, value in document.headers]
     lines = [document.subject, document.sender, *headers, *document.links, *document.attachments]
     assert len(document.text) <= MAX_TEXT
-    for text in (*lines, *(document.text.split("\n") if document.text else ())):
+    for text in (*lines, *document.text.split("\n"), *document.asides.split("\n")):
         assert text.encode().decode() == " ".join(text.split())
         assert "\0" not in text
     assert "\n\n" not in document.text

@@ -46,6 +46,8 @@ MIX: dict[Channel, dict[str, tuple[int, int]]] = {
 PUBLIC_COST = {"ham": 0.6, "spam": 0.2}
 """What a mistake on an old public example costs beside one on a written example. Ham has aged
 better than spam."""
+UNFAMILIAR = 2.0
+"""Added to the bar for passages, since the ham of a new site is unlike any that set it."""
 SHORT = 30
 NUMBERED = {"ham": 100, "spam": 250}
 _ENDINGS = ("13800000000", " 13800000000", "，电话13800000000", "，联系13800000000", "，60000000")
@@ -106,7 +108,7 @@ def _excerpts(model: DefaultModel, examples: Sequence[Example]) -> Iterator[Exam
         text = example.document.text
         if example.label == "spam" or len(text) > SHORT:
             clauses = [Document(re.sub("[，,]", "", each)) for each in _CLAUSES.findall(text)]
-            scores = np.array([each.score for each in model.assess_all(clauses)])
+            scores = np.array([model.assess(each).score for each in clauses])
             if clauses and (example.label == "ham" or scores.max() > TELLING):
                 yield Example(clauses[int(scores.argmax())], example.label)
 
@@ -151,7 +153,7 @@ def build(
     strengths = table.strengths(cells[kept]) * table.STRENGTH_UNIT
     rounded = np.zeros_like(cells)
     rounded[kept] = table.cells(weights, table.commonness(cells[kept]), strengths)
-    return Fitted(rounded, scale, bar)
+    return Fitted(rounded, scale, bar + UNFAMILIAR)
 
 
 def main(folder: Path) -> None:

@@ -29,10 +29,12 @@ def test_the_demo(tmp_path):
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_demo_after_pip_install(tmp_path, source):
+@pytest.mark.parametrize("source", ["wheel", "git", "no compiler"])
+def test_the_demo_after_pip_install(tmp_path, monkeypatch, source):
     need(os.environ.get("FILTERD_NO_SKIP"), "a package index; set FILTERD_NO_SKIP=1 to run it")
     run(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
+    if source == "no compiler":
+        monkeypatch.setenv("CC", "/nonexistent/cc")
     if source == "wheel":
         run("venv/bin/pip", "wheel", "--quiet", "--no-deps", ROOT, cwd=tmp_path)
         [package] = tmp_path.glob("filterd-*.whl")
@@ -40,4 +42,6 @@ def test_the_demo_after_pip_install(tmp_path, source):
         program("git", "git")
         package = f"git+{ROOT.as_uri()}"
     run("venv/bin/pip", "install", "--quiet", "--no-compile", package, cwd=tmp_path)
+    said = subprocess.run(["venv/bin/filterd", "doctor"], cwd=tmp_path, capture_output=True).stdout
+    assert (b"not compiled" in said, b"compiled" in said) == (source == "no compiler", True)
     assert_shows_each_action_and_a_release(run("venv/bin/filterd", "demo", "--once", cwd=tmp_path))

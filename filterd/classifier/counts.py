@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from filterd.classifier.arrays import pack, unpack
 from filterd.classifier.recipe import Recipe
 from filterd.classifier.selection import Tally
-from filterd.classifier.terms import Rows
 from filterd.config import ClassifierSettings
 from filterd.errors import InputError
 from filterd.message import LABELS, Channel, Example
@@ -48,12 +47,13 @@ class Counts:
         for side, label in enumerate(LABELS):
             documents = [example.document for example in examples if example.label == label]
             self.examples[side] += step * len(documents)
-            for rows in self._recipe.batches(documents):
-                np.add.at(self.occurrences[side], rows.terms, step)
+            messages, occurrences = self.messages[side], self.occurrences[side]
+            for terms in map(self._recipe.terms, documents):
+                np.add.at(occurrences, terms, step)
                 if self._recipe.textbook:
-                    np.add.at(self.messages[side], _once_each(rows), step)
+                    messages[terms] += step
                 else:
-                    self.messages[side, 0] = 0  # Term 0 is in every message, and says nothing.
+                    messages[0] = 0  # Term 0 is in every message, and says nothing.
 
     def __eq__(self, other: object) -> bool:
         return (
@@ -102,9 +102,3 @@ def tallies(
     new = Counts(channel, settings)
     new.add([example for example in examples if example.taught > recipe.old_until(now)])
     return counts.tally, new.tally
-
-
-def _once_each(rows: Rows) -> NDArray[np.int32]:
-    first = np.append(np.diff(rows.terms, prepend=-1) != 0, False)
-    first[rows.starts] = True
-    return rows.terms.compress(first[:-1])

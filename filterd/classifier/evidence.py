@@ -6,54 +6,65 @@ covers, and those are gathered into words by maximum matching. Shapes and length
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 
 import numpy as np
 
-from filterd.classifier.reading import END, Reading
 from filterd.classifier.recipe import Recipe
+from filterd.classifier.scanner import scanner
 from filterd.classifier.table import Floats
-from filterd.classifier.terms import Terms, fields, scored_text
+from filterd.classifier.terms import Terms, fields, shown_text, windows
 from filterd.message import Document
-from filterd.text.fold import FOLDED_WITH_DIGITS, SPACE, as_text
-from filterd.text.words import CHINESE
+from filterd.text.fold import IDEOGRAPH, SPACE, STOP
 
 MAX_PIECE = 30
 """The most characters that a piece of evidence shows."""
 _MAX_JOINED = 4
+_MAX_WINDOWS = 4
 
 
 def shares(
     recipe: Recipe, document: Document, weigh: Callable[[Terms], Floats]
 ) -> dict[str, float]:
-    reading = Reading([scored_text(document)])
-    text = as_text(FOLDED_WITH_DIGITS.take(reading.codes, mode="clip"))
-    scheme, (starts, kinds, _) = recipe.scheme, reading.runs()
-    parts = [(terms, at) for terms, places in scheme.placed(reading) for at in places]
-    found, places = (np.concatenate(column) for column in zip(*parts, strict=True))
-    terms, which, times = np.unique(found, return_inverse=True, return_counts=True)
-    each = np.bincount(places, (weigh(terms) / times)[which], len(text))
-    before = [0.0, *each.cumsum().tolist()]
-
+    unshared, speller = recipe.terms(document), scanner().speller
     pieces: dict[str, float] = defaultdict(float)
-    edges = starts.tolist()
-    for start, end, kind in zip(edges, edges[1:], kinds.tolist(), strict=False):
-        if kind not in (SPACE, END):
-            for first, last in _words(recipe, text, start, end, before):
-                pieces[text[first:last][:MAX_PIECE]] += before[last] - before[first]
-    if scheme.field_terms:
+    for text in filter(None, (shown_text(document), document.asides)):
+        for window in windows(text)[:_MAX_WINDOWS]:
+            speller.spell(window, recipe.scheme, recipe.words.trie)
+            terms, firsts, lasts = speller.placed()
+            distinct, which, times = np.unique(terms, return_inverse=True, return_counts=True)
+            due = np.isin(distinct, unshared, assume_unique=True)
+            unshared = np.setdiff1d(unshared, distinct, assume_unique=True)
+            _add_text(pieces, (weigh(distinct) * due / times)[which], firsts, lasts)
+    if recipe.scheme.field_terms:
         _add_fields(pieces, recipe, document, weigh)
     return pieces
 
 
-def _words(
-    recipe: Recipe, text: str, start: int, end: int, before: list[float]
-) -> Iterator[tuple[int, int]]:
-    """The spans of a run's words. Lone characters that lean the same way make one, as 代开 does."""
-    if not CHINESE.fullmatch(text, start, end):
-        yield start, end
-        return
+def _add_text(pieces: dict[str, float], weights: Floats, firsts: Terms, lasts: Terms) -> None:
+    reading = scanner().speller.reading
+    size = reading.size
+    text, kinds = reading.text(0, size), np.asarray(reading.kinds)[:size]
+    # Marks inside a term get none of its weight, unless it has nothing else.
+    telling = kinds >= STOP
+    counted = np.append(0, telling.cumsum())
+    spans = counted[lasts + 1] - counted[firsts]
+    each = weights / np.maximum(spans, 1)
+    changes = np.bincount(firsts, each, size + 1) - np.bincount(lasts + 1, each, size + 1)
+    own = changes.cumsum()[:size] * telling + np.bincount(firsts, each * (spans == 0), size)
+    before, ends = [0.0, *own.cumsum().tolist()], np.asarray(reading.ends)[:size].tolist()
+    for start, end in pairwise([*np.flatnonzero(np.diff(kinds, prepend=0)).tolist(), size]):
+        if (kind := kinds.item(start)) != SPACE:
+            words = _words(start, end, ends, before) if kind == IDEOGRAPH else [(start, end)]
+            for first, last in words:
+                pieces[text[first:last][:MAX_PIECE]] += before[last] - before[first]
+
+
+def _words(start: int, end: int, ends: list[int], before: list[float]) -> Iterator[tuple[int, int]]:
+    """The spans of a run's words. Lone characters that lean the same way make one, as in 免息."""
     at, joining = start, False
-    for size in recipe.words.sizes(text[start:end]):
+    while at < end:
+        size = min(max(ends[at], at + 1), end) - at
         alike = (before[at] > before[start]) == (before[at + size] > before[at])
         if at > start and not (joining and size == 1 and alike and at - start < _MAX_JOINED):
             yield start, at
@@ -65,13 +76,16 @@ def _words(
 def _add_fields(
     pieces: dict[str, float], recipe: Recipe, document: Document, weigh: Callable[[Terms], Floats]
 ) -> None:
+    speller = scanner().speller
     for name, value in fields(document):
-        terms = recipe.scheme.field(name, value)
-        weights = weigh(np.array(list(terms.values()), np.int32)).tolist()
+        speller.spell_field(name, value, recipe.scheme, recipe.words.trie)
         if name != "subject":
-            pieces[f"{name}: {value}"[: 2 * MAX_PIECE]] += sum(weights)
+            terms = np.unique(np.asarray(speller.terms)[: speller.count])
+            pieces[f"{name}: {value}"[: 2 * MAX_PIECE]] += float(weigh(terms).sum())
             continue
-        # The text begins with the subject, so the first piece that has the word is the subject's.
-        for word, weight in zip(terms, weights, strict=True):
-            if word and (piece := next((each for each in pieces if word in each), None)):
+        terms, firsts, lasts = speller.placed()
+        words = map(speller.reading.text, firsts.tolist(), (lasts + 1).tolist())
+        # The subject comes before the text, so the first piece that has the word is the subject's.
+        for word, weight in dict(zip(words, weigh(terms).tolist(), strict=True)).items():
+            if piece := next((each for each in pieces if word in each), None):
                 pieces[piece] += weight

@@ -72,15 +72,14 @@ class TrainingSet:
         self.new = self.taught > recipe.old_until(now)
         self.calibration = np.arange(len(self.examples)) < len(calibration)
         self.own = np.arange(len(self.examples)) < len(calibration) + len(others)
-        batches = list(recipe.batches([example.document for example in self.examples]))
-        starts = np.cumsum(np.concatenate([[0], *(np.diff(rows.starts) for rows in batches)]))
-        found = np.concatenate([rows.terms for rows in batches])
-        del batches
+        rows = [np.sort(recipe.terms(example.document)) for example in self.examples]
+        starts, found = np.cumsum([0, *map(len, rows)]), np.concatenate(rows)
+        del rows
         used = np.zeros(recipe.size, bool)
         used[found] = True
         self.terms = np.flatnonzero(used)
         columns = (np.cumsum(used, dtype=np.int32) - 1)[found]
-        self.present = csr_array(
+        self.present: csr_array[np.float32] = csr_array(
             (np.ones(len(found), np.float32), columns, starts.astype(np.int32)),
             (len(self.examples), len(self.terms)),
         )
@@ -153,11 +152,9 @@ class Fit:
             result.cells[sample.terms] = table.cells(
                 scale.slope * weights, levels, problem.strengths
             )
-            documents = [sample.examples[at].document for at in ham.tolist()]
-            worst.append(
-                DefaultModel.of(self.recipe, result).wholes_and_passages(documents, LIKELY)[1]
-            )
-        bar = max(bar_for(np.concatenate(worst)), (1 - self.site_share) * self.starter.bar)
+            model = DefaultModel.of(self.recipe, result)
+            worst += [model.weigh(sample.examples[at].document, LIKELY)[:2] for at in ham.tolist()]
+        bar = max(bar_for(*np.reshape(worst, (-1, 2)).T), (1 - self.site_share) * self.starter.bar)
 
         weights = scale.slope * whole.weights
         if remember:

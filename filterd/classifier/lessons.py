@@ -5,6 +5,7 @@ by a bounded step on its terms, most of it on the rare ones, which unrelated mes
 None of it goes on headers: one that is new to the model may be in every mail of the site.
 """
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -58,7 +59,7 @@ class TaughtLabels(NamedTuple):
         wanted = key(document)
         spam = self.since.get(wanted)
         if spam is None:
-            at = self.fitted.searchsorted(wanted)
+            at = bisect_left(self.fitted.data, wanted)
             if at == len(self.fitted) or self.fitted.item(at) & ~1 != wanted:
                 return None
             spam = bool(self.fitted.item(at) & 1)

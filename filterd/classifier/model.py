@@ -6,10 +6,12 @@ Stored bytes that are damaged, or were made under other settings, raise `InputEr
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,9 +19,10 @@ from filterd.classifier import evidence, lessons, passages, table
 from filterd.classifier.arrays import Buffer, pack, unpack
 from filterd.classifier.lessons import Shifts, TaughtLabels
 from filterd.classifier.recipe import Recipe
+from filterd.classifier.scanner import Weights, scanner
 from filterd.classifier.starter import load_starter
 from filterd.classifier.table import Fitted, Floats
-from filterd.classifier.terms import Terms
+from filterd.classifier.terms import Terms, shown_text
 from filterd.config import ClassifierSettings
 from filterd.message import Assessment, Channel, Document, Evidence, Example
 from filterd.text.fold import fold_letters
@@ -52,14 +55,6 @@ class Model(ABC):
         assessment = self._assess(document, enough)
         assessment.taught = self.taught.of(document)
         return assessment
-
-    def assess_all(
-        self, documents: Sequence[Document], enough: float = math.inf
-    ) -> list[Assessment]:
-        assessments = self._assess_all(documents, enough)
-        for assessment, document in zip(assessments, documents, strict=True):
-            assessment.taught = self.taught.of(document)
-        return assessments
 
     def explain(self, document: Document, limit: int = 10) -> list[Evidence]:
         """The words that weigh most, strongest first."""
@@ -99,9 +94,6 @@ class Model(ABC):
     @abstractmethod
     def _assess(self, document: Document, enough: float) -> Assessment: ...
 
-    def _assess_all(self, documents: Sequence[Document], enough: float) -> list[Assessment]:
-        return [self._assess(document, enough) for document in documents]
-
     @abstractmethod
     def _shares(self, document: Document) -> dict[str, float]:
         """Each word's share of the score."""
@@ -118,20 +110,17 @@ class TextbookModel(Model):
         return np.asarray(self.table.take(terms) + self.shifts.of(terms))
 
     def _assess(self, document: Document, enough: float) -> Assessment:
-        weights = self.weights(self._terms(document))
+        weights = self.weights(self.recipe.terms(document))
         return Assessment(self.bias + float(weights.sum()) if weights.any() else min(self.bias, 0))
 
     def _shares(self, document: Document) -> dict[str, float]:
-        terms, times = np.unique(self._terms(document), return_counts=True)
+        terms, times = np.unique(self.recipe.terms(document), return_counts=True)
         words = map(self.recipe.words.__getitem__, terms.tolist())
         return dict(zip(words, (self.weights(terms) * times).tolist(), strict=True))
 
     def _spread(self, document: Document) -> tuple[Terms, Floats]:
-        terms, times = np.unique(self._terms(document), return_counts=True)
+        terms, times = np.unique(self.recipe.terms(document), return_counts=True)
         return terms, times / max(int(times @ times), 1)
-
-    def _terms(self, document: Document) -> Terms:
-        return np.array(self.recipe.segment(document), np.int32)
 
 
 class DefaultModel(Model):
@@ -142,82 +131,43 @@ class DefaultModel(Model):
         return cls(recipe, result.bias, result.cells, result.bar, taught)
 
     def weights(self, terms: Terms) -> Floats:
-        return self._weights(terms, self.table.take(terms))
+        weights = table.weights(self.table.take(terms)) * table.WEIGHT_UNIT
+        return weights + self.shifts.of(terms)
 
-    def wholes_and_passages(
-        self, documents: Sequence[Document], enough: float
-    ) -> tuple[Floats, Floats]:
-        """Each message's score as a whole, and that of its worst passage, or 0 if none counts."""
-        wholes, leanings = self._wholes(documents)
-        searched = {
-            at: part
-            for at, document in enumerate(documents)
-            if wholes[at] <= enough
-            and (part := passages.to_search(self.recipe.channel, document, leanings[at]))
-        }
-        scores = np.zeros(len(documents))
-        if worst := dict(self._worst(list(searched.values()))):
-            places = np.array(list(searched), int)[list(worst)]
-            scores[places] = self._wholes(list(worst.values()))[0]
-        return np.array(wholes), scores
+    def weigh(self, document: Document, enough: float) -> tuple[float, float, Document]:
+        """The score as a whole, that of the worst passage, and the message cut to that passage."""
+        scan, scheme, words = scanner(), self.recipe.scheme, self.recipe.words.trie
+        size = len(document.text) + len(document.asides)
+        search = size >= passages.MIN_CHARACTERS
+        whole = self.bias + scan.margin(document, scheme, words, self._weights, search=search)
+        worst, telling = 0.0, document
+        for _, text in scan.passages if whole <= enough else ():
+            cut = msgspec.structs.replace(document, text=text, asides="")
+            margin = scan.margin(cut, scheme, words, self._weights, search=False)
+            if (score := self.bias + margin - passages.handicap(len(text), size)) > worst:
+                worst, telling = score, cut
+        return whole, worst, telling
+
+    @cached_property
+    def _weights(self) -> Weights:
+        return Weights(self.table, self.shifts)
 
     def _assess(self, document: Document, enough: float) -> Assessment:
-        return self._telling(document, enough)[1]
+        whole, passage, _ = self.weigh(document, enough)
+        return Assessment(_within_reason(document, whole), passages.discounted(passage, self.bar))
 
-    def _assess_all(self, documents: Sequence[Document], enough: float) -> list[Assessment]:
-        wholes, worst = self.wholes_and_passages(documents, enough)
-        return [
-            Assessment(_within_reason(document, whole), passages.discounted(passage, self.bar))
-            for document, whole, passage in zip(
-                documents, wholes.tolist(), worst.tolist(), strict=True
-            )
-        ]
-
-    def _telling(self, document: Document, enough: float = LIKELY) -> tuple[Document, Assessment]:
-        """The message, or the passage of it that says more, and what the message shows."""
-        whole, leaning = self._whole(document)
-        assessment = Assessment(_within_reason(document, whole))
-        if whole <= enough and (part := passages.to_search(self.recipe.channel, document, leaning)):
-            for _, passage in self._worst([part]):
-                assessment.passage = passages.discounted(self._whole(passage)[0], self.bar)
-                if assessment.passage > whole:
-                    return passage, assessment
-        return document, assessment
-
-    def _worst(self, documents: Sequence[Document]) -> Iterator[tuple[int, Document]]:
-        return passages.worst(self.recipe.scheme, documents, self.weights)
-
-    def _whole(self, document: Document) -> tuple[float, float]:
-        """The score, and the sum of the weights that lean to spam."""
-        terms = self.recipe.scheme.terms(document)
-        cells = self.table.take(terms)
-        weights = self._weights(terms, cells)
-        score = self.bias + float(np.add.reduce(weights)) / _length(cells)
-        return score, float(np.add.reduce(np.maximum(weights, 0.0)))
-
-    def _wholes(self, documents: Sequence[Document]) -> tuple[list[float], list[float]]:
-        scores, leanings = [], []
-        for terms, starts in self.recipe.scheme.batches(documents):
-            # Every message has term 0, so no row is empty.
-            cells, firsts = self.table.take(terms), starts[:-1]
-            weights = self._weights(terms, cells)
-            strengths = np.add.reduceat(table.strengths(cells), firsts) * table.STRENGTH_UNIT
-            lengths = table.length(strengths, starts[1:] - firsts)
-            scores += (self.bias + np.add.reduceat(weights, firsts) / lengths).tolist()
-            leanings += np.add.reduceat(np.maximum(weights, 0.0), firsts).tolist()
-        return scores, leanings
-
-    def _weights(self, terms: Terms, cells: table.Cells) -> Floats:
-        weights = table.weights(cells) * table.WEIGHT_UNIT
-        return weights + self.shifts.of(terms) if len(self.shifts.terms) else weights
+    def _telling(self, document: Document) -> Document:
+        """The message, or the passage of it that says more."""
+        whole, passage, cut = self.weigh(document, LIKELY)
+        return cut if passages.discounted(passage, self.bar) > whole else document
 
     def _shares(self, document: Document) -> dict[str, float]:
-        document, _ = self._telling(document)
-        length = _length(self.table.take(self.recipe.scheme.terms(document)))
+        document = self._telling(document)
+        length = _length(self.table.take(self.recipe.terms(document)))
         return evidence.shares(self.recipe, document, lambda terms: self.weights(terms) / length)
 
     def _spread(self, document: Document) -> tuple[Terms, Floats]:
-        terms = self.recipe.scheme.terms(self._telling(document)[0])
+        terms = self.recipe.terms(self._telling(document))
         cells = self.table.take(terms)
         taught = self.recipe.scheme.of_text(terms)
         rarity = table.rarity(table.commonness(cells[taught]))
@@ -225,15 +175,18 @@ class DefaultModel(Model):
 
 
 def _length(cells: table.Cells) -> float:
-    strength = int(np.add.reduce(table.strengths(cells))) * table.STRENGTH_UNIT
-    return float(table.length(strength, len(cells)))
+    return table.length(int(table.strengths(cells).sum()) * table.STRENGTH_UNIT, len(cells))
 
 
 def _within_reason(document: Document, score: float) -> float:
     """A greeting passes, even where only spam has ever been polite."""
-    if score <= 0 or len(document.subject) + len(document.text) > TINY:
+    if (
+        score <= 0
+        or len(document.text) > TINY
+        or len(text := shown_text(document) + document.asides) > TINY
+    ):
         return score
-    return min(score, MAX_SCORE_A_LETTER * len(fold_letters(document.subject + document.text)))
+    return min(score, MAX_SCORE_A_LETTER * len(fold_letters(text)))
 
 
 def load_model(buffer: Buffer, channel: Channel, settings: ClassifierSettings) -> Model:

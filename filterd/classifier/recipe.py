@@ -1,6 +1,5 @@
 """A channel's classifier settings with the preset's own values filled in, and its terms."""
 
-from collections.abc import Iterator, Sequence
 from functools import cache
 from hashlib import blake2b
 from pathlib import Path
@@ -10,20 +9,21 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from filterd.classifier.terms import SCHEMES, Rows, Scheme
+from filterd.classifier.scanner import scanner
+from filterd.classifier.terms import SCHEMES, Scheme, Terms
 from filterd.config import DAY, ClassifierSettings
 from filterd.message import Channel, Document
 from filterd.text.fold import DATA
-from filterd.text.words import WordList, word_list
+from filterd.text.words import WordList, with_built_in, word_list
 
-METHOD = 7
+METHOD = 8
 """Raise this with any change to the terms, the fit or the layout of a model."""
 
+_TABLES = ("fold.npz", "alikes.npz", "words.txt", "disguised.txt")
 _PRESETS = {
     "default": {"min_df": 2, "top_terms": 100_000, "b": 0.2, "d": 1.2, "smoothing": 0.25},
     "textbook": {"min_df": 2, "top_terms": 2_000, "b": 0.5, "d": 1.5, "smoothing": 1},
 }
-_TEXTBOOK_BATCH = 1000
 
 
 class Recipe(Struct, frozen=True, kw_only=True):
@@ -47,6 +47,8 @@ class Recipe(Struct, frozen=True, kw_only=True):
         given["starter"] = settings.starter and settings.preset == "default"
         recipe = msgspec.convert({**_PRESETS[settings.preset], **given, "channel": channel}, cls)
         own_words = word_list(settings.dictionary) if settings.dictionary else None
+        if own_words and not recipe.textbook:
+            own_words = with_built_in(own_words)
         return msgspec.structs.replace(recipe, own_words=own_words)
 
     @property
@@ -72,32 +74,23 @@ class Recipe(Struct, frozen=True, kw_only=True):
 
     @property
     def fingerprint(self) -> str:
-        words = self.words.digest if self.textbook or self.own_words else ""
+        words = self.own_words.digest if self.own_words else ""
         starter = list(map(_file_digest, starter_files(self.channel))) if self.starter else []
         settings = msgspec.structs.replace(self, own_words=None)
-        facts = (METHOD, _file_digest(DATA / "fold.npz"), starter, words, settings)
+        facts = (METHOD, [_file_digest(DATA / name) for name in _TABLES], starter, words, settings)
         return blake2b(msgspec.json.encode(facts), digest_size=16).hexdigest()
 
     def old_until(self, now: float) -> float:
         """For the `stable` selection, examples taught after this time are new."""
         return max(now - self.new_days * DAY, 0)
 
-    def segment(self, document: Document) -> list[int]:
-        """The textbook preset's terms, in order."""
-        return self.words.segment(document.subject + document.text)
-
-    def batches(self, documents: Sequence[Document]) -> Iterator[Rows]:
-        """Each message's terms in ascending order. Only the textbook preset has repeats."""
-        if not self.textbook:
-            yield from self.scheme.batches(documents)
-            return
-        for first in range(0, len(documents), _TEXTBOOK_BATCH):
-            found: list[int] = []
-            starts = [0]
-            for document in documents[first : first + _TEXTBOOK_BATCH]:
-                found += sorted(self.segment(document))
-                starts.append(len(found))
-            yield Rows(np.array(found, np.int32), np.array(starts))
+    def terms(self, document: Document) -> Terms:
+        """Only the textbook preset has repeats."""
+        if self.textbook:
+            return np.array(
+                self.words.segment(document.subject + document.text + document.asides), np.int32
+            )
+        return scanner().terms(document, self.scheme, self.words.trie)
 
 
 class StarterFiles(NamedTuple):

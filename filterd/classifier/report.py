@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from filterd.classifier.counts import tallies
 from filterd.classifier.model import Model
-from filterd.classifier.reading import Reading
 from filterd.classifier.recipe import Recipe
+from filterd.classifier.scanner import scanner
 from filterd.classifier.selection import log_ratios, misses_phi, select
 from filterd.classifier.starter import load_written
 from filterd.classifier.table import Floats
@@ -79,5 +79,8 @@ def _vocabulary(recipe: Recipe, examples: Sequence[Example], model: Model) -> li
 
 def _weights_alone(recipe: Recipe, words: list[str], model: Model) -> Floats:
     """What each word adds to a message's sum, before that is divided by the message's length."""
-    spellings = (recipe.scheme.placed(Reading([word])) for word in words)
-    return np.array([sum(model.weights(terms).sum() for terms, _ in each) for each in spellings])
+    speller, sums = scanner().speller, []
+    for word in words:
+        speller.spell(word, recipe.scheme, recipe.words.trie)
+        sums.append(model.weights(speller.placed()[0]).sum())
+    return np.array(sums)

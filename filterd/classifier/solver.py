@@ -5,19 +5,19 @@ DeCoste (2005). Only examples inside the margin take part in a step, and those a
 it many times cheaper than a logistic fit. The scale is Platt's, with a prior.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.linalg import LinearOperator, cg
 
 from filterd.classifier.table import Floats, Scale
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 _NEWTON_STEPS = 12
 _GRADIENT_STEPS = 20
 _TOLERANCE = 1e-4
 """The mean squared error in the margins at which to stop."""
+_ERROR_LEFT = 0.06
 _STEP_SIZES = (1, 0.7, 0.4, 0.2, 0.05)
 
 
@@ -68,18 +68,15 @@ def _on_margin(problem: Problem, inside: np.ndarray, duals: Floats) -> tuple[Flo
     def effect(duals: Floats) -> Floats:
         return np.asarray(rows @ weights_from(duals) / lengths + slack * duals)
 
-    direction = residual = (problem.signs * problem.gaps)[inside] - effect(duals)
-    error = residual @ residual
-    enough = max(_TOLERANCE / 2 * len(inside), error / 300)
-    for _ in range(_GRADIENT_STEPS):
-        if error <= enough:
-            break
-        change = effect(direction)
-        step = error / (direction @ change)
-        duals, residual = duals + step * direction, residual - step * change
-        last, error = error, residual @ residual
-        direction = residual + error / last * direction
-    return duals, weights_from(duals)
+    # It solves for the change, so that the relative tolerance is of the error that is left.
+    change, _ = cg(
+        LinearOperator((len(inside), len(inside)), effect, dtype=duals.dtype),
+        (problem.signs * problem.gaps)[inside] - effect(duals),
+        rtol=_ERROR_LEFT,
+        atol=(_TOLERANCE / 2 * len(inside)) ** 0.5,
+        maxiter=_GRADIENT_STEPS,
+    )
+    return duals + change, weights_from(duals + change)
 
 
 def calibrate(

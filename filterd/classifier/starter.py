@@ -18,7 +18,7 @@ def load_starter(recipe: Recipe) -> Fitted:
     if not recipe.starter:
         doubt = np.array([-DOUBT * USUAL_SCALE.slope])
         cells[:1] = table.cells(doubt, np.zeros(1, np.int32), np.zeros(1))
-        return Fitted(cells, USUAL_SCALE, bar_for(np.zeros(0)))
+        return Fitted(cells, USUAL_SCALE, bar_for(np.zeros(0), np.zeros(0)))
     with np.load(starter_files(recipe.channel).table) as stored:
         cells[stored["gaps"].cumsum()] = np.ascontiguousarray(stored["bytes"].T).view("<i4")[:, 0]
         return Fitted(cells, Scale(*stored["scale"].tolist()), float(stored["bar"]))

@@ -1,16 +1,17 @@
 """The default model's table: one 32-bit cell for each term, so a look-up is one cache miss.
 
 From the top a cell holds the weight (20 bits, signed), how common the term is (3 bits) and its
-strength (9 bits). Sums of whole numbers make a score the same alone as in a batch.
+strength (9 bits).
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Cells = NDArray[np.int32]
 Floats = NDArray[np.floating]
+_Amount = TypeVar("_Amount", float, Floats)
 
 WEIGHT_UNIT = 2**-12
 STRENGTH_UNIT = 2**-4
@@ -22,8 +23,9 @@ DOUBT = 2.0
 """The margin by which term 0 leans to ham. Every message has it and no fit can change it, so a
 message with little to go on passes, whatever the examples' mix. A long one hardly feels it."""
 
+WEIGHT_SHIFT = 12
 _MAX_WEIGHT = 2**19 - 1
-_MAX_STRENGTH = 2**9 - 1
+MAX_STRENGTH = 2**9 - 1
 _MAX_COMMONNESS = 2**3 - 1
 
 
@@ -48,17 +50,17 @@ class Fitted(NamedTuple):
     @property
     def bias(self) -> float:
         # A message with no other term than term 0 stays below even odds.
-        return min(self.scale.shift, self.scale.slope * DOUBT / float(length(0, 1)) / 2)
+        return min(self.scale.shift, self.scale.slope * DOUBT / length(0.0, 1.0) / 2)
 
 
 def weights(cells: Cells) -> Cells:
     """In `WEIGHT_UNIT`s."""
-    return cells >> 12
+    return cells >> WEIGHT_SHIFT
 
 
 def strengths(cells: Cells) -> Cells:
     """In `STRENGTH_UNIT`s."""
-    return cells & _MAX_STRENGTH
+    return cells & MAX_STRENGTH
 
 
 def commonness(cells: Cells) -> Cells:
@@ -76,22 +78,22 @@ def rarity(levels: Cells) -> Floats:
     return 0.25**levels
 
 
-def length(strength: Floats | float, terms: NDArray[np.number] | int) -> Floats:
+def length(strength: _Amount, terms: _Amount) -> _Amount:
     """What divides a message's weights, given the sum of its strengths and its number of terms."""
-    lengths: Floats = np.sqrt(strength + terms * TERM_LENGTH + LENGTH_FLOOR)
-    return lengths
+    root: _Amount = (strength + terms * TERM_LENGTH + LENGTH_FLOOR) ** 0.5
+    return root
 
 
 def storable(strength: Floats) -> Floats:
     """Each strength as a cell would give it back."""
-    units = np.minimum(np.rint(strength / STRENGTH_UNIT), _MAX_STRENGTH)
+    units = np.minimum(np.rint(strength / STRENGTH_UNIT), MAX_STRENGTH)
     return np.asarray(units * STRENGTH_UNIT, np.float32)
 
 
 def cells(weight: Floats, levels: Cells, strength: Floats) -> Cells:
     units = np.clip(np.rint(weight / WEIGHT_UNIT), -_MAX_WEIGHT, _MAX_WEIGHT).astype(np.int32)
     low = (storable(strength) / STRENGTH_UNIT).astype(np.int32)
-    return np.asarray(units << 12 | levels << 9 | low)
+    return np.asarray(units << WEIGHT_SHIFT | levels << 9 | low)
 
 
 def scaled(table: Cells, factor: float) -> Cells:

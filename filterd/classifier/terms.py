@@ -1,78 +1,72 @@
 """The default preset's terms, each hashed to a number below `Scheme.size`.
 
-They are n-grams of the folded characters, words and numbers, the shapes that those form, the
-length, and the words of a mail's subject and headers. Every message also has term 0.
+They are the words that maximum matching finds in the cleaned text, n-grams of the folded
+characters, spaced words and numbers, the shapes that those form, the length, and the words of a
+mail's subject and headers. Every message also has term 0. This module is compiled, as
+`text.reading` is.
 """
 
-import re
-from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from itertools import accumulate, chain
-from typing import NamedTuple, TypeVar
-from zlib import crc32
-
+import cython
 import numpy as np
 from numpy.typing import NDArray
 
-from filterd.classifier.reading import (
-    Hashes,
-    Reading,
-    changes,
-    grams,
-    kinds,
-    scrambled,
-    shapes,
-    spelled,
-)
 from filterd.message import Channel, Document
-from filterd.text.fold import DIGIT, FOLDED, IDEOGRAPH, LETTER, STOP, as_text
+from filterd.text import fold
+from filterd.text.mail.headers import display_name
+from filterd.text.reading import Reading, Trie
 
-MAX_CHARACTERS = 3000
-"""How much of a text is scored as a whole."""
-MAX_STRETCH = 3
-"""How many times as much is read of a text that is spread out with filler."""
+WINDOW = 4096
+"""How many characters are spelled at a time."""
+OVERLAP = 512
+MOST_TERMS = 10 * WINDOW
+"""Of one window."""
 MAX_FIELD_CHARACTERS = 100
 MAX_ATTACHMENT_NAMES = 5
 
-# A message's number in its batch and a term share 32 bits, so that one sort serves the batch.
-_TERM_BITS = 22
-_BATCH_MESSAGES = 1 << 32 - _TERM_BITS
-_BATCH_CHARACTERS = 50_000
-_PROBE = 300
-_LONGEST_SHAPE = 3
-# A word is two terms, to hold its own among the many n-grams that overlap it.
-_SECOND_HASH = np.uint32(0x9E3779B1)
-_FIELD_WORD = re.compile(r"[a-z0]+|[^\x00-\x7f]")
-_LENGTH_CLASSES = (2 * np.log2(np.arange(1, MAX_STRETCH * MAX_CHARACTERS + 2))).astype(np.uint32)
-_LENGTHS = scrambled(~_LENGTH_CLASSES) * (_LENGTH_CLASSES > 0)
+FIRST = cython.declare(cython.long, fold.FIRST_CHINESE)
+LAST = cython.declare(cython.long, fold.LAST_CHINESE)
+SPACE = cython.declare(cython.long, fold.SPACE)
+STOP = cython.declare(cython.long, fold.STOP)
+DIGIT = cython.declare(cython.long, fold.DIGIT)
+LETTER = cython.declare(cython.long, fold.LETTER)
+IDEOGRAPH = cython.declare(cython.long, fold.IDEOGRAPH)
+NOWHERE = cython.declare(cython.long, -1)
+_ZERO = cython.declare(cython.long, ord("0"))
+_BITS = cython.declare(cython.ulonglong, 2**32 - 1)
+# Those of Wellons's lowbias32.
+_FIRST_FACTOR = cython.declare(cython.ulonglong, 0x7FEB352D)
+_SECOND_FACTOR = cython.declare(cython.ulonglong, 0x846CA68B)
+# The hashes of each sort of term start from a number of its own.
+_AS_RUN = cython.declare(cython.uint, 1)
+_AS_SECOND = cython.declare(cython.uint, 2)
+_AS_SHAPE = cython.declare(cython.uint, 3)
+_AS_WORD = cython.declare(cython.uint, 4)
+_AS_LENGTH = cython.declare(cython.uint, 5)
 
 Terms = NDArray[np.int32]
-_Number = TypeVar("_Number", np.int32, np.uint32)
 
 
-class Rows(NamedTuple):
-    """The terms of several messages: those of message i are `terms[starts[i]:starts[i + 1]]`."""
-
-    terms: Terms
-    starts: NDArray[np.intp]
-
-
-@dataclass(frozen=True, eq=False)
+@cython.final
+@cython.cclass
 class Scheme:
     """Which terms a channel has."""
 
-    characters: NDArray[np.bool_]
-    """The kinds that n-grams are made of. Never spaces or marks, which anyone can sprinkle in."""
-    longest_gram: int
-    longest_phrase: int
-    text_bits: int
-    field_terms: int
+    letters_in_grams = cython.declare(cython.bint)
+    """Spaces and marks never are, since anyone can sprinkle them in."""
+    long_grams = cython.declare(cython.bint)
+    """Up to four characters and two words, and not only two and one."""
+    text_bits = cython.declare(cython.long)
+    field_terms = cython.declare(cython.long, visibility="readonly")
     """How many numbers after the text's are for the subject, and again for the other headers.
 
     They are kept apart, or a header in all of a site's mail could hash to a telling subject word.
     """
+    allowance = cython.declare(cython.long, visibility="readonly")
+    """How many different terms of a text are scored as a whole. Repeats use up none of it."""
+
+    def __init__(self, *, short: bool, text_bits: int, field_terms: int, allowance: int) -> None:
+        self.letters_in_grams = self.long_grams = short
+        self.text_bits, self.field_terms, self.allowance = text_bits, field_terms, allowance
 
     @property
     def size(self) -> int:
@@ -82,141 +76,196 @@ class Scheme:
         """Which terms come from the text, and so are not term 0 or the words of a field."""
         return (terms > 0) & (terms < 1 << self.text_bits)
 
-    def numbers(self, hashes: Hashes) -> Terms:
-        return (hashes >> 32 - self.text_bits).view(np.int32)
-
-    def terms(self, document: Document) -> Terms:
-        """One message's terms in ascending order, each once."""
-        streams = self._streams(Reading([scored_text(document)]))
-        hashes = [each for stream in streams for each in stream.grams]
-        hashes.append(_LENGTHS[len(streams[0].hashes) - 1, None])
-        terms = self.numbers(np.concatenate(hashes))
-        if self.field_terms:
-            terms = np.concatenate((terms, np.array(self._field_terms(document), np.int32)))
-        return _distinct(terms)
-
-    def placed(self, reading: Reading) -> Iterator[tuple[Terms, list[NDArray[np.intp]]]]:
-        """The terms that are spelled out in a text, with the place of each one's every part.
-
-        Repeats are kept. Shapes and the length are left out, since they stand in no one place.
-        """
-        counted = self.characters.take(reading.kinds).nonzero()[0]
-        starts, run_kinds, runs = reading.runs()
-        words = spelled(run_kinds)
-        for places, found in (
-            (counted, grams(reading.hashes.take(counted), self.longest_gram)),
-            (starts[words], self._word_grams(runs[words])),
-        ):
-            for hashes in found:
-                real = hashes.nonzero()[0]
-                parts = range(len(places) - len(hashes) + 1)
-                yield self.numbers(hashes.take(real)), [places[part:].take(real) for part in parts]
-
-    def batches(self, documents: Sequence[Document]) -> Iterator[Rows]:
-        """The same as `terms` for each message, and several times as fast on short ones."""
-        texts = [scored_text(document) for document in documents]
-        for batch in split(texts):
-            yield self._rows(documents[batch], Reading(texts[batch]))
-
-    def _rows(self, documents: Sequence[Document], reading: Reading) -> Rows:
-        owners = np.arange(len(documents), dtype=np.uint32) << _TERM_BITS
-        streams = self._streams(reading)
-        sizes = [_sizes(stream.hashes) for stream in streams]
-        keys = [owners | self.numbers(_LENGTHS[sizes[0] - 1]).view(np.uint32)]
-        for stream, size in zip(streams, sizes, strict=True):
-            owner = owners.repeat(size)
-            keys += (
-                owner[: len(each)] | self.numbers(each).view(np.uint32) for each in stream.grams
-            )
-        if self.field_terms:
-            fields = [self._field_terms(document) for document in documents]
-            terms = np.fromiter(chain.from_iterable(fields), np.uint32)
-            keys.append(owners.repeat([len(each) for each in fields]) | terms)
-        found = _distinct(np.concatenate(keys))
-        starts = np.concatenate((found.searchsorted(owners), [len(found)]))
-        return Rows((found & (1 << _TERM_BITS) - 1).view(np.int32), starts)
-
-    def _streams(self, reading: Reading) -> tuple["_Stream", ...]:
-        characters = reading.hashes[self.characters.take(reading.kinds)]
-        _, run_kinds, runs = reading.runs()
-        words = runs[spelled(run_kinds)]
-        shape = shapes(run_kinds, runs)
-        return (
-            _Stream(characters, grams(characters, self.longest_gram)),
-            _Stream(words, self._word_grams(words)),
-            _Stream(shape, grams(shape, _LONGEST_SHAPE)[1:]),
-        )
-
-    def _word_grams(self, words: Hashes) -> list[Hashes]:
-        return [*grams(words, self.longest_phrase), words * _SECOND_HASH]
-
-    def _field_terms(self, document: Document) -> list[int]:
-        terms: list[int] = []
-        for name, value in fields(document):
-            terms += self.field(name, value).values()
-        return terms
-
-    @lru_cache(maxsize=1024)  # noqa: B019 - there are two schemes, and both live for ever
-    def field(self, name: str, value: str) -> dict[str, int]:
-        """The term of each word of a field. The empty word stands for the field's presence."""
-        folded = as_text(FOLDED.take(Reading([value]).codes, mode="clip"))
-        first = (1 << self.text_bits) + self.field_terms * (name != "subject")
-        seed = crc32(name.encode())
-        return {
-            word: first + crc32(word.encode(errors="replace"), seed) % self.field_terms
-            for word in ("", *_FIELD_WORD.findall(folded))
-        }
-
-
-class _Stream(NamedTuple):
-    hashes: Hashes
-    grams: list[Hashes]
+    def length_term(self, characters: int) -> int:
+        size: cython.uint = ((min(characters, WINDOW) + 1) ** 2).bit_length() - 1
+        return _joined(_AS_LENGTH, _scrambled(size)) >> 32 - self.text_bits
 
 
 SCHEMES: dict[Channel, Scheme] = {
-    "sms": Scheme(kinds(STOP, DIGIT, LETTER, IDEOGRAPH), 4, 2, 22, 0),
+    "sms": Scheme(short=True, text_bits=22, field_terms=0, allowance=12_000),
     # A mail has words enough. Longer n-grams of it cost time and, measured, accuracy too.
-    "mail": Scheme(kinds(STOP, DIGIT, IDEOGRAPH), 2, 1, 21, 1 << 18),
+    "mail": Scheme(short=False, text_bits=21, field_terms=1 << 18, allowance=4000),
 }
 
 
-def scored_text(document: Document) -> str:
-    text = f"{document.subject}\n{document.text}" if document.subject else document.text
-    if len(text) <= MAX_CHARACTERS:
-        return text
-    # Filler between the characters must not use up the allowance.
-    stretch = _PROBE / len(Reading([text[:_PROBE]]).codes)
-    return text[: MAX_CHARACTERS * min(round(stretch + 0.25), MAX_STRETCH)]
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _scrambled(value: cython.ulonglong) -> cython.uint:
+    value = (value + 1) * _FIRST_FACTOR & _BITS
+    return (value ^ value >> 15) * _SECOND_FACTOR & _BITS
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _joined(before: cython.ulonglong, last: cython.ulonglong) -> cython.uint:
+    return (before ^ before >> 15) * 0x2C1B3C6D + last & _BITS
+
+
+@cython.final
+@cython.cclass
+class Speller:
+    """The first `count` entries of its arrays are the terms of what it spelled last, in order."""
+
+    reading = cython.declare(object, visibility="readonly")
+    count = cython.declare(cython.long, visibility="readonly")
+    characters = cython.declare(cython.long, visibility="readonly")
+    """How many of the text's characters stand in n-grams."""
+    terms = cython.declare(cython.int[::1], visibility="readonly")
+    firsts = cython.declare(cython.int[::1], visibility="readonly")
+    lasts = cython.declare(cython.int[::1], visibility="readonly")
+    """Where in `reading` each term begins and ends. A shape begins `NOWHERE`."""
+    _rows = cython.declare(object)
+    _codes = cython.declare(cython.int[::1])
+    _kinds = cython.declare(cython.int[::1])
+    _ends = cython.declare(cython.int[::1])
+    _shift = cython.declare(cython.long)
+
+    def __init__(self) -> None:
+        self.reading = reading = Reading(WINDOW)
+        self._codes, self._kinds, self._ends = reading.codes, reading.kinds, reading.ends
+        self._rows = np.zeros((3, MOST_TERMS), np.int32)
+        self.terms, self.firsts, self.lasts = (row.data for row in self._rows)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
+    def _emit(self, hashed: cython.uint, first: cython.int, last: cython.int) -> cython.void:
+        count: cython.int = self.count
+        self.terms[count], self.firsts[count] = hashed >> self._shift, first
+        self.lasts[count], self.count = last, count + 1
+
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
+    def _hash_at(self, at: cython.int) -> cython.uint:
+        return _scrambled(_ZERO if self._kinds[at] == DIGIT else self._codes[at])
+
+    def spell(self, text: str, scheme: Scheme, words: Trie) -> None:
+        """`text` has at most `WINDOW` characters."""
+        self.reading.fold(text)
+        self.reading.undisguise(words, words)
+        self.count, self.characters, self._shift = 0, 0, 32 - scheme.text_bits
+        size: cython.int = self.reading.size
+        # The hashes of the n-grams that end at the last character, and where each begins.
+        one: cython.uint = 0
+        two: cython.uint = 0
+        three: cython.uint = 0
+        one_at: cython.int = NOWHERE
+        two_at: cython.int = NOWHERE
+        three_at: cython.int = NOWHERE
+        # The same for the run of one kind that is being read, and for those before it.
+        run: cython.uint = _AS_RUN
+        run_at: cython.int = 0
+        spelled: cython.uint = 0
+        spelled_at: cython.int = NOWHERE
+        shape: cython.uint = 0
+        shapes: cython.uint = 0
+        shaped: cython.int = 0
+        at: cython.int
+        for at in range(size):
+            kind: cython.int = self._kinds[at]
+            hashed: cython.uint = self._hash_at(at)
+            if kind >= STOP and (kind != LETTER or scheme.letters_in_grams):
+                self.characters += 1
+                self._emit(hashed, at, at)
+                if scheme.long_grams:
+                    if three_at != NOWHERE:
+                        self._emit(_joined(three, hashed), three_at, at)
+                    three, three_at = _joined(two, hashed), two_at
+                    if three_at != NOWHERE:
+                        self._emit(three, three_at, at)
+                two, two_at, one, one_at = _joined(one, hashed), one_at, hashed, at
+                if two_at != NOWHERE:
+                    self._emit(two, two_at, at)
+            if self._ends[at] > at + 1:
+                self._emit_word(at)
+
+            run = _joined(run, hashed)
+            if at + 1 < size and self._kinds[at + 1] == kind:
+                continue
+            # Ideographs have no spaces to make words of them.
+            if SPACE < kind < IDEOGRAPH:
+                # A word is two terms, to hold its own among the many n-grams that overlap it.
+                self._emit(run, run_at, at)
+                self._emit(_joined(run, _AS_SECOND), run_at, at)
+                if scheme.long_grams and spelled_at != NOWHERE:
+                    self._emit(_joined(spelled, run), spelled_at, at)
+                spelled, spelled_at = run, run_at
+            if kind != SPACE:
+                # With the words blanked, what is left is the form of a link, a price or a name.
+                hashed = _scrambled(kind) if kind >= LETTER else run
+                if shaped > 1:
+                    self._emit(_joined(shapes, hashed), NOWHERE, at)
+                shapes, shape = _joined(shape, hashed), _joined(_AS_SHAPE, hashed)
+                if shaped:
+                    self._emit(shapes, NOWHERE, at)
+                shaped += 1
+            run, run_at = _AS_RUN, at + 1
+
+    @cython.cfunc
+    def _emit_word(self, start: cython.int) -> cython.void:
+        word: cython.uint = _AS_WORD
+        at: cython.int
+        for at in range(start, self._ends[start]):
+            if FIRST <= self._codes[at] <= LAST:
+                word = _joined(word, _scrambled(self._codes[at]))
+        self._emit(word, start, self._ends[start] - 1)
+
+    def placed(self) -> NDArray[np.int32]:
+        """Rows of `terms`, `firsts` and `lasts`, for the terms that stand somewhere."""
+        rows: NDArray[np.int32] = self._rows[:, : self.count]
+        return rows.compress(rows[1] != NOWHERE, axis=1)
+
+    def spell_field(self, name: str, value: str, scheme: Scheme, words: Trie) -> None:
+        """A term for the field's presence, and one for each word or other character in it."""
+        self.reading.fold(value)
+        if name == "subject":
+            self.reading.undisguise(words, words)
+        size: cython.int = self.reading.size
+        field: cython.uint = 0
+        for character in name:
+            field = _joined(field, _scrambled(ord(character)))
+        self.count, self._shift = 0, 1
+        self._emit(field, NOWHERE, 0)
+        word: cython.uint = field
+        start: cython.int = 0
+        at: cython.int
+        for at in range(size):
+            word = _joined(word, self._hash_at(at))
+            if at + 1 < size and self._is_plain(at) and self._is_plain(at + 1):
+                continue
+            if self._is_plain(at) or self._codes[at] > 127:
+                self._emit(word, start, at)
+            word, start = field, at + 1
+        first: cython.int = (1 << scheme.text_bits) + scheme.field_terms * (name != "subject")
+        for at in range(self.count):
+            self.terms[at] = first + self.terms[at] % scheme.field_terms
+
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
+    def _is_plain(self, at: cython.int) -> cython.bint:
+        plain: cython.bint = self._codes[at] < 128 and self._kinds[at] >= DIGIT
+        return plain
+
+
+def shown_text(document: Document) -> str:
+    """All that a reader sees without opening anything."""
+    if not (document.subject or document.sender or document.attachments):
+        return document.text
+    seen = (display_name(document.sender), document.subject, document.text, *document.attachments)
+    return "\n".join(filter(None, seen))
+
+
+def windows(text: str) -> list[str]:
+    """They overlap, so that what one cuts in two is whole in the next."""
+    starts = range(0, max(len(text) - OVERLAP, 1), WINDOW - OVERLAP)
+    return [text[start : start + WINDOW] for start in starts] if len(text) > WINDOW else [text]
 
 
 def fields(document: Document) -> list[tuple[str, str]]:
-    named = (
-        ("subject", document.subject),
-        ("from", document.sender),
-        *document.headers,
-        *(("attachment", name) for name in document.attachments[:MAX_ATTACHMENT_NAMES]),
-    )
+    named = [("subject", document.subject), ("from", document.sender), *document.headers]
+    named += [("attachment", name) for name in document.attachments[:MAX_ATTACHMENT_NAMES]]
     return [(name, value[:MAX_FIELD_CHARACTERS]) for name, value in named if value]
-
-
-def split(texts: Sequence[str]) -> Iterator[slice]:
-    """Batches small enough for their arrays to stay in the processor's cache."""
-    ends = list(accumulate(map(len, texts)))
-    first = 0
-    while first < len(texts):
-        fitting = bisect_right(ends, ends[first] + _BATCH_CHARACTERS)
-        last = min(fitting, first + _BATCH_MESSAGES)
-        yield slice(first, last)
-        first = last
-
-
-def _sizes(hashes: Hashes) -> NDArray[np.intp]:
-    """How many of a stream's hashes each text has. np.diff would cost a small batch dearly."""
-    sizes: NDArray[np.intp] = (hashes == 0).nonzero()[0] + 1
-    sizes[1:] -= sizes[:-1].copy()
-    return sizes
-
-
-def _distinct(values: NDArray[_Number]) -> NDArray[_Number]:
-    values.sort()
-    return values.compress(changes(values))

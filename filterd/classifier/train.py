@@ -17,7 +17,7 @@ from filterd.classifier.model import DefaultModel, Model, TextbookModel, initial
 from filterd.classifier.recipe import Recipe
 from filterd.classifier.selection import Tally, log_ratios, misses_phi, select
 from filterd.classifier.starter import load_starter, load_written
-from filterd.classifier.terms import scored_text
+from filterd.classifier.terms import WINDOW, shown_text
 from filterd.config import ClassifierSettings
 from filterd.message import Channel, Example, Progress
 
@@ -80,15 +80,15 @@ def _default(
             recipe, starter, TrainingSet(recipe, now, calibration, hard, written), tally, new
         )
 
-    sizes = np.array([len(scored_text(example.document)) + 1 for example in examples])
+    sizes = np.array([min(len(shown_text(example.document)), WINDOW) + 1 for example in examples])
     if sizes.sum() <= 2 * MAX_SOLVED_CHARACTERS:
         result = fitted(examples).run(progress, remember=True)
     else:
         first = _fitting(sizes)
         pilot = fitted(examples[:first]).run(lambda done: progress(done * 0.3))
         rest = examples[first:]
-        assessed = DefaultModel.of(recipe, pilot).assess_all([e.document for e in rest], -math.inf)
-        scores = np.array([assessment.score for assessment in assessed])
+        assess = DefaultModel.of(recipe, pilot).assess
+        scores = np.array([assess(example.document, -math.inf).score for example in rest])
         progress(0.5)
         hardest = np.where(keys[order][first:] & 1, scores, -scores).argsort(kind="stable")
         hard = [rest[at] for at in hardest[: _fitting(sizes[first:][hardest])].tolist()]

@@ -8,6 +8,7 @@ import click
 
 from filterd.addresses import typed_client
 from filterd.cli import Invocation
+from filterd.cli.inputs import encoding_option
 from filterd.cli.terminal import inert, print_json
 from filterd.learning.sources import files, mailstore
 from filterd.message import CHANNELS, DIRECTIONS, Channel, Direction, Document, Message
@@ -30,6 +31,7 @@ class _Batch(NamedTuple):
 @click.argument("text", required=False)
 @click.option("--lines", multiple=True, metavar="FILE", help="Text with a message on each line.")
 @click.option("--mail", multiple=True, metavar="PATH", help="A .eml, mbox, Maildir or folder.")
+@encoding_option
 @click.option("--channel", type=click.Choice(CHANNELS), help="By default sms, but mail for --mail.")
 @click.option("--sender", default="", help="The envelope sender.")
 @click.option(
@@ -50,6 +52,7 @@ def command(
     text: str | None,
     lines: Sequence[str],
     mail: Sequence[str],
+    encoding: str,
     channel: Channel | None,
     sender: str,
     recipients: Sequence[str],
@@ -73,14 +76,14 @@ def command(
         click.echo("Checking these words. To check the file, give --lines or --mail.", err=True)
     explain = explain or not (lines or mail)
     judge = LiveJudge(invocation.settings, invocation.store, read_only=True).judge
-    for batch in _batches(judge, text, lines, mail):
+    for batch in _batches(judge, text, lines, mail, encoding):
         own = channel or batch.channel
         context = judge.settings.context(own, account, typed_client(client), direction)
         messages = [
             Message(own, "check", content, sender, recipients, context=context)
             for content in batch.contents
         ]
-        judged = [judge.one(m, explain=True) for m in messages] if explain else judge.many(messages)
+        judged = [judge.one(message, explain=explain) for message in messages]
         verdicts = [Verdict.of(each.case.message, each.outcome()) for each in judged]
         if as_json:
             print_json(verdicts)
@@ -90,17 +93,19 @@ def command(
 
 
 def _batches(
-    judge: Judge, text: str | None, lines: Sequence[str], mail: Sequence[str]
+    judge: Judge, text: str | None, lines: Sequence[str], mail: Sequence[str], encoding: str
 ) -> Iterator[_Batch]:
     if text == files.STANDARD_INPUT:
-        with files.opened(text) as source:
-            typed = decode(source.whole(files.MAX_LINE_BYTES, "give it as --lines or --mail"))
+        with files.opened(text, encoding) as source:
+            typed = source.decoded(
+                source.whole(files.MAX_LINE_BYTES, "give it as --lines or --mail")
+            )
         yield _Batch("sms", [typed.rstrip("\r\n")])
     elif text is not None:
         # Python decodes arguments as UTF-8, which a GBK terminal does not send.
         yield _Batch("sms", [decode(os.fsencode(text))])
     for path in lines:
-        yield from (_Batch("sms", some) for some in files.lines(path))
+        yield from (_Batch("sms", some) for some in files.lines(path, encoding))
     for path in mail:
         raws = mailstore.mails(path, judge.settings.mail.max_bytes)
         some: list[tuple[str, bytes]] = []
@@ -118,7 +123,7 @@ def _described(
     names: Sequence[str], documents: Sequence[Document], verdicts: Sequence[Verdict]
 ) -> Iterator[str]:
     for at, (document, verdict) in enumerate(zip(documents, verdicts, strict=True)):
-        shown = document.subject or document.text
+        shown = document.subject or document.text or document.asides
         preview = " ".join(shown[:_PREVIEW].split()) + "…" * (len(shown) > _PREVIEW)
         line = (f"{names[at]}  " if names else "") + _grounds(verdict) + preview
         yield f"{verdict.action:<10}  {verdict.probability:.3f}  {inert(line)}\n"

@@ -82,7 +82,7 @@ def command(
 
     It takes the same inputs as train or, with none, the stored examples. Nothing is taught.
     """
-    tests = Inputs(test, test_ham, test_spam, inputs.channel)
+    tests = Inputs(test, test_ham, test_spam, inputs.channel, inputs.encoding)
     hold_budget = hold_budget or round(tag_budget / 10, 12)
     if bool(folds) + bool(tests.paths) + (replay or bool(feedback)) > 1:
         raise click.UsageError("choose one of --folds, --test and --replay")

@@ -18,6 +18,13 @@ from filterd.store import Store
 
 Command = Callable[..., None]
 
+encoding_option = click.option(
+    "--encoding",
+    default="",
+    metavar="NAME",
+    help="Of text files, such as gb18030. By default detected.",
+)
+
 
 def input_options(command: Command) -> Command:
     """Hands the command one keyword argument, `inputs`."""
@@ -30,6 +37,7 @@ def input_options(command: Command) -> Command:
         type=click.Choice(CHANNELS),
         help="By default mail goes to the mail channel and the rest to sms.",
     )
+    @encoding_option
     @functools.wraps(command)
     def bundled(*arguments: Any, **options: Any) -> None:
         inputs = Inputs(*(options.pop(name) for name in Inputs.__struct_fields__))

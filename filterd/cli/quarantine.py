@@ -160,6 +160,8 @@ def show(invocation: Invocation, id: str, raw: bool, as_json: bool) -> None:
         if value:
             click.echo(f"{name + ':':12}{one_line(value)}")
     click.echo(f"\n{inert(document.text)}")
+    if document.asides:
+        click.echo(f"\nText that seems hidden:\n{inert(document.asides)}")
 
 
 def _deciding(function: Callable[..., None]) -> click.Command:

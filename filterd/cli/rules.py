@@ -10,7 +10,7 @@ from typing import Any, get_args
 import click
 
 from filterd.cli import Invocation
-from filterd.cli.inputs import write_private
+from filterd.cli.inputs import encoding_option, write_private
 from filterd.cli.reviewing import actor, words
 from filterd.cli.terminal import one_line, print_json, progress
 from filterd.errors import InputError
@@ -66,6 +66,7 @@ def _repeatable(name: str, metavar: str, whom: str) -> Callable[[Any], Any]:
 @click.argument("kind", type=click.Choice(list(KINDS)), metavar="KIND")
 @click.argument("patterns", metavar="[PATTERN]...", nargs=-1)
 @click.option("--file", "files", multiple=True, metavar="FILE", help="Text, CSV or xlsx to import.")
+@encoding_option
 @click.option("--list", "name", default="", metavar="NAME", help="Add to the list of this name.")
 @click.option("--replace", is_flag=True, help="Replace all that the list held.")
 @click.option("--always", is_flag=True, help="Block whatever an allow rule says.")
@@ -80,6 +81,7 @@ def add(
     kind: str,
     patterns: Sequence[str],
     files: Sequence[str],
+    encoding: str,
     name: str,
     replace: bool,
     always: bool,
@@ -113,7 +115,7 @@ def add(
     with progress("Importing"):
         found = set(typed)
         for file in files:
-            with opened(file) as source:
+            with opened(file, encoding) as source:
                 found |= read_patterns(source, kind)
         done = [
             rules.import_rules(invocation.store, actor(), form, found, replace=replace)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from filterd import relay
 from filterd.classifier.model import fingerprint
+from filterd.classifier.scanner import COMPILED
 from filterd.config import Address, Settings, SmsProxySettings, TlsListenerSettings
 from filterd.errors import InputError, UnavailableError
 from filterd.learning.refit import current_counts, recount
@@ -34,6 +35,8 @@ class Finding(NamedTuple):
 
 def examine(settings: Settings, store: Store) -> Iterator[Finding]:
     yield from _settings(settings)
+    slow = "not compiled, so it is far slower; install gcc and python3-dev, and then filterd again"
+    yield Finding("scoring", "compiled" if COMPILED else slow)
     folder = list(_folder(settings))
     yield from folder
     yield from _next_hops(settings)

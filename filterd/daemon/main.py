@@ -16,6 +16,7 @@ import uvloop
 from msgspec.structs import replace
 
 from filterd import review, state
+from filterd.classifier.scanner import COMPILED
 from filterd.config import LISTENERS, SMS_LISTENERS, Settings
 from filterd.daemon import systemd
 from filterd.daemon.process import serving
@@ -48,7 +49,8 @@ async def _serve(settings: Settings, load: Callable[[], Settings]) -> None:
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
     async with running(settings, listen(settings)) as (services, workers):
         _log_channels(services)
-        log.info("ready", listen={name: t.listen for name, t in settings.listeners().items()})
+        addresses = {name: table.listen for name, table in settings.listeners().items()}
+        log.info("ready", listen=addresses, compiled=COMPILED)
         systemd.notify("READY=1")
         while await signals.get() == signal.SIGHUP:
             with Job("reload"):

@@ -53,7 +53,7 @@ def forget(
 
 
 def learnable(document: Document) -> bool:
-    written = document.text.strip() or document.subject.strip() or document.links
+    written = document.text.strip() or document.subject.strip() or document.asides or document.links
     return bool(written) and not document.is_gtube()
 
 

@@ -84,15 +84,6 @@ class Judge(Struct, frozen=True):
             judgement.terms = model.explain(document)
         return judgement
 
-    def many(self, messages: Sequence[Message]) -> list[Judgement]:
-        """The same for messages of one channel, scored in one pass."""
-        if not messages:
-            return []
-        documents = [self.read(message.content) for message in messages]
-        model = self.channels[messages[0].channel].model
-        assessments = model.assess_all(documents, self.policies.highest_tag)
-        return list(map(self._decided, messages, documents, assessments))
-
     def early(self, message: Message) -> Judgement:
         """What can be decided from the envelope, before there is any content."""
         envelope = Envelope.of(message)

@@ -1,7 +1,7 @@
 """The one path of every message through the daemon: judge, count against the limits, hold, log.
 
-A bug in scoring passes that one message, marked and counted. A hold that is not on disk is an
-`UnavailableError`, which the gateway turns into its protocol's temporary failure.
+A bug in scoring passes that one message, marked and counted. A hold that is not on disk, and a
+lack of memory, are an `UnavailableError`, which the gateway turns into a temporary failure.
 """
 
 import asyncio
@@ -9,7 +9,6 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -34,7 +33,6 @@ LARGE_BYTES = 200_000
 """A larger mail is read in a thread, so that other connections keep moving."""
 
 _BATCH = 256
-_WORTH_A_BATCH = 3
 
 
 class Screen:
@@ -53,17 +51,24 @@ class Screen:
         started = time.perf_counter()
         if len(message.content) > LARGE_BYTES:
             return self._loop.create_task(self._screen_large(message, explain, started))
-        return self._settle(self._judge(message, explain), started)
+        try:
+            return self._settle(self._judge(message, explain), started)
+        except UnavailableError as failure:
+            future: asyncio.Future[Outcome] = self._loop.create_future()
+            future.set_exception(failure)
+            return future
 
     def many(self, messages: Sequence[Message]) -> list[asyncio.Future[Outcome]]:
-        """The same for short messages of one channel that came together, at less cost for each."""
-        started = time.perf_counter()
+        """The same for messages that came together, with one write to the log."""
         with output.gathered():
-            return [self._settle(each, started) for each in self._judge_many(messages, False)]
+            return list(map(self, messages))
 
     def weigh(self, message: Message, *, charge: bool = False) -> Outcome:
         """What would become of a message. Nothing is done or logged, but it may be counted."""
-        return self._limited(self._judge(message, False), charge=charge)
+        try:
+            return self._limited(self._judge(message, False), charge=charge)
+        except UnavailableError:
+            return replace(self._live.judge.failed(message).outcome(), fate="deferred")
 
     def repeat(self, message: Message, earlier: Outcome) -> asyncio.Future[Outcome]:
         """Act on decisions that are already made, as for a late part of a held SMS."""
@@ -108,7 +113,7 @@ class Screen:
         outcomes: list[Outcome] = []
         size = _BATCH // 16 if explain else _BATCH
         for start in range(0, len(messages), size):
-            judged = self._judge_many(messages[start : start + size], explain)
+            judged = (self._judge(message, explain) for message in messages[start : start + size])
             outcomes += [self._limited(judgement, charge=True) for judgement in judged]
             await asyncio.sleep(0)
         actions = Counter(outcome.decision.action for outcome in outcomes)
@@ -125,17 +130,14 @@ class Screen:
         judge = self._live.judge
         try:
             return judge.one(message, explain=explain)
+        except MemoryError as error:
+            log.warning("out_of_memory", gateway=message.gateway, size=len(message.content))
+            metrics.count_error("scoring")
+            raise UnavailableError("there is too little memory to score the message") from error
         except Exception as error:
             log_bug(error, gateway=message.gateway)
             metrics.count_error("scoring")
             return judge.failed(message)
-
-    def _judge_many(self, messages: Sequence[Message], explain: bool) -> list[Judgement]:
-        if len(messages) >= _WORTH_A_BATCH and not explain:
-            # After a bug they are judged one at a time, so it costs only the one that it strikes.
-            with suppress(Exception):
-                return self._live.judge.many(messages)
-        return [self._judge(message, explain) for message in messages]
 
     def _limited(self, judgement: Judgement, *, charge: bool) -> Outcome:
         """Only what goes on is counted, so a flood that is stopped cannot keep a limit shut."""

@@ -29,7 +29,7 @@ from filterd.policy.phrases import Phrases, phrase_key
 from filterd.policy.scope import Envelope
 from filterd.text.fold import fold_letters, fold_text
 from filterd.text.links import canonical_path, links
-from filterd.text.mail.headers import all_values, decode_value
+from filterd.text.mail.headers import all_values, decode_value, display_name
 from filterd.text.words import WordList
 
 MAX_LINK_DEPTH = 8
@@ -223,8 +223,9 @@ def _phrase_finder(patterns: Sequence[str]) -> Finder:
 
     def find(subject: Subject) -> Iterable[Hit]:
         document = subject.document
-        text = f"{document.subject}。{document.text}" if document.subject else document.text
-        return phrases.find(text, subject.words)
+        name = document.sender and display_name(document.sender)
+        texts = name, document.subject, document.text, document.asides, *document.attachments
+        return phrases.find("。".join(filter(None, texts)), subject.words)
 
     return find
 

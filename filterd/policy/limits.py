@@ -70,7 +70,11 @@ def _charge(limit: Limit, envelope: Envelope, recipient: str, document: Document
     """A message with no account, sender or text is not counted for one."""
     values = {"recipient": recipient, "account": envelope.account, "sender": envelope.sender}
     per = limit.settings.per
-    value = fold_letters(document.subject + document.text) if per == "text" else values[per]
+    value = (
+        fold_letters(document.subject + document.text + document.asides)
+        if per == "text"
+        else values[per]
+    )
     words = f"{envelope.channel} {envelope.direction} {value}".encode(errors="replace")
     key = blake2b(words, digest_size=KEY_BYTES, salt=limit.identity).digest()
     return Charge(key, limit.settings.seconds) if value else None

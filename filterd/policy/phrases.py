@@ -5,15 +5,26 @@ then checked against the marks, spaces and words around them.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import cached_property, lru_cache
-from itertools import accumulate
+from functools import lru_cache
+from itertools import accumulate, islice, pairwise
 
 import ahocorasick
 
 from filterd.text.fold import fold_letters, fold_text, placed_letters
+from filterd.text.reading import Trie, reading_for
 from filterd.text.words import CHINESE, WordList, trie_key
 
+MAX_CHECKED = 1000
+"""A phrase whose letters stand in a text so many times counts as shown, and nothing lifts it."""
+
+Found = tuple[str, int, int]
+"""A phrase, and its span among the text's folded characters."""
+
+_BEYOND = 2**40
+"""Past the end of any text, where no other span can cover one."""
+_CONTEXT = 16
 _CLAUSE_MARKS = frozenset(",。!?;:、")
 _SPACED_LETTER = re.compile(r"[^\W\d_\u2e80-\U0010ffff]")
 """Of a script that puts spaces between its words."""
@@ -31,12 +42,14 @@ class _Spelling:
     def __init__(self, text: str) -> None:
         folded = fold_text(text)
         self.letters, places = placed_letters(folded)
-        self.places: list[int] = places.tolist()
-        starts, ends = [0, *(places + 1).tolist()], [*self.places, len(folded)]
-        self.gaps = [folded[start:end] for start, end in zip(starts, ends, strict=True)]
+        self._folded, self.places = folded, places.data
+
+    def gap(self, at: int) -> str:
+        start = self.places[at - 1] + 1 if at else 0
+        return self._folded[start : self.places[at] if at < len(self.places) else None]
 
     def marks(self, gap: int) -> str:
-        return self.gaps[gap].replace(" ", "")
+        return self.gap(gap).replace(" ", "")
 
 
 _phrase = lru_cache(maxsize=4096)(_Spelling)
@@ -61,7 +74,7 @@ class _Text(_Spelling):
     def _inside_spaced_word(self, gap: int) -> bool:
         """So that "cialis" is not found in "specialist"."""
         pair = self.letters[max(gap - 1, 0) : gap + 1]
-        return not self.gaps[gap] and len(_SPACED_LETTER.findall(pair)) == 2
+        return not self.gap(gap) and len(_SPACED_LETTER.findall(pair)) == 2
 
     def _allows(self, wanted: str, gap: int) -> bool:
         marks = self.marks(gap)
@@ -74,26 +87,27 @@ class _Text(_Spelling):
 
     def _ends_clause(self, gap: int) -> bool:
         """One of three or more with a single character between each is filler: 代、开、发、票."""
-        if _CLAUSE_MARKS.isdisjoint(self.gaps[gap]):
+        if _CLAUSE_MARKS.isdisjoint(self.gap(gap)):
             return False
-        near = self.gaps[max(gap - 2, 1) : min(gap + 3, len(self.letters))]
+        near = map(self.gap, range(max(gap - 2, 1), min(gap + 3, len(self.letters))))
         return "xxx" not in "".join("x" if each else "." for each in near)
 
     def _straddles_words(self, start: int, end: int) -> bool:
         """Whether the span runs from inside one word to inside the next: 口交 in 路口交通."""
         if not CHINESE.fullmatch(self.letters, start, end):
             return False
-        edges = self._word_edges
+        edges = self._word_edges(start, end)
         between = sum(at in edges for at in range(start + 1, end))
         return start not in edges and end not in edges and between == 1
 
-    @cached_property
-    def _word_edges(self) -> set[int]:
+    def _word_edges(self, start: int, end: int) -> set[int]:
+        """Those of the Chinese around the span, which is cut at the ends of clauses."""
+        first, last = max(start - _CONTEXT, 0), end + _CONTEXT
         edges: set[int] = set()
-        for run in CHINESE.finditer(self.letters):
+        for run in CHINESE.finditer(self.letters, first, last):
             cuts = [at for at in range(run.start() + 1, run.end()) if self._ends_clause(at)]
-            for start, end in zip([run.start(), *cuts], [*cuts, run.end()], strict=True):
-                edges.update(accumulate(self._words.sizes(self.letters[start:end]), initial=start))
+            for a, b in pairwise([run.start(), *cuts, run.end()]):
+                edges.update(accumulate(self._words.sizes(self.letters[a:b]), initial=a))
         return edges
 
 
@@ -101,31 +115,46 @@ class Phrases:
     def __init__(self, phrases: Iterable[str]) -> None:
         self._automaton = ahocorasick.Automaton()
         self._letterless: list[str] = []
+        spellings = []
         for phrase in phrases:
-            if key := trie_key(fold_letters(phrase)):
+            if letters := fold_letters(phrase):
+                key = trie_key(letters)
                 self._automaton.add_word(key, (*self._automaton.get(key, ()), phrase))
+                spellings.append(letters)
             else:
                 self._letterless.append(phrase)
         self._automaton.make_automaton()
+        self._trie = Trie(spellings, spellings)
 
-    def find(self, text: str, words: WordList) -> list[tuple[str, int, int]]:
-        """Each phrase that the text shows, with its span among the text's folded characters."""
-        found: list[tuple[str, int, int]] = []
+    def find(self, text: str, words: WordList) -> list[Found]:
+        """Each phrase that the text shows, as it is written or once its disguises are off."""
+        found: list[Found] = []
         for phrase in self._letterless:
             spans = re.finditer(re.escape(phrase_key(phrase)), fold_text(text))
-            found += [(phrase, *span.span()) for span in spans]
-        letters = fold_letters(text)
-        if self._automaton and (hits := list(self._automaton.iter(trie_key(letters)))):
-            found += _shown(_Text(text, words), hits)
+            found += [(phrase, *span.span()) for span in islice(spans, MAX_CHECKED)]
+        # Most texts hold no phrase, and the compiled loop learns that far sooner.
+        reading = reading_for(len(text))
+        reading.fold(text)
+        if reading.holds_any(self._trie):
+            found += self._shown(_Text(text, words), 0)
+        if reading.undisguise(words.trie, self._trie) and reading.holds_any(self._trie):
+            plain = {phrase for phrase, _, _ in found}
+            restored = self._shown(_Text(reading.text(0, reading.size), words), len(text))
+            found += [each for each in restored if each[0] not in plain]
         return found
 
-
-def _shown(text: _Text, hits: list[tuple[int, tuple[str, ...]]]) -> Iterator[tuple[str, int, int]]:
-    sizes = accumulate(len(letter.encode()) for letter in text.letters)
-    letters_up_to = {size - 1: count for count, size in enumerate(sizes, 1)}
-    for last_byte, phrases in hits:
-        end = letters_up_to[last_byte]
-        for phrase in phrases:
-            start = end - len(_phrase(phrase).letters)
-            if text.shows(_phrase(phrase), start):
-                yield phrase, text.places[start], text.places[end - 1] + 1
+    def _shown(self, text: _Text, offset: int) -> Iterator[Found]:
+        key, at, end = trie_key(text.letters), 0, 0
+        times: Counter[str] = Counter()
+        for last_byte, phrases in self._automaton.iter(key):
+            end += len(key[at : last_byte + 1].encode("latin-1").decode())
+            at = last_byte + 1
+            for phrase in phrases:
+                times[phrase] += 1
+                if times[phrase] > MAX_CHECKED:
+                    continue
+                start = end - len(_phrase(phrase).letters)
+                if times[phrase] == MAX_CHECKED:
+                    yield phrase, _BEYOND + times.total(), _BEYOND + times.total()
+                elif text.shows(_phrase(phrase), start):
+                    yield phrase, offset + text.places[start], offset + text.places[end - 1] + 1

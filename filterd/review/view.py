@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Annotated
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from filterd.config import Settings
 from filterd.errors import InputError, UnavailableError
@@ -21,6 +22,7 @@ from filterd.store import Store
 from filterd.store.queue import CampaignRow, Content, Entry, Filter
 from filterd.text.mail.document import read_mail
 
+MAX_SHOWN, MAX_LISTED = 20_000, 100
 MAX_PAGE = 1000
 
 
@@ -85,6 +87,16 @@ def read_document(settings: Settings, content: Content) -> Document:
     return Document(content.text)
 
 
+def excerpt(document: Document) -> Document:
+    """As much of it as a person reads. The whole is in the original."""
+    text, asides = (
+        each[:MAX_SHOWN] + "…" * (len(each) > MAX_SHOWN)
+        for each in (document.text, document.asides)
+    )
+    links, names = document.links[:MAX_LISTED], document.attachments[:MAX_LISTED]
+    return replace(document, text=text, asides=asides, links=links, attachments=names)
+
+
 def policy_of(policies: Policies, entry: Entry) -> Policy:
     """Today's, for the first recipient who still waits."""
     envelope = Envelope.of(entry.envelope())
@@ -100,7 +112,7 @@ def read(
     example = store.examples.find(entry.channel, document.identity())
     return MessageView(
         entry,
-        document,
+        excerpt(document),
         channels[entry.channel].model.explain(document),
         probability(thresholds.tag),
         probability(thresholds.quarantine),

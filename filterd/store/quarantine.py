@@ -79,7 +79,8 @@ class Quarantine:
         parts: list[tuple[object, ...]] = []
         recipients: list[tuple[object, ...]] = []
         searched = {
-            copy.id: letters(f"{copy.document.subject} {copy.document.text}") for copy in copies
+            copy.id: letters(f"{copy.document.subject} {copy.document.text} {copy.document.asides}")
+            for copy in copies
         }
         with self._engine.write() as transaction:
             used = counters.read(transaction)
@@ -190,6 +191,7 @@ def lengthen(transaction: Transaction, id: str, text: str, size: int) -> None:
 
 def _message_row(copy: Copy, size: int) -> tuple[object, ...]:
     message, document = copy.message, copy.document
+    preview = (document.text or document.asides)[:PREVIEW_CHARACTERS]
     return (
         copy.id,
         message.channel,
@@ -208,7 +210,7 @@ def _message_row(copy: Copy, size: int) -> tuple[object, ...]:
         size,
         _plain(document.subject[:SEARCHED_CHARACTERS]),
         # A mail is read again from its bytes. An SMS is kept as PDUs, so its text stands here.
-        _plain(document.text[:PREVIEW_CHARACTERS] if message.channel == "mail" else document.text),
+        _plain(preview if message.channel == "mail" else document.text),
         copy.reason.cause,
         copy.policy,
         message.context.direction,

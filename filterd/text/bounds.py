@@ -17,10 +17,16 @@ _LONGEST_MATCH = 4096
 
 
 class Budget:
-    __slots__ = ("steps",)
+    __slots__ = ("steps", "unread")
 
     def __init__(self) -> None:
         self.steps = MAX_STEPS
+        self.unread = False
+        """Something that a reader would see was left out."""
+
+    @property
+    def overgrown(self) -> bool:
+        return self.steps < 0 or self.unread
 
     def spend(self, steps: int) -> bool:
         """Take `steps`, and say whether there were that many."""

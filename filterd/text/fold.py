@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 DATA = Path(__file__).parent.parent / "data"
 INVISIBLE, SPACE, MARK, STOP, DIGIT, LETTER, IDEOGRAPH = range(7)
 """The kinds of character. A stop is a mark that ends or encloses a clause."""
+FIRST_CHINESE, LAST_CHINESE = 0x4E00, 0x9FBB
+"""What the Chinese-only cleaner keeps."""
 
 with np.load(DATA / "fold.npz") as _table:
     KINDS: NDArray[np.uint8] = _table["kinds"]

@@ -11,6 +11,7 @@ from urllib.parse import quote, unquote
 
 from filterd.addresses import canonical_domain
 from filterd.message import Document
+from filterd.text.mail.headers import display_name
 
 _PATH = r"(?::[0-9]{1,5})?(/[\w/.~%+=@-]*+)?"
 # Chinese text has no spaces to end a link, so an ASCII host ends at the first other character.
@@ -51,7 +52,8 @@ def _target(link: str) -> str:
 
 
 def _spellings(document: Document) -> Iterator[str]:
-    text = "\n".join((document.subject, document.text, *map(_target, document.links)))
+    texts = display_name(document.sender), document.subject, document.text, document.asides
+    text = "\n".join((*texts, *map(_target, document.links)))
     text = unicodedata.normalize("NFKC", text).lower()
     yield text
     # A browser takes a Chinese full stop in a host for a dot, but it may also end a sentence.

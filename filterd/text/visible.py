@@ -4,21 +4,24 @@ Blank space is dropped before the length is counted, so no amount of it pushes w
 """
 
 import re
-from collections.abc import Iterable
 
-MAX_TEXT = 20_000
+from filterd.text.bounds import Budget, windows
+
+MAX_TEXT = 2_000_000
 """Characters kept of one mail."""
 
-# Controls that are not white space, Unicode's default ignorable code points, and the blank
-# Braille cell.
+# Controls that are not white space, Unicode's default ignorable code points, the blank
+# Braille cell, and the lone surrogates that UTF-7 can spell.
 _INVISIBLE = (
     "\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f"
     "\u200b-\u200f\u202a-\u202e\u2060-\u206f\u2800\u3164\ufe00-\ufe0f\ufeff\uffa0\ufff0-\ufffc"
+    "\ud800-\udfff"
 )
 _INVISIBLE_ASTRAL = "\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e0fff"
 _UNSEEN = re.compile(f"[{_INVISIBLE}{_INVISIBLE_ASTRAL}][{_INVISIBLE}{_INVISIBLE_ASTRAL}]*")
 _BLANK = f"\t-\r\x1c- \x85\xa0\u2000-\u200a\u3000{_INVISIBLE}{_INVISIBLE_ASTRAL}"
 _LONG_BLANK = re.compile(f"[{_BLANK}](?<![{_BLANK}]{{2}})[{_BLANK}]{{63,}}+")
+_LONG = 20_000
 _ASCII_INVISIBLE = bytes([*range(0x09), *range(0x0E, 0x1C), 0x7F])
 _ASCII_SPACES = bytes.maketrans(b"\t\x1f", b"  ")
 
@@ -32,40 +35,44 @@ def one_line(text: str) -> str:
 class Visible:
     """Collects text that comes in pieces. Where the pieces are cut makes no difference."""
 
-    __slots__ = ("_gap", "_text")
+    __slots__ = ("_gap", "_pieces", "_size")
 
     def __init__(self) -> None:
-        self._text = ""
+        self._pieces: list[str] = []
+        self._size = 0
         self._gap = ""
 
     def add(self, piece: str) -> None:
-        if self.full():
-            return
         # The dots stand for the text on either side, so that gaps at the edges survive.
         piece = _collapse(f".{self._gap}{piece}.")[1:-1]
         words = piece.rstrip()
         self._gap = piece[len(words) :]
-        self._text += words if self._text else words.lstrip()
+        self._pieces.append(words if self._size else words.lstrip())
+        self._size += len(self._pieces[-1])
 
     def full(self) -> bool:
-        return len(self._text) >= MAX_TEXT
+        return self._size > MAX_TEXT
 
-    def text(self) -> str:
-        return self._text[:MAX_TEXT].rstrip()
+    def text(self, budget: Budget) -> str:
+        return within_limit("".join(self._pieces), budget)
 
 
-def tidy(pieces: Iterable[str]) -> str:
-    """The first `MAX_TEXT` characters that show. It takes no more pieces than it needs."""
+def within_limit(text: str, budget: Budget) -> str:
+    budget.unread |= len(text) > MAX_TEXT
+    return text[:MAX_TEXT].rstrip()
+
+
+def tidy(text: str, budget: Budget) -> str:
     visible = Visible()
-    for piece in pieces:
-        visible.add(piece)
+    for window in windows(text):
+        visible.add(window)
         if visible.full():
             break
-    return visible.text()
+    return visible.text(budget)
 
 
 def _collapse(text: str) -> str:
-    if len(text) > MAX_TEXT:
+    if len(text) > _LONG:
         # One match for a whole run of padding, where the steps below take a turn for each line.
         text = _LONG_BLANK.sub(_gap, text)
     if not text.isascii():

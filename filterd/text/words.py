@@ -15,14 +15,17 @@ import ahocorasick
 
 from filterd.errors import InputError
 from filterd.text.charset import decode
-from filterd.text.fold import DATA
+from filterd.text.fold import DATA, FIRST_CHINESE, LAST_CHINESE, fold_text
+from filterd.text.reading import Trie
 
-FIRST, LAST = 0x4E00, 0x9FBB
-CHARACTERS = LAST - FIRST + 1
+CHARACTERS = LAST_CHINESE - FIRST_CHINESE + 1
 MAX_WORD_CHARACTERS = 32
+MAX_SOUGHT = 5000
+"""A longer list is taken for a general dictionary, and not for words that senders would hide."""
 MAX_WORD_LIST_BYTES = 64 * 2**20
 
-_CHINESE = f"{chr(FIRST)}-{chr(LAST)}"
+_BUILT_IN = ("words.txt", "disguised.txt")
+_CHINESE = f"{chr(FIRST_CHINESE)}-{chr(LAST_CHINESE)}"
 CHINESE = re.compile(f"[{_CHINESE}]+")
 _OTHER = re.compile(f"[^{_CHINESE}]+")
 _ENTRY = re.compile(rf"^[ \t]*([{_CHINESE}]{{2,{MAX_WORD_CHARACTERS}}})(?![^\s,])", re.MULTILINE)
@@ -35,18 +38,27 @@ def clean(text: str) -> str:
 class WordList:
     """Numbers every term that segmenting can give: each character, then the words in order."""
 
-    def __init__(self, words: Iterable[str]) -> None:
-        self._words = sorted(set(words))
+    def __init__(self, words: Iterable[str], sought: Iterable[str] = ()) -> None:
+        """`sought` are those of the words that are looked for under any disguise."""
+        self._words, self._sought = sorted(set(words)), list(sought)
 
     def __len__(self) -> int:
         return CHARACTERS + len(self._words)
 
     def __getitem__(self, term: int) -> str:
-        return chr(FIRST + term) if term < CHARACTERS else self._words[term - CHARACTERS]
+        return chr(FIRST_CHINESE + term) if term < CHARACTERS else self._words[term - CHARACTERS]
 
     @cached_property
     def digest(self) -> str:
         return blake2b("\n".join(self._words).encode(), digest_size=16).hexdigest()
+
+    @cached_property
+    def trie(self) -> Trie:
+        """The folded words, for the scoring loop, which cuts a text as `segment` does."""
+        return Trie(*(fold_text(" ".join(each)).split() for each in (self._words, self._sought)))
+
+    def __or__(self, other: "WordList") -> "WordList":
+        return WordList(self._words + other._words, self._sought + other._sought)
 
     def segment(self, text: str) -> list[int]:
         """The terms of the cleaned text: at each place the longest word, or else one character."""
@@ -91,9 +103,16 @@ def word_list(path: str | None) -> WordList:
 
 @cache
 def _built_in() -> WordList:
-    return WordList((DATA / "words.txt").read_text("utf-8").split())
+    words, sought = ((DATA / name).read_text("utf-8").split() for name in _BUILT_IN)
+    return WordList(words + sought, sought)
+
+
+@lru_cache(maxsize=1)
+def with_built_in(words: WordList) -> WordList:
+    return _built_in() | words
 
 
 @lru_cache(maxsize=1)
 def _parsed(data: bytes) -> WordList:
-    return WordList(_ENTRY.findall("\n".join(decode(data).lstrip("\ufeff").splitlines())))
+    words = _ENTRY.findall("\n".join(decode(data).lstrip("\ufeff").splitlines()))
+    return WordList(words, words if len(words) <= MAX_SOUGHT else ())

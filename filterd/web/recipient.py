@@ -46,7 +46,7 @@ class _Mine:
                 raise view.AbsentError
             entry, content = await asyncio.to_thread(view.fetch, self._store, id)
             settings = self._services.settings
-            document = await asyncio.to_thread(view.read_document, settings, content)
+            document = view.excerpt(await asyncio.to_thread(view.read_document, settings, content))
             return await show("my_message", entry=entry, document=document)
         return await show(
             "mine",

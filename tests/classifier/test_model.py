@@ -10,7 +10,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from filterd.classifier import passages
 from filterd.classifier import train as fitting
 from filterd.classifier.counts import Counts
 from filterd.classifier.model import fingerprint, initial_model, load_model
@@ -109,9 +108,9 @@ CORRECTED = [
 
 
 @given(st.sampled_from([*STARTERS.values(), *CORRECTED]), st.lists(DOCUMENTS, max_size=5))
-def test_a_batch_scores_as_its_messages_do_and_each_can_be_explained(model, documents):
-    assert model.assess_all(documents) == [model.assess(each) for each in documents]
+def test_any_message_is_scored_and_explained(model, documents):
     for document in documents:
+        assert np.isfinite(model.assess(document).score)
         sizes = [abs(each.weight) for each in model.explain(document, 3)]
         assert len(sizes) <= 3 and sizes == sorted(sizes, reverse=True)
 
@@ -119,8 +118,27 @@ def test_a_batch_scores_as_its_messages_do_and_each_can_be_explained(model, docu
 def test_evidence_is_words_of_the_message():
     text = "本公司代開發票，點數優惠"
     evidence = STARTERS["sms"].explain(Document(text))
-    assert {"代开", "优惠"} <= {each.term for each in evidence if each.weight > 0}
+    assert {"代开发票", "优惠"} <= {each.term for each in evidence if each.weight > 0}
     assert all(locate(text, each.term) for each in evidence)
+
+
+@pytest.mark.parametrize("channel", CHANNELS)
+def test_the_default_model_cleans_a_text_and_cuts_it_by_the_operators_words(channel, tmp_path):
+    """No n-gram tells the classes apart, and only the cleaner joins the word up again."""
+    (tmp_path / "words.txt").write_text("甲乙丙丁戊\n")
+    both = "甲乙丙丁乙丙丁戊。"
+    examples = [
+        Example(Document(f"{both}{text}{end}"), label)
+        for label, text in (("spam", "甲乙丙丁戊。"), ("ham", both))
+        for end in "一二三四五六七八九十"
+    ]
+    gaps = []
+    for dictionary in None, str(tmp_path / "words.txt"):
+        settings = ClassifierSettings(starter=False, dictionary=dictionary)
+        model = fit(channel, settings, examples, now=0)
+        hidden, other = (Document(both + text) for text in ("甲乙丙abcd丁戊", "甲乙丁abcd丁戊"))
+        gaps.append(model.weigh(hidden, 0)[0] - model.weigh(other, 0)[0])
+    assert abs(gaps[0]) < 0.5 and gaps[1] > 2
 
 
 @pytest.mark.parametrize(("channel", "each"), [("sms", 25), ("mail", 25), ("mail", 120)])
@@ -132,7 +150,7 @@ def test_padded_spam_is_tagged_for_its_own_words_and_never_held(channel, each):
     assert action(model, document.text) == "tag"
     assert locate(spam, model.explain(document)[0].term)
     assert action(model, padding) == "pass"
-    assert action(model, padding.ljust(passages.MAX_CHARACTERS) + spam) == "pass"
+    assert action(model, f"{padding}\n" * 100 + spam) == "tag"
 
 
 @pytest.mark.parametrize("channel", CHANNELS)

@@ -1,10 +1,10 @@
-from itertools import pairwise
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from filterd.classifier.terms import MAX_CHARACTERS, MAX_FIELD_CHARACTERS, SCHEMES
+from filterd.classifier.recipe import Recipe
+from filterd.classifier.terms import MAX_FIELD_CHARACTERS, SCHEMES, WINDOW
+from filterd.config import ClassifierSettings
 from filterd.message import CHANNELS, Document
 
 TEXTS = st.text("发票开 ab1，*\n\0\u200b😀", max_size=30) | st.text(max_size=10)
@@ -13,32 +13,16 @@ SPAM = "本公司代开发票，点数优惠，电话13800138000"
 
 
 def terms(text, channel="sms", **fields):
-    return set(SCHEMES[channel].terms(Document(text, **fields)).tolist())
+    return set(Recipe.of(channel, ClassifierSettings()).terms(Document(text, **fields)).tolist())
 
 
-def in_batches(scheme, documents):
-    return [
-        rows.terms[start:end].tolist()
-        for rows in scheme.batches(documents)
-        for start, end in pairwise(rows.starts)
-    ]
-
-
-@given(st.sampled_from(CHANNELS), st.lists(DOCUMENTS, max_size=6))
-def test_a_message_has_the_same_terms_alone_as_in_a_batch(channel, documents):
-    scheme = SCHEMES[channel]
-    alone = [scheme.terms(document).tolist() for document in documents]
-    assert in_batches(scheme, documents) == alone
-    assert all(
-        each == sorted(set(each)) and each[0] == 0 and each[-1] < scheme.size for each in alone
-    )
-
-
-@pytest.mark.parametrize("size", [1, 400])
-def test_no_message_is_lost_between_batches(size):
-    documents = [Document(chr(0x4E00 + number) * size) for number in range(2100)]
-    scheme = SCHEMES["sms"]
-    assert in_batches(scheme, documents) == [scheme.terms(each).tolist() for each in documents]
+@given(st.sampled_from(CHANNELS), DOCUMENTS, DOCUMENTS)
+def test_a_message_has_each_term_once_whatever_was_read_before(channel, document, other):
+    recipe = Recipe.of(channel, ClassifierSettings())
+    first = recipe.terms(document).tolist()
+    recipe.terms(other)
+    assert recipe.terms(document).tolist() == first
+    assert len(set(first)) == len(first) and first[0] == 0 and max(first) < recipe.size
 
 
 @pytest.mark.parametrize("channel", CHANNELS)
@@ -46,7 +30,7 @@ def test_no_message_is_lost_between_batches(size):
     "disguised",
     [
         "本公司代開發票,點數優惠,電話１５９１２３４５６７８",
-        *(filler.join(SPAM) for filler in ("\u200b", " ", "*", "。", "\u3000", "❤")),
+        *(filler.join(SPAM) for filler in ("\u200b", " ", "*", "。", "\u3000", "❤", "x", "7")),
     ],
 )
 def test_a_disguise_leaves_the_terms_as_they_were(channel, disguised):
@@ -66,11 +50,21 @@ def test_order_matters():
 def test_a_header_word_is_not_a_word_of_the_text_or_of_another_header():
     body, sender = terms("bank", "mail"), terms("", "mail", sender="bank")
     mailer = terms("", "mail", headers=(("x-mailer", "bank"),))
-    assert body & sender == sender & mailer == {0}
+    assert body & sender <= sender & mailer == terms("", "mail")
 
 
-def test_only_the_start_of_a_text_or_a_field_is_read():
-    start = "好" * MAX_CHARACTERS
-    assert terms(start + SPAM) == terms(start) != terms(start[1:] + SPAM)
+@pytest.mark.parametrize("channel", CHANNELS)
+def test_the_densest_text_fits_the_buffers_and_stops_at_the_allowance(channel):
+    text = "".join(f"{chr(0x4E00 + n % 9000)}a，{n % 10}*b。" for n in range(4 * WINDOW))
+    dense = "".join(chr(0x4E00 + n * n % 20_000) for n in range(4 * WINDOW))
+    assert len(terms(text, channel)) <= len(terms(dense, channel)) == SCHEMES[channel].allowance + 2
+
+
+@pytest.mark.parametrize("filler", [".", "好", "la ", "\u200b"])
+def test_filler_does_not_use_up_the_allowance(filler):
+    assert len(terms(SPAM) - terms(f"{filler * 10 * WINDOW}\n{SPAM}")) <= 1
+
+
+def test_only_the_start_of_a_field_is_read():
     name = "好" * MAX_FIELD_CHARACTERS
     assert terms("", "mail", sender=name + "票") == terms("", "mail", sender=name)

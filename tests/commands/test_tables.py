@@ -219,7 +219,9 @@ def test_a_row_with_a_subject_is_the_mail_that_it_stands_for(read):
     body = '<p>您的<a href="https://example.org/a">发票</a></p>'
     row = {"label": "ham", "from": "财务 <a@example.org>", "subject": "发票", "body": body}
     [example] = read(json.dumps(row | {"html": True}))["mail"]
-    raw = f"From: 财务 <a@example.org>\nSubject: 发票\nContent-Type: text/html\n\n{body}"
+    raw = (
+        f"From: 财务 <a@example.org>\nSubject: 发票\nContent-Type: text/html; charset=gbk\n\n{body}"
+    )
     assert example.document.identity() == read_mail(raw.encode("gbk")).identity()
     assert (example.document.text, example.document.links) == (
         "您的发票",
@@ -238,6 +240,7 @@ DOCUMENTS = st.builds(
     st.tuples(st.tuples(TEXTS, TEXTS)),
     st.tuples(TEXTS),
     st.just(()),
+    TEXTS,
     st.booleans(),
 )
 EXAMPLES = st.builds(Example, DOCUMENTS, st.sampled_from(["ham", "spam"]), st.floats(0, 2e9))

@@ -211,3 +211,14 @@ def test_a_bug_in_scoring_passes_that_one_message_marked_and_counted(site, tmp_p
     assert [bug["error"] for bug in one.events("bug")] == ["ValueError"]
     assert "unlucky" not in one.log_file.read_text()
     one.log_file.unlink()
+
+
+def test_running_out_of_memory_while_scoring_is_a_temporary_failure(site, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "from filterd.message import Document as D\n"
+        "D.is_gtube = lambda d: bool(bytearray(2**62 * d.text.startswith('huge')))\n"
+    )
+    one = site(http={}).start(env={**os.environ, "PYTHONPATH": str(tmp_path)})
+    asked = {"text": "huge"}, {"texts": ["a", "huge"]}, {"text": "small"}
+    assert [one.http("/v1/check", each)[0] for each in asked] == [503, 503, 200]
+    assert len(one.events("out_of_memory")) == 2

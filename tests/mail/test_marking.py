@@ -76,10 +76,10 @@ def test_the_charset_does_not_change_the_score(door):
         return raw.replace(b"charset=" + codec.encode(), b"charset=" + label)
 
     gbk = "发票优惠".encode("gbk")
-    labels = (b"gb2312", b"x-gbk", b"cp936", b"gb_2312-80", b"unknown-8bit", b"utf-8", b"latin-1")
+    labels = (b"gb2312", b"x-gbk", b"cp936", b"gb_2312-80", b"unknown-8bit", b"iso-8859-1")
     variants = [labelled("gbk", label, word(gbk)) for label in labels]
     variants += [
-        labelled("utf-8", b"gb2312", word(gbk)),
+        labelled("utf-8", b"us-ascii", word(gbk)),
         labelled("gbk", b"gbk", gbk),
         labelled("gbk", b"gbk", gbk).replace(b"; charset=gbk", b""),
         labelled("gbk", b"gbk", word(gbk[:3]) + b"\r\n " + word(gbk[3:])),

@@ -3,27 +3,27 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from filterd.text.bounds import WINDOW
-from filterd.text.charset import decode, decode_in_pieces
+from filterd.text.charset import decode
 
 ADVERT = "本公司代开各类发票，价格优惠，欢迎来电咨询。"
 TRADITIONAL = "本公司代開各類發票，價格優惠，歡迎來電諮詢。"
 
 
 @pytest.mark.parametrize("text", ["朱镕基", "發票", ADVERT])
-@pytest.mark.parametrize("label", ["gb2312", "x-gbk", "cp936", "gb_2312-80", "unknown-8bit", "GBK"])
+@pytest.mark.parametrize("label", ["gb2312", "x-gbk", "cp936", "gb_2312-80", "GBK"])
 def test_gbk_under_its_many_labels(text, label):
     assert decode(text.encode("gbk"), label) == text
 
 
-@pytest.mark.parametrize("label", ["utf-8", "iso-8859-1", "us-ascii", "", "no such", "发\ud800"])
+@pytest.mark.parametrize("label", ["iso-8859-1", "us-ascii", "", "unknown-8bit", "发\ud800"])
 @pytest.mark.parametrize("times", [1, 100])
-def test_gbk_under_a_wrong_label(label, times):
+def test_gbk_under_a_label_that_says_nothing(label, times):
     assert decode(ADVERT.encode("gbk") * times, label) == ADVERT * times
 
 
-@pytest.mark.parametrize("label", ["gb2312", "big5", "iso-8859-1", "utf-8", ""])
+@pytest.mark.parametrize("label", ["us-ascii", "iso-8859-1", "utf-8", ""])
 @pytest.mark.parametrize("text", ["发票", ADVERT, "ok 👍"])
-def test_utf8_under_any_label(label, text):
+def test_utf8_needs_no_label(label, text):
     assert decode(text.encode(), label) == text
 
 
@@ -40,7 +40,14 @@ def test_short_gbk_that_is_also_valid_utf8(text):
         (TRADITIONAL, "big5", "big5"),
         ("發票", "big5", "big5"),
         (TRADITIONAL, "big5", ""),
-        (TRADITIONAL, "big5", "utf-8"),
+        (ADVERT, "utf-16-le", "unicode"),
+        (ADVERT, "utf-16-le", "UCS-2"),
+        (ADVERT, "utf-16-be", "unicodeFFFE"),
+        (ADVERT, "utf-7", "unicode-1-1-utf-7"),
+        (ADVERT, "hz", "HZ-GB-2312"),
+        ("안녕하세요", "iso2022_kr", "iso-2022-kr"),
+        ("こんにちは世界", "iso2022_jp", ""),
+        ("5 €", "iso8859_15", "iso-8859-15"),
         ("㐀𠀀" + ADVERT, "gb18030", "gb2312"),
         ("Grüße aus München, £5", "cp1252", "iso-8859-1"),
         ("We don’t know. " + "Nothing more to say. " * 20, "cp1252", ""),
@@ -65,11 +72,14 @@ def test_a_byte_order_mark_wins(codec, text):
 @pytest.mark.parametrize("text", [ADVERT, "hello", ADVERT * 5000], ids=len)
 def test_a_utf16_label_is_obeyed(label, text):
     data = text.encode(label)
-    assert decode(data, label) == "".join(decode_in_pieces(data, label)) == text
+    assert decode(data, label) == text
 
 
-@pytest.mark.parametrize("codec", ["utf-8", "gbk"])
-@pytest.mark.parametrize("label", ["utf-8", "gb2312"])
+def test_a_wrong_label_is_obeyed_too():
+    assert decode(ADVERT.encode("gbk"), "utf-8") == ADVERT.encode("gbk").decode(errors="replace")
+
+
+@pytest.mark.parametrize(("codec", "label"), [("utf-8", "utf-8"), ("gbk", "gb2312")])
 def test_damage_costs_only_the_damaged_character(codec, label):
     data = (ADVERT * 5).encode(codec)
     assert decode(b"\xff " + data, label) == "\ufffd " + ADVERT * 5
@@ -80,7 +90,6 @@ def test_damage_costs_only_the_damaged_character(codec, label):
 def test_long_text_that_starts_in_ascii(codec):
     text = "x" * (3 * WINDOW + 1) + ADVERT * 5000
     assert decode(text.encode(codec)) == text
-    assert "".join(decode_in_pieces(text.encode(codec))) == text
 
 
 @given(st.binary(), st.sampled_from(["", "gbk", "big5", "utf-16", "koi8-r"]) | st.text())

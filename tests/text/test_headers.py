@@ -104,7 +104,7 @@ def test_only_the_start_of_a_huge_value_is_decoded():
         (b"multipart/mixed; boundary*1=b; boundary*0=a", ("multipart/mixed", "", b"ab", b"")),
         (b'multipart/mixed; x="; boundary=no"; boundary=b', ("multipart/mixed", "", b"b", b"")),
         (b'multipart/mixed; boundary="open', ("multipart/mixed", "", b"open", b"")),
-        (b"inline; filename*0*=gbk''%B7; filename*1*=%A2", ("inline", "", b"", b"\xb7\xa2")),
+        (b"inline; filename*0*=gbk''%B7; filename*1*=%A2", ("inline", "", b"", "发".encode())),
         (b"inline; filename=my file.txt", ("inline", "", b"", b"my file.txt")),
         (b' "BASE64" (note)', ("base64", "", b"", b"")),
         (b"", ("", "", b"", b"")),

@@ -178,7 +178,7 @@ class Dispatcher:
         return await services.screen.repeat(self._message(late, text), outcome)
 
     def _gather(self, message: Message, requests: list[Request], group: Group | None) -> None:
-        """What one turn of the loop has read is scored together, which costs far less."""
+        """What one turn of the loop has read is screened together, and logged in one write."""
         if not self._gathered:
             asyncio.get_running_loop().call_soon(self._screen_gathered)
         self._gathered.append((message, requests, group))

@@ -39,7 +39,7 @@ def scores_of(
     model: Model, documents: Sequence[Document], thresholds: Thresholds = USUAL
 ) -> Scores:
     """The score that each message is acted on by."""
-    assessments = model.assess_all(documents, thresholds.tag)
+    assessments = (model.assess(document, thresholds.tag) for document in documents)
     return np.array([thresholds.weigh(assessment)[1] for assessment in assessments], float)
 
 

@@ -18,9 +18,19 @@ DELIMITERS = {"csv": ",", "tsv": "\t"}
 FORMATS = ("jsonl", *DELIMITERS)
 
 _Time = Annotated[float, msgspec.Meta(ge=0, le=1e11)]
-_WRITTEN = ("text", "subject", "sender")
+_WRITTEN = ("text", "subject", "sender", "asides")
 _LISTS = ("headers", "links", "attachments")
-_COLUMNS = ("label", *_WRITTEN, "channel", "taught", *_LISTS, "overgrown")
+_COLUMNS = (
+    "label",
+    "text",
+    "subject",
+    "sender",
+    "channel",
+    "taught",
+    *_LISTS,
+    "overgrown",
+    "asides",
+)
 # Excel skips white space before a formula, and its East Asian editions take full-width signs too.
 _LIVE = re.compile(r"""['"\s=+\-@＝＋－＠]|[\d\s.,:/%Ee+-]+\Z""")
 

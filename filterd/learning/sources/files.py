@@ -13,8 +13,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import PurePath
 
+import webencodings
+
 from filterd.errors import InputError
-from filterd.text.charset import decode
+from filterd.text.charset import decode, detected, named
 
 MAX_FILE_BYTES = 1 << 30
 """Of a file that is read whole, once unpacked. Mailboxes and `check --lines` are streamed."""
@@ -27,14 +29,16 @@ _BLOCK = 1 << 20
 _HEAD = 1 << 16
 _UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _NUL_IN_FIRST_LINE = re.compile(rb"[^\n\0]*+\n?\0")
-_REPLACEMENTS = ["\ufffd".encode(name) for name in ("utf-8", "gb18030", "utf-16-le", "utf-16-be")]
+_CHINESE = ("utf-8", "gb18030", "big5")
+_CHINESE_BYTES = re.compile(rb"(?:[\x81-\xfe][@-\xfe]){4}")
 
 
 class Source:
     """An open file. `head` is its start, by which a reader can tell what kind it is."""
 
-    def __init__(self, name: str, stream: io.BufferedIOBase) -> None:
+    def __init__(self, name: str, stream: io.BufferedIOBase, encoding: str = "") -> None:
         self.name, self._stream = name, stream
+        self._encoding = encoding_named(encoding) if encoding else None
         self.head = stream.read1(_HEAD)
 
     @property
@@ -66,38 +70,70 @@ class Source:
         return gathered.getvalue()
 
     def text(self) -> str:
-        """All of it, to learn from, so a byte that does not decode is an error."""
         self._expect_text()
-        data = self.whole()
-        text = decode(data)
-        if (at := text.find("\ufffd")) >= 0 and not any(mark in data for mark in _REPLACEMENTS):
-            cause = "damaged, or in another encoding than the rest of the file; save it as UTF-8"
-            raise self.error(cause, text.count("\n", 0, at) + 1)
-        return text
+        return self.decoded(self.whole())
 
     def lines(self) -> Iterator[list[str]]:
         """Every line, blank ones too, some thousands at a time."""
         self._expect_text()
-        if self.head.startswith(_UTF16):
+        if self._is_wide():
             # A byte 0x0A need not end a line here, so the file cannot be cut before it is decoded.
-            yield split_lines(decode(self.whole()))
+            yield split_lines(self.text())
             return
-        rest = b""
+        rest, before = b"", 0
         for block in self.blocks():
             lines, end, rest = (rest + block).rpartition(b"\n")
             if end:
-                yield split_lines(decode(lines + end))
+                yield split_lines(self.decoded(lines + end, before))
+                before += lines.count(b"\n") + 1
             if len(rest) > MAX_LINE_BYTES:
                 raise self.error(f"has a line longer than {MAX_LINE_BYTES >> 20} MB")
-        yield split_lines(decode(rest))
+        yield split_lines(self.decoded(rest, before))
+
+    def decoded(self, data: bytes, lines_before: int = 0) -> str:
+        """The first bytes that are not ASCII settle the encoding, if none was named."""
+        if not self._encoding and not data.isascii():
+            self._encoding = _likeliest(data)
+        try:
+            text = (self._encoding or detected(data)).codec_info.decode(data)[0]
+            return text if lines_before else text.removeprefix("\ufeff")
+        except UnicodeDecodeError as error:
+            good = error.object[: error.start].decode(error.encoding, "replace")
+            cause = f"damaged, or not in {error.encoding}; name the file's own with --encoding"
+            raise self.error(cause, lines_before + good.count("\n") + 1) from error
+
+    def _is_wide(self) -> bool:
+        name = self._encoding.name if self._encoding else ""
+        return self.head.startswith(_UTF16) or name.startswith(("utf-16", "utf-32"))
 
     def _expect_text(self) -> None:
         if self.head.startswith(ZIP):
             raise self.error("is a zip archive or a workbook, not text")
         if self.head.startswith(b"\xd0\xcf\x11\xe0"):
             raise self.error("is an old or encrypted Office file; save it as .xlsx, .csv or .eml")
-        if not self.head.startswith(_UTF16) and _NUL_IN_FIRST_LINE.match(self.head):
-            raise self.error("is not text, or is UTF-16 with no byte order mark; save it as UTF-8")
+        if not self._is_wide() and _NUL_IN_FIRST_LINE.match(self.head):
+            raise self.error("is not text, or is UTF-16 with no byte order mark; give --encoding")
+
+
+def encoding_named(name: str) -> webencodings.Encoding:
+    """By its name in mail or in Python."""
+    try:
+        if not name.lower().startswith("utf") and (known := named(name)):
+            return known
+        "a".encode(name)  # Raises for a codec that is not for text.
+        return webencodings.Encoding(name.lower(), codecs.lookup(name))
+    except LookupError:
+        raise InputError(f"{name} is not an encoding; try utf-8, gb18030 or big5") from None
+
+
+def _likeliest(data: bytes) -> webencodings.Encoding:
+    """One damaged byte rules out the true encoding, and leaves those in which any bytes decode."""
+    # A byte order mark wins.
+    guess = webencodings.decode(data[:3], detected(data, _BLOCK))[1]
+    takes_any_byte = len(guess.codec_info.decode(b"\xc4\xa1", "replace")[0]) == 2
+    if not (takes_any_byte and _CHINESE_BYTES.search(data)):
+        return guess
+    return encoding_named(min(_CHINESE, key=lambda name: decode(data, name).count("\ufffd")))
 
 
 def split_lines(text: str) -> list[str]:
@@ -107,22 +143,22 @@ def split_lines(text: str) -> list[str]:
 
 
 @contextmanager
-def opened(path: str) -> Iterator[Source]:
+def opened(path: str, encoding: str = "") -> Iterator[Source]:
     name = "standard input" if path == STANDARD_INPUT else path
     try:
         with ExitStack() as stack:
             file = sys.stdin.fileno() if path == STANDARD_INPUT else path
             stream = stack.enter_context(open(file, "rb", closefd=path != STANDARD_INPUT))
             if stream.peek(2).startswith(b"\x1f\x8b"):
-                yield Source(name, stack.enter_context(gzip.GzipFile(fileobj=stream)))
+                yield Source(name, stack.enter_context(gzip.GzipFile(fileobj=stream)), encoding)
             else:
-                yield Source(name, stream)
+                yield Source(name, stream, encoding)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{name}: the gzip data is damaged or cut short") from error
     except OSError as error:
         raise InputError(f"{name}: {error.strerror}") from error
 
 
-def lines(path: str) -> Iterator[list[str]]:
-    with opened(path) as source:
+def lines(path: str, encoding: str = "") -> Iterator[list[str]]:
+    with opened(path, encoding) as source:
         yield from source.lines()

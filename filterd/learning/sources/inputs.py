@@ -21,6 +21,8 @@ class Inputs(Struct, frozen=True):
     spam: Sequence[str] = ()
     channel: Channel | None = None
     """Without it, mail goes to the mail channel and the rest to sms."""
+    encoding: str = ""
+    """Of text files. A mail names its own."""
 
     @property
     def paths(self) -> list[str]:
@@ -48,21 +50,25 @@ def gather(
     labels += ["spam"] * len(inputs.spam)
     examples: dict[Channel, list[Example]] = {channel: [] for channel in CHANNELS}
     for done, (path, label) in enumerate(zip(inputs.paths, labels, strict=True), 1):
-        found = _labelled(path, label, reader, mail, dated) if label else _table(path, reader)
+        found = (
+            _labelled(path, inputs.encoding, label, reader, mail, dated)
+            if label
+            else _table(path, inputs.encoding, reader)
+        )
         for channel, example in found:
             examples[channel].append(example)
         progress(done / len(labels))
     return {channel: found for channel, found in examples.items() if found}
 
 
-def _table(path: str, reader: TableReader) -> Iterator[tuple[Channel, Example]]:
+def _table(path: str, encoding: str, reader: TableReader) -> Iterator[tuple[Channel, Example]]:
     for file in mailstore.files(path):
-        with opened(file) as source:
+        with opened(file, encoding) as source:
             yield from reader.read(source)
 
 
 def _labelled(
-    path: str, label: Label, reader: TableReader, mail: MailSettings, dated: bool
+    path: str, encoding: str, label: Label, reader: TableReader, mail: MailSettings, dated: bool
 ) -> Found:
     reader, taught = replace(reader, label=label), reader.default_taught
     found: Found = []
@@ -77,7 +83,7 @@ def _labelled(
             found.append((reader.channel or "mail", example))
 
     for file in mailstore.files(path):
-        with opened(file) as source:
+        with opened(file, encoding) as source:
             if mailstore.is_mail(source) or mailstore.in_maildir(file):
                 take_mail(source)
             elif file == path:
@@ -90,7 +96,7 @@ def _labelled(
         reader.note(f"{others[0]}{more}: left out, as not mail like the rest of the folder")
         return found
     for file in others:
-        with opened(file) as source:
+        with opened(file, encoding) as source:
             if reader.channel == "mail" and source.suffix in ("", ".txt"):
                 take_mail(source)
             else:

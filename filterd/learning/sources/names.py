@@ -40,6 +40,7 @@ _COLUMNS = _table(
     links="links",
     attachments="attachments",
     overgrown="overgrown",
+    asides="asides",
 )
 _ANY_PATTERN = (
     "pattern patterns value rule rules blacklist blocklist whitelist 规则 黑名单 白名单 名单"

@@ -10,7 +10,7 @@ from io import BytesIO
 
 from filterd.message import Document
 from filterd.text.bounds import WINDOW, Budget
-from filterd.text.charset import decode_in_pieces
+from filterd.text.charset import decode
 from filterd.text.mail.headers import (
     content_field,
     decode_value,
@@ -18,23 +18,24 @@ from filterd.text.mail.headers import (
     header_end,
     header_start,
 )
-from filterd.text.mail.html import MAX_LINKS, read_html
-from filterd.text.mail.mime import PART_FIELDS, Alternative, MimePart, Structure
+from filterd.text.mail.html import read_html
+from filterd.text.mail.mime import MAX_NAME, PART_FIELDS, Alternative, MimePart, Structure
+from filterd.text.mail.tnef import read_winmail
 from filterd.text.mail.transfer import undo_transfer
-from filterd.text.visible import MAX_TEXT, one_line, tidy
+from filterd.text.mail.wrapped import invitation_text, signed_entity
+from filterd.text.visible import one_line, tidy, within_limit
 
 MAX_HEADER = 1000
 """Characters kept of the subject, the sender and each other header."""
 COVER_NOTE = 100
 """A mail that shows fewer characters than this is also read for the text that it has attached."""
 MAX_ENCODED_DEPTH = 3
-"""How deep a mail may lie in other mails' base64 or quoted-printable."""
-OPENING = 2000
-"""The start of the text, which is scored however long the subject is. Long parts share it."""
+"""How deep a mail may lie in other mails' base64, quoted-printable or signature."""
+MAX_ATTACHED = 200_000
+"""Bytes that are read of an attached text, which is often a long log or table."""
+MAX_LINKS = 10_000
 FEW_PARTS = 3
 """This many are read even with no budget left."""
-SHARERS = 20
-"""How many parts can share the opening."""
 
 # Not To, Cc or Sender, which servers rewrite, nor Date or Message-ID, which they may add.
 HEADERS = (
@@ -65,14 +66,17 @@ def read_mail(raw: bytes, subject_tag: str = "") -> Document:
         subject = f"{subject} ".removeprefix(f"{one_line(subject_tag)} ")
     budget = Budget()
     content = _Content(raw, values, body, budget, 0)
+    links = tuple(dict.fromkeys(content.links))
+    asides = within_limit("\n".join(dict.fromkeys(content.asides)), budget)
     return Document(
         content.text,
         subject[:MAX_HEADER].rstrip(),
         _address(values.get(b"from", b""), charset),
         tuple(_headers(values, charset)),
-        tuple(dict.fromkeys(content.links))[:MAX_LINKS],
+        links[:MAX_LINKS],
         tuple(content.attachments),
-        overgrown=budget.steps < 0,
+        asides,
+        overgrown=budget.overgrown or len(links) > MAX_LINKS,
     )
 
 
@@ -140,11 +144,11 @@ class _Content:
         self._parts = structure.parts
         self._replaced = bytearray(len(self._parts))
         self._chosen: set[Alternative] = set()
-        self._asides: list[str] = []
+        self.asides: list[str] = []
         texts = self._texts(attached=False)
         if sum(map(len, texts)) < COVER_NOTE:
             texts += self._texts(attached=True)
-        self.text = "\n".join([*_arrange(texts), *self._asides])[:MAX_TEXT].rstrip()
+        self.text = within_limit("\n".join(texts), budget)
 
     def _texts(self, *, attached: bool) -> list[str]:
         # RFC 2046 5.1.4: the last alternative is the one to show, so the others need no decoding.
@@ -160,19 +164,31 @@ class _Content:
     def _read(self, part: MimePart) -> list[str]:
         if part.kind == "subject":
             return [decode_value(bytes(part.body))]
-        contents = undo_transfer(bytes(part.body), part.encoding, self._budget)
+        body = part.body[:MAX_ATTACHED] if part.attached else part.body
+        contents = undo_transfer(bytes(body), part.encoding, self._budget)
+        whole = contents[0] or contents[-1]
+        if part.kind == "winmail":
+            return self._read_winmail(part, whole)
+        if part.kind in ("mail", "signed"):
+            entity = signed_entity(whole, self._budget) if part.kind == "signed" else whole
+            return self._read_enclosed(entity)
+        texts = [decode(content, part.charset) for content in contents]
         if part.kind == "html":
-            return [self._read_html(part, content) for content in contents]
-        if part.kind == "mail" and self._depth < MAX_ENCODED_DEPTH:
-            return self._read_enclosed(contents[0] or contents[-1])
-        return [tidy(decode_in_pieces(content, part.charset)) for content in contents]
+            return [self._read_html(part, text) for text in texts]
+        if part.kind == "invitation":
+            texts = [invitation_text(text, self._budget) for text in texts]
+        return [tidy(text, self._budget) for text in texts]
 
-    def _read_html(self, part: MimePart, content: bytes) -> str:
-        page = read_html(decode_in_pieces(content, part.charset), self._budget)
+    def _read_winmail(self, part: MimePart, data: bytes) -> list[str]:
+        texts, pages, names = read_winmail(data, self._budget)
+        self.attachments += (one_line(name)[-MAX_NAME:] for name in names)
+        shown = [tidy(text, self._budget) for text in texts]
+        return shown + [self._read_html(part, page) for page in pages]
+
+    def _read_html(self, part: MimePart, source: str) -> str:
+        page = read_html(source, self._budget)
         self.links[:0] = page.links
-        del self.links[MAX_LINKS:]
-        if page.aside:
-            self._asides.insert(0, page.aside)
+        self.asides[:0] = filter(None, [page.asides])
         alternative = part.alternative if page.shown and not part.attached else None
         while alternative and alternative not in self._chosen:
             self._chosen.add(alternative)
@@ -182,38 +198,13 @@ class _Content:
         return page.shown
 
     def _read_enclosed(self, raw: bytes) -> list[str]:
+        if self._depth == MAX_ENCODED_DEPTH:
+            self._budget.unread = True
+            return [tidy(decode(raw), self._budget)]
         raw = _with_lf(raw)
         values, body = _header(raw, PART_FIELDS)
         content = _Content(raw, values, body, self._budget, self._depth + 1)
         self.links += content.links
+        self.asides += content.asides
+        self.attachments += content.attachments
         return [decode_value(values.get(b"subject", b"")), content.text]
-
-
-def _cut(text: str, limit: int) -> int:
-    """Where to end a start of at most `limit` characters: between words, if there is a gap near."""
-    if len(text) <= limit:
-        return len(text)
-    gap = max(text.rfind(space, max(limit - 80, 0), limit + 1) for space in " \n")
-    return gap if gap > 0 else limit
-
-
-def _arrange(texts: list[str]) -> list[str]:
-    """The texts in order; or, if they are long, the start of each and then the rest."""
-    if len(texts) == 1 or sum(map(len, texts)) <= OPENING:
-        return texts
-    in_order = range(len(texts))
-    by_length = sorted(in_order, key=lambda index: len(texts[index]))
-    chosen = set(in_order)
-    if len(texts) > SHARERS:
-        # Decoys tend to be alike, so take the parts that stand out by their place or length.
-        few = SHARERS // 4
-        chosen = {*in_order[:few], *in_order[-few:], *by_length[:few], *by_length[-few:]}
-    shares: dict[int, int] = {}
-    room = OPENING
-    for index in by_length:
-        if index in chosen:
-            shares[index] = _cut(texts[index], room // (len(chosen) - len(shares)) - 1)
-            room -= shares[index] + 1
-    starts = [texts[index][: shares[index]] for index in sorted(shares)]
-    rests = [text[shares.get(index, 0) :] for index, text in enumerate(texts)]
-    return list(filter(None, map(str.strip, starts + rests)))

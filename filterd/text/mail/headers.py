@@ -12,7 +12,7 @@ from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
 from filterd.text.bounds import search
-from filterd.text.charset import decode, is_utf16
+from filterd.text.charset import decode, named
 from filterd.text.mail.transfer import unbase64_run
 from filterd.text.visible import one_line
 
@@ -38,7 +38,7 @@ _PARAMETER = re.compile(
     |"(?:[^"\\]++|\\.|(?!))*+"?|\([^()]*+\)""",
     re.IGNORECASE | re.VERBOSE | re.DOTALL,
 )
-_TOKEN = re.compile(rb"""(?:[\s"']|\([^()]*+\)|(?!))*+([\w.+-]++)(?:\s*+/\s*+([\w.+-]++))?""")
+_TOKEN = re.compile(rb"""(?:[\s"']|\([^()]*+\)|(?!))*+([\w.+-]++)(?:\s*+/\s*+([\w.+*-]++))?""")
 _QUOTED_PAIR = re.compile(rb'\\(["\\])')
 
 
@@ -132,16 +132,17 @@ def _field_end(raw: bytes, start: int, end: int) -> int:
 
 def decode_value(value: bytes, label: str = "") -> str:
     """A raw value as one line of text. `label` is the charset to expect of bare 8-bit bytes."""
-    # A body may be in UTF-16, but its header never is.
-    label = "" if is_utf16(label) else label
+    # A body may be in UTF-16 or HZ, but not its header. And if that is in UTF-8, it shows.
+    if value.isascii() or not (encoding := named(label)) or encoding.name.startswith(("utf", "hz")):
+        label = ""
     bare, *words = _WORD.split(value[:MAX_VALUE_BYTES])
     if not words:
         return one_line(decode(bare, label))
     texts = [decode(bare, label)]
     run: list[bytes] = []
     for index in range(0, len(words), 4):
-        charset, encoding, text, bare = words[index : index + 4]
-        run.append(unbase64_run(text) if encoding in b"Bb" else binascii.a2b_qp(text, header=True))
+        charset, coding, text, bare = words[index : index + 4]
+        run.append(unbase64_run(text) if coding in b"Bb" else binascii.a2b_qp(text, header=True))
         # RFC 2047 6.2: white space between two encoded words is not shown.
         adjacent = index + 4 < len(words) and not bare.strip()
         # Senders cut a character in two between words, so bytes are joined before decoding.
@@ -154,6 +155,12 @@ def decode_value(value: bytes, label: str = "") -> str:
             )
             run.clear()
     return one_line("".join(texts))
+
+
+def display_name(sender: str) -> str:
+    """Of a decoded `Name <address>` or `address (Name)`."""
+    name, bracket, _ = sender.rpartition("<")
+    return (name if bracket else sender.partition("(")[2].rstrip(")")).strip()
 
 
 def content_field(value: bytes) -> ContentField:
@@ -178,13 +185,18 @@ _short_content_field = lru_cache(maxsize=256)(_content_field)
 
 def _parameters(value: bytes) -> dict[bytes, bytes]:
     sections: dict[bytes, dict[int, bytes]] = {}
+    charsets: dict[bytes, str] = {}
     for name, number, extended, quoted, bare in _PARAMETER.findall(value):
         text = _QUOTED_PAIR.sub(rb"\1", quoted) if b"\\" in quoted else quoted or bare.strip()
         index = int(number or 0)
         if extended:
             # RFC 2231 4: the first section opens with charset'language'.
-            text = unquote_to_bytes(text if index else text.split(b"'", 2)[-1])
+            *labels, text = [text] if index else text.split(b"'", 2)
+            text = unquote_to_bytes(text)
+            if labels and name.lower().endswith(b"name"):
+                charsets[name.lower()] = labels[0].decode("latin-1")
         sections.setdefault(name.lower(), {}).setdefault(index, text.replace(b"\n", b""))
-    return {
-        name: b"".join(map(found.__getitem__, sorted(found))) for name, found in sections.items()
-    }
+    whole = {name: b"".join(map(s.__getitem__, sorted(s))) for name, s in sections.items()}
+    for name, charset in charsets.items():
+        whole[name] = decode(whole[name], charset).encode(errors="replace")
+    return whole

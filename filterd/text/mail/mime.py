@@ -12,8 +12,6 @@ from filterd.text.bounds import Budget, search
 from filterd.text.mail.headers import content_field, decode_value, first_values, header_end
 
 PART_STEPS = 12
-MAX_ATTACHMENTS = 50
-"""How many file names are kept."""
 MAX_NAME = 200
 MAX_OPENED = 10
 """How many attached texts and mails are read."""
@@ -21,7 +19,7 @@ MAX_OPENED = 10
 CONTENT_FIELDS = frozenset((b"content-type", b"content-transfer-encoding", b"content-disposition"))
 PART_FIELDS = CONTENT_FIELDS | {b"subject"}
 
-PartKind = Literal["plain", "html", "mail", "subject"]
+PartKind = Literal["plain", "html", "mail", "subject", "invitation", "signed", "winmail"]
 Values = dict[bytes, bytes]
 
 _DASH_LINE = re.compile(rb"\n--(.{0,998}+)(.?)")
@@ -32,6 +30,15 @@ _SHOWN_KINDS: dict[str, PartKind] = {
     "message/delivery-status": "plain",
     "message/rfc822": "mail",
     "message/global": "mail",
+    "text/calendar": "invitation",
+}
+_WRAPPERS: dict[str, PartKind] = {
+    "application/pkcs7-mime": "signed",
+    "application/x-pkcs7-mime": "signed",
+    "p7m": "signed",
+    "application/ms-tnef": "winmail",
+    "application/vnd.ms-tnef": "winmail",
+    "winmail.dat": "winmail",
 }
 _KINDS_BY_SUFFIX: dict[str, PartKind] = {
     "htm": "html",
@@ -40,6 +47,7 @@ _KINDS_BY_SUFFIX: dict[str, PartKind] = {
     "xhtml": "html",
     "eml": "mail",
     "txt": "plain",
+    "ics": "invitation",
 }
 
 
@@ -164,26 +172,23 @@ class Structure:
             self._by_boundary.setdefault(boundary, []).append(multipart)
             return None
         disposition = content_field(values.get(b"content-disposition", b""))
-        suffix = self._name(name, charset) if (name := disposition.name or name) else ""
+        shown = decode_value(name)[-MAX_NAME:] if (name := disposition.name or name) else ""
+        suffix = shown.rpartition(".")[2].lower()
+        self.attachments += filter(None, [shown])
+        if wrapper := next(filter(None, map(_WRAPPERS.get, (media, suffix, shown.lower()))), None):
+            part.kind = wrapper
+            return part
         shown_kind = _SHOWN_KINDS.get(media)
         kind = shown_kind or _KINDS_BY_SUFFIX.get(suffix)
         if not kind and not media.startswith("text/"):
             return None
         part.kind = kind or "plain"
         if not shown_kind or disposition.token == "attachment":
+            # Many clients show a forwarded mail or an invitation, whatever its disposition.
+            part.attached = shown_kind not in ("mail", "invitation")
             self._opened += 1
-            if self._opened > MAX_OPENED:
-                return None
-            # Many clients show a forwarded mail in full, whatever its disposition.
-            part.attached = shown_kind != "mail"
+            return part if self._opened <= MAX_OPENED else None
         return part
-
-    def _name(self, name: bytes, charset: str) -> str:
-        """Note a file name, and return its suffix."""
-        shown = decode_value(name, charset)[-MAX_NAME:]
-        if len(self.attachments) < MAX_ATTACHMENTS:
-            self.attachments.append(shown)
-        return shown.rpartition(".")[2].lower()
 
     def _add(self, leaf: MimePart | None, end: int) -> None:
         if leaf:

@@ -1,0 +1,272 @@
+"""The scoring loop: a message's different terms, the sum of their weights, and its worst passage.
+
+Training, scoring, passages and evidence all go through it. This module is compiled, as
+`text.reading` is. Sums are of whole numbers, so a score is the same whether it is compiled or not.
+"""
+
+import threading
+
+import cython
+import numpy as np
+
+from filterd.classifier import table, terms
+from filterd.classifier.lessons import Shifts
+from filterd.classifier.terms import Scheme, Speller, Terms, fields, shown_text, windows
+from filterd.message import Document
+from filterd.text import fold
+from filterd.text.reading import Trie
+
+COMPILED: bool = cython.compiled
+
+_WEIGHT_SHIFT = cython.declare(cython.long, table.WEIGHT_SHIFT)
+_STRENGTH_MASK = cython.declare(cython.long, table.MAX_STRENGTH)
+_SPACE = cython.declare(cython.long, fold.SPACE)
+_STOP = cython.declare(cython.long, fold.STOP)
+_IDEOGRAPH = cython.declare(cython.long, fold.IDEOGRAPH)
+_ONE = round(1 / table.WEIGHT_UNIT)
+_IDEOGRAPH_TOLL = cython.declare(cython.long, _ONE * 5 // 8)
+_OTHER_TOLL = cython.declare(cython.long, _ONE * 5 // 64)
+"""What a character costs a passage, so that it stops where the text says nothing."""
+_IN_SENTENCE_TOLL = cython.declare(cython.long, 25 * _ONE)
+_IN_CLAUSE_TOLL = cython.declare(cython.long, 40 * _ONE)
+"""What it costs to begin or end there. Cut anywhere, ham would yield its worst few words."""
+_MIN_GAIN = cython.declare(cython.long, 10 * _ONE)
+"""The least sum of weights that a passage needs to be scored at all."""
+_MOST_PASSAGES = 3
+"""With one, a decoy could stand in for the spam."""
+_RECENT_TERMS = cython.declare(cython.long, 128)
+"""Within about so many terms a repeat adds nothing to a passage, so filler is none."""
+_MOST_SLOTS = 1 << 17
+
+
+@cython.final
+@cython.cclass
+class Weights:
+    """A model's table, and what has been added to it since the fit."""
+
+    cells = cython.declare(cython.const[cython.int][::1])
+    shifted = cython.declare(cython.const[cython.int][::1])
+    amounts = cython.declare(cython.int[::1])
+    starts = cython.declare(cython.int[::1])
+    """For each value of a term's high bits, where among `shifted` such terms begin."""
+    low_bits = cython.declare(cython.long)
+
+    def __init__(self, cells: table.Cells, shifts: Shifts) -> None:
+        self.cells, self.shifted = cells.data, shifts.terms.data
+        self.amounts = np.rint(shifts.amounts / table.WEIGHT_UNIT).astype(np.int32).data
+        self.low_bits = (len(cells) // (2 * len(shifts.terms) + 1)).bit_length()
+        edges = np.arange((len(cells) >> self.low_bits) + 2) << self.low_bits
+        self.starts = shifts.terms.searchsorted(edges).astype(np.int32).data
+
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
+    def shift(self, term: cython.int) -> cython.int:
+        bucket: cython.int = term >> self.low_bits
+        at: cython.int
+        for at in range(self.starts[bucket], self.starts[bucket + 1]):
+            if self.shifted[at] == term:
+                return self.amounts[at]
+        return 0
+
+
+@cython.final
+@cython.cclass
+class Scanner:
+    """It keeps its buffers between messages, so each thread has its own."""
+
+    speller = cython.declare(object, visibility="readonly")
+    passages = cython.declare(list, visibility="readonly")
+    """The sum and the text of the stretches that leaned most to spam in the last search."""
+    _least_gain = cython.declare(cython.longlong)
+    _recent = cython.declare(cython.int[::1])
+    # The terms of one window, with their places, weights and cells, and the window's characters.
+    _terms = cython.declare(cython.int[::1])
+    _firsts = cython.declare(cython.int[::1])
+    _lasts = cython.declare(cython.int[::1])
+    _weights = cython.declare(cython.int[::1])
+    _cells = cython.declare(cython.int[::1])
+    _codes = cython.declare(cython.int[::1])
+    _kinds = cython.declare(cython.int[::1])
+    _gains = cython.declare(cython.int[::1])
+    # The message's different terms: a hash set of each plus 1, and the slots that they took.
+    _slots = cython.declare(cython.int[::1])
+    _taken = cython.declare(cython.int[::1])
+    _mask = cython.declare(cython.long)
+    _count = cython.declare(cython.long)
+    _characters = cython.declare(cython.long)
+    _weight = cython.declare(cython.longlong)
+    _strength = cython.declare(cython.longlong)
+
+    def __init__(self) -> None:
+        self.speller = speller = Speller()
+        self._terms, self._firsts, self._lasts = speller.terms, speller.firsts, speller.lasts
+        self._codes, self._kinds = speller.reading.codes, speller.reading.kinds
+        self._weights, self._cells = (row.data for row in np.zeros((2, terms.MOST_TERMS), "i"))
+        self._slots, self._taken = (row.data for row in np.zeros((2, _MOST_SLOTS), "i"))
+        self._gains = np.zeros(terms.WINDOW, "i").data
+        self._recent = np.zeros(_RECENT_TERMS, "i").data
+        self._count = 0
+
+    def terms(self, document: Document, scheme: Scheme, words: Trie) -> Terms:
+        """Each once, with those of the text that seems hidden."""
+        self._scan(document, scheme, words, None, search=False)
+        found: Terms = np.asarray(self._slots)[np.asarray(self._taken)[: self._count]] - 1
+        return found
+
+    def margin(
+        self, document: Document, scheme: Scheme, words: Trie, weights: Weights, *, search: bool
+    ) -> float:
+        """The sum of the weights over the message's length. With `search`, also find `passages`."""
+        return self._scan(document, scheme, words, weights, search=search)
+
+    @cython.cfunc
+    def _scan(
+        self,
+        document: Document,
+        scheme: Scheme,
+        words: Trie,
+        weights: Weights | None,
+        search: cython.bint,
+    ) -> cython.double:
+        text: str = shown_text(document)
+        named: list[tuple[str, str]] = fields(document) if scheme.field_terms else []
+        self._begin(len(text) + len(document.asides) + terms.MAX_FIELD_CHARACTERS * len(named))
+        self._add_term(0, weights)
+        for name, value in named:
+            self.speller.spell_field(name, value, scheme, words)
+            self._add(self._weigh(self.speller.count, weights), len(self._taken))
+        self._add_text(text, scheme, words, weights, search)
+        self._add_term(scheme.length_term(self._characters), weights)
+        margin: cython.double = self._margin()
+        if document.asides:
+            # What seems hidden can raise a score, and never lower one.
+            self._add_text(document.asides, scheme, words, weights, search)
+            margin = max(margin, self._margin())
+        return margin
+
+    @cython.cfunc
+    def _begin(self, characters: cython.longlong) -> cython.void:
+        at: cython.int
+        for at in range(self._count):
+            self._slots[self._taken[at]] = 0
+        # A short message keeps to a corner of the set, which stays in the processor's cache.
+        self._mask = 63
+        while self._mask < min(32 * characters, len(self._slots) - 1):
+            self._mask = 2 * self._mask + 1
+        self._count = self._characters = self._weight = self._strength = 0
+        self._least_gain, self.passages = _MIN_GAIN, []
+
+    @cython.cfunc
+    def _margin(self) -> cython.double:
+        length: cython.double = table.length(self._strength * table.STRENGTH_UNIT, self._count)
+        weight: cython.double = self._weight * table.WEIGHT_UNIT
+        return weight / length
+
+    @cython.cfunc
+    def _add_text(
+        self, text: str, scheme: Scheme, words: Trie, weights: Weights | None, search: cython.bint
+    ) -> cython.void:
+        most: cython.int = self._count + scheme.allowance
+        for window in windows(text):
+            if self._count >= most and not search:
+                break
+            self.speller.spell(window, scheme, words)
+            count: cython.int = self._weigh(self.speller.count, weights)
+            self._characters += self.speller.characters
+            self._add(count, most)
+            if search:
+                self._search(count, self.speller.reading.size)
+
+    @cython.cfunc
+    def _add_term(self, term: cython.int, weights: Weights | None) -> cython.void:
+        self._terms[0] = term
+        self._add(self._weigh(1, weights), len(self._taken))
+
+    @cython.cfunc
+    def _weigh(self, count: cython.int, weights: Weights | None) -> cython.int:
+        """The look-ups have a loop of their own, so that their cache misses overlap."""
+        at: cython.int
+        if weights is None:
+            return count
+        for at in range(count):
+            self._cells[at] = weights.cells[self._terms[at]]
+            self._weights[at] = self._cells[at] >> _WEIGHT_SHIFT
+        if len(weights.shifted):
+            for at in range(count):
+                self._weights[at] += weights.shift(self._terms[at])
+        return count
+
+    @cython.cfunc
+    def _add(self, count: cython.int, most: cython.int) -> cython.void:
+        """Add the terms that the message does not have yet, until it has `most`."""
+        at: cython.int
+        for at in range(count):
+            if self._count >= most:
+                break
+            entry: cython.int = self._terms[at] + 1
+            slot: cython.int = entry & self._mask
+            while self._slots[slot] and self._slots[slot] != entry:
+                slot = slot + 1 & self._mask
+            if not self._slots[slot]:
+                self._slots[slot], self._taken[self._count] = entry, slot
+                self._count += 1
+                self._weight += self._weights[at]
+                self._strength += self._cells[at] & _STRENGTH_MASK
+
+    @cython.cfunc
+    def _search(self, count: cython.int, size: cython.int) -> cython.void:
+        """Kadane's method: the best stretch that ends at a place starts after the lowest total."""
+        at: cython.int
+        for at in range(size):
+            self._gains[at] = -_IDEOGRAPH_TOLL if self._kinds[at] == _IDEOGRAPH else -_OTHER_TOLL
+        for at in range(_RECENT_TERMS):
+            self._recent[at] = 0
+        for at in range(count):
+            slot: cython.int = self._terms[at] & _RECENT_TERMS - 1
+            if self._firsts[at] >= 0 and self._recent[slot] != self._terms[at]:
+                self._recent[slot] = self._terms[at]
+                self._gains[self._firsts[at] + self._lasts[at] + 1 >> 1] += self._weights[at]
+        gain: cython.longlong = 0
+        best: cython.longlong = 0
+        start: cython.int = 0
+        end: cython.int = 0
+        for at in range(size):
+            gain += self._gains[at]
+            toll: cython.int = self._toll_after(at) if at + 1 < size else 0
+            if gain - toll > best:
+                best, end = gain - toll, at + 1
+            if gain <= -toll or at + 1 == size:
+                if best > self._least_gain:
+                    self._keep(best, self.speller.reading.text(start, end))
+                gain, best, start = -toll, 0, at + 1
+
+    @cython.cfunc
+    def _keep(self, gain: cython.longlong, text: str) -> cython.void:
+        self.passages = sorted({*self.passages, (gain, text)})[-_MOST_PASSAGES:]
+        if len(self.passages) == _MOST_PASSAGES:
+            self._least_gain = self.passages[0][0]
+
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
+    def _toll_after(self, at: cython.int) -> cython.int:
+        kind: cython.int = self._kinds[at]
+        if kind == _SPACE:
+            return 0
+        if kind != _STOP and self._kinds[at + 1] != _STOP:
+            return _IN_CLAUSE_TOLL
+        ends: cython.bint = self._codes[at] in (ord("。"), ord("!"), ord("?"), ord("】"))
+        return 0 if ends or self._codes[at + 1] == ord("【") else _IN_SENTENCE_TOLL
+
+
+_threads = threading.local()
+
+
+def scanner() -> Scanner:
+    """This thread's own."""
+    try:
+        own: Scanner = _threads.scanner
+    except AttributeError:
+        own = _threads.scanner = Scanner()
+    return own

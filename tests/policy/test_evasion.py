@@ -1,0 +1,101 @@
+"""No way of writing an advert gets it past the model, or past a rule on its words."""
+
+from email.message import EmailMessage
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from filterd.classifier.model import initial_model
+from filterd.config import ClassifierSettings
+from filterd.policy.costs import USUAL
+from filterd.policy.phrases import MAX_CHECKED
+from filterd.text.mail.document import read_mail
+from tests.harness import corpora
+from tests.policy.test_rules import allow, block, effect
+
+ADVERT = "本公司长期代开发票，增值税普通发票点数优惠，验证后付款，"
+ADVERT += "欢迎来电咨询。联系人张经理，电话13800000000。"
+MODEL = initial_model("mail", ClassifierSettings())
+RULE = block("phrase", "代开发票")
+
+PROPERTIES = """display visibility opacity color background font font-size height overflow left
+    text-indent position d\\69splay -webkit-text-fill-color zoom"""
+VALUES = """none hidden 0 0px 1 -9999px #fff white transparent rgba(0,0,0,0) 0/0 inherit x .01em
+    absolute none!important /* */ ( } { ; url(a) 1e-9 - . #ffff"""
+STYLES = st.lists(
+    st.builds("{}:{}".format, st.sampled_from(PROPERTIES.split()), st.sampled_from(VALUES.split())),
+    max_size=4,
+).map(";".join)
+TAGS = st.sampled_from(["div", "span", "td", "font", "a", "template", "noscript", "option", "svg"])
+
+
+def is_flagged(raw):
+    return USUAL.weigh(MODEL.assess(read_mail(raw)))[0] != "pass"
+
+
+@given(STYLES, STYLES, STYLES, TAGS, TAGS, st.integers(0, len(ADVERT)))
+def test_an_advert_under_any_style_is_seen_by_rules_and_scored(own, inner, sheet, outer, tag, cut):
+    raw = (
+        f"Content-Type: text/html; charset=utf-8\n\n<style>.a{{{sheet}}}</style><p>Hi</p>"
+        f'<{outer} class=a style="{own}"><{tag}>{ADVERT[:cut]}<i style="{inner}">{ADVERT[cut:]}'
+    ).encode()
+    assert effect([block("phrase", "代开发票"), block("phrase", "验证后付款")], raw=raw) == "block"
+    assert is_flagged(raw)
+
+
+def test_hidden_text_never_lowers_a_score():
+    head = f"Content-Type: text/html; charset=utf-8\n\n<p>{ADVERT}</p>"
+    salt = "<p hidden>明天下午的组会改到三点，请大家带上实验记录，我们一起讨论一下论文。</p>"
+    plain, salted = (MODEL.assess(read_mail(each.encode())) for each in (head, head + salt))
+    assert salted.score == plain.score
+
+
+def test_each_trick_that_was_found_fails(site):
+    folder, one = corpora().parent / "inputs/reading", site()
+
+    def actions():
+        verdicts = one.lines("check", "--json", "--mail", str(folder))
+        return dict(zip(names, (verdict["action"] for verdict in verdicts), strict=True))
+
+    names = sorted(path.name for path in folder.iterdir())
+    assert {name for name, action in actions().items() if action == "pass"} == {"iso2022jp.eml"}
+    one.run("rules", "add", "block", "phrase", "发票", "娱乐城")
+    assert actions() == dict.fromkeys(names, "quarantine") | {"iso2022jp.eml": "pass"}
+    ham = read_mail((folder / "iso2022jp.eml").read_bytes())
+    assert ham.text == "会議の資料を送ります。確認してください。"
+
+
+@pytest.mark.parametrize("place", ["name", "file", "end of a long text"])
+def test_an_advert_is_read_wherever_it_stands(place):
+    mail = EmailMessage()
+    mail["From"] = f"{ADVERT * (place == 'name')} <a@x.example>"
+    log = "".join(f"Build {n} of branch {n * n:x} passed its tests.\n" for n in range(20_000))
+    mail.set_content(log + ADVERT if place.startswith("end") else "hi")
+    for number in range(60):
+        name = ADVERT if (place, number) == ("file", 59) else f"{number}.png"
+        mail.add_attachment(b"a", "image", "png", filename=name)
+    assert effect([RULE], raw=mail.as_bytes()) == "block"
+    assert is_flagged(mail.as_bytes())
+
+
+@pytest.mark.parametrize(
+    ("phrase", "matched", "missed"),
+    [
+        ("百家乐", "真人佰家樂", "一百家，乐意"),
+        ("配资", "股票酉己资", "自己资助"),
+        ("发票", "代开发漂", "头发漂亮"),
+        ("代开发票", "本a公b司c代d开e发f票g", "代开1发票"),
+        ("开枪", "开木仓", "十点开抢"),
+        ("佰家乐", "佰家乐", "一家乐"),
+    ],
+)
+def test_a_phrase_is_found_under_a_disguise_and_not_in_plain_words(phrase, matched, missed):
+    assert effect([block("phrase", phrase)], matched) == "block"
+    assert effect([block("phrase", phrase)], missed) is None
+
+
+def test_a_phrase_cannot_hide_behind_a_flood_of_harmless_uses():
+    rules = [block("phrase", "发票"), allow("phrase", "电子发票")]
+    assert effect(rules, "电子发票。" * (MAX_CHECKED - 1)) == "allow"
+    assert effect(rules, "电子发票。" * 2 * MAX_CHECKED + "代开发票") == "block"
