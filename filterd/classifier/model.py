@@ -19,13 +19,14 @@ from filterd.classifier import evidence, lessons, passages, table
 from filterd.classifier.arrays import Buffer, pack, unpack
 from filterd.classifier.lessons import Shifts, TaughtLabels
 from filterd.classifier.recipe import Recipe
-from filterd.classifier.scanner import Weights, scanner
+from filterd.classifier.scanner import NO_SEARCH, Weights, scanner
 from filterd.classifier.starter import load_starter
 from filterd.classifier.table import Fitted, Floats
-from filterd.classifier.terms import Terms, shown_text
+from filterd.classifier.terms import Scheme, Terms, shown_text
 from filterd.config import ClassifierSettings
 from filterd.message import Assessment, Channel, Document, Evidence, Example
 from filterd.text.fold import fold_letters
+from filterd.text.reading import Trie
 
 MAX_CORRECTIONS = 200
 """Of the examples of one call, how many move their like at once. The rest wait for the refit."""
@@ -136,21 +137,21 @@ class DefaultModel(Model):
 
     def weigh(self, document: Document, enough: float) -> tuple[float, float, Document]:
         """The score as a whole, that of the worst passage, and the message cut to that passage."""
-        scan, scheme, words = scanner(), self.recipe.scheme, self.recipe.words.trie
+        scan, (scheme, words, weights) = scanner(), self._loop_inputs
         size = len(document.text) + len(document.asides)
-        search = size >= passages.MIN_CHARACTERS
-        whole = self.bias + scan.margin(document, scheme, words, self._weights, search=search)
+        most = enough - self.bias if size >= passages.MIN_CHARACTERS else NO_SEARCH
+        whole = self.bias + scan.margin(document, scheme, words, weights, most)
         worst, telling = 0.0, document
-        for _, text in scan.passages if whole <= enough else ():
+        for _, text in scan.passages:
             cut = msgspec.structs.replace(document, text=text, asides="")
-            margin = scan.margin(cut, scheme, words, self._weights, search=False)
-            if (score := self.bias + margin - passages.handicap(len(text), size)) > worst:
+            score = self.bias + scan.margin(cut, scheme, words, weights, NO_SEARCH)
+            if (score := score - passages.handicap(len(text), size)) > worst:
                 worst, telling = score, cut
         return whole, worst, telling
 
     @cached_property
-    def _weights(self) -> Weights:
-        return Weights(self.table, self.shifts)
+    def _loop_inputs(self) -> tuple[Scheme, Trie, Weights]:
+        return self.recipe.scheme, self.recipe.words.trie, Weights(self.table, self.shifts)
 
     def _assess(self, document: Document, enough: float) -> Assessment:
         whole, passage, _ = self.weigh(document, enough)

@@ -4,6 +4,7 @@ Training, scoring, passages and evidence all go through it. This module is compi
 `text.reading` is. Sums are of whole numbers, so a score is the same whether it is compiled or not.
 """
 
+import math
 import threading
 
 import cython
@@ -17,7 +18,10 @@ from filterd.text import fold
 from filterd.text.reading import Trie
 
 COMPILED: bool = cython.compiled
+NO_SEARCH = -math.inf
 
+_WINDOW = cython.declare(cython.long, terms.WINDOW)
+_FIELD_SIZE = cython.declare(cython.long, terms.MAX_FIELD_CHARACTERS)
 _WEIGHT_SHIFT = cython.declare(cython.long, table.WEIGHT_SHIFT)
 _STRENGTH_MASK = cython.declare(cython.long, table.MAX_STRENGTH)
 _SPACE = cython.declare(cython.long, fold.SPACE)
@@ -110,39 +114,40 @@ class Scanner:
 
     def terms(self, document: Document, scheme: Scheme, words: Trie) -> Terms:
         """Each once, with those of the text that seems hidden."""
-        self._scan(document, scheme, words, None, search=False)
+        self.margin(document, scheme, words, None, NO_SEARCH)
         found: Terms = np.asarray(self._slots)[np.asarray(self._taken)[: self._count]] - 1
         return found
 
     def margin(
-        self, document: Document, scheme: Scheme, words: Trie, weights: Weights, *, search: bool
-    ) -> float:
-        """The sum of the weights over the message's length. With `search`, also find `passages`."""
-        return self._scan(document, scheme, words, weights, search=search)
-
-    @cython.cfunc
-    def _scan(
         self,
         document: Document,
         scheme: Scheme,
         words: Trie,
         weights: Weights | None,
-        search: cython.bint,
-    ) -> cython.double:
+        enough: float,
+    ) -> float:
+        """The sum of the weights over the message's length. Up to `enough`, find `passages`."""
         text: str = shown_text(document)
+        asides: str = document.asides
         named: list[tuple[str, str]] = fields(document) if scheme.field_terms else []
-        self._begin(len(text) + len(document.asides) + terms.MAX_FIELD_CHARACTERS * len(named))
+        self._begin(len(text) + len(asides) + _FIELD_SIZE * len(named))
         self._add_term(0, weights)
         for name, value in named:
             self.speller.spell_field(name, value, scheme, words)
-            self._add(self._weigh(self.speller.count, weights), len(self._taken))
+            self._add(0, self._weigh(0, self.speller.count, weights), len(self._taken))
+        # Most texts are one window, which can wait until it is known to need the search.
+        search: cython.bint = enough > NO_SEARCH and (len(text) > _WINDOW or len(asides) > 0)
         self._add_text(text, scheme, words, weights, search)
         self._add_term(scheme.length_term(self._characters), weights)
         margin: cython.double = self._margin()
-        if document.asides:
+        if asides:
             # What seems hidden can raise a score, and never lower one.
-            self._add_text(document.asides, scheme, words, weights, search)
+            self._add_text(asides, scheme, words, weights, search)
             margin = max(margin, self._margin())
+        if margin > enough:
+            self.passages = []
+        elif not search:
+            self._search(self.speller.count, self.speller.reading.size)
         return margin
 
     @cython.cfunc
@@ -172,36 +177,37 @@ class Scanner:
             if self._count >= most and not search:
                 break
             self.speller.spell(window, scheme, words)
-            count: cython.int = self._weigh(self.speller.count, weights)
+            count: cython.int = self._weigh(0, self.speller.count, weights)
             self._characters += self.speller.characters
-            self._add(count, most)
+            self._add(0, count, most)
             if search:
                 self._search(count, self.speller.reading.size)
 
     @cython.cfunc
     def _add_term(self, term: cython.int, weights: Weights | None) -> cython.void:
-        self._terms[0] = term
-        self._add(self._weigh(1, weights), len(self._taken))
+        last: cython.int = len(self._terms) - 1
+        self._terms[last] = term
+        self._add(last, self._weigh(last, last + 1, weights), len(self._taken))
 
     @cython.cfunc
-    def _weigh(self, count: cython.int, weights: Weights | None) -> cython.int:
+    def _weigh(self, start: cython.int, end: cython.int, weights: Weights | None) -> cython.int:
         """The look-ups have a loop of their own, so that their cache misses overlap."""
         at: cython.int
         if weights is None:
-            return count
-        for at in range(count):
+            return end
+        for at in range(start, end):
             self._cells[at] = weights.cells[self._terms[at]]
             self._weights[at] = self._cells[at] >> _WEIGHT_SHIFT
         if len(weights.shifted):
-            for at in range(count):
+            for at in range(start, end):
                 self._weights[at] += weights.shift(self._terms[at])
-        return count
+        return end
 
     @cython.cfunc
-    def _add(self, count: cython.int, most: cython.int) -> cython.void:
+    def _add(self, start: cython.int, end: cython.int, most: cython.int) -> cython.void:
         """Add the terms that the message does not have yet, until it has `most`."""
         at: cython.int
-        for at in range(count):
+        for at in range(start, end):
             if self._count >= most:
                 break
             entry: cython.int = self._terms[at] + 1

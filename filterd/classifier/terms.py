@@ -18,8 +18,8 @@ from filterd.text.reading import Reading, Trie
 WINDOW = 4096
 """How many characters are spelled at a time."""
 OVERLAP = 512
-MOST_TERMS = 10 * WINDOW
-"""Of one window."""
+MOST_TERMS = 10 * WINDOW + 1
+"""Those of one window, and one more."""
 MAX_FIELD_CHARACTERS = 100
 MAX_ATTACHMENT_NAMES = 5
 
