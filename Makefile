@@ -22,9 +22,10 @@ lint: $(VENV)/has-test $(VENV)/has-lint
 install: install-program install-service
 
 install-program:
+	@echo '#include <Python.h>' | $${CC:-gcc} -fsyntax-only -xc - \
+		-I"$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')" || \
+		{ echo 'Scoring is compiled, so first run: apt-get install gcc python3-dev'; false; }
 	umask 022 && $(PYTHON) -m venv $(PREFIX) && $(PREFIX)/bin/pip install --quiet '.[postgres]'
-	cd / && $(PREFIX)/bin/python -c 'from filterd.classifier import scanner; exit(not scanner.COMPILED)' \
-		|| { echo 'Scoring was not compiled. Install gcc and python3-dev, and try again.'; false; }
 	ln -sf $(PREFIX)/bin/filterd /usr/local/bin/filterd
 
 install-service:
