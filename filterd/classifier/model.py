@@ -138,14 +138,16 @@ class DefaultModel(Model):
     def weigh(self, document: Document, enough: float) -> tuple[float, float, Document]:
         """The score as a whole, that of the worst passage, and the message cut to that passage."""
         scan, (scheme, words, weights) = scanner(), self._loop_inputs
-        size = len(document.text) + len(document.asides)
-        most = enough - self.bias if size >= passages.MIN_CHARACTERS else NO_SEARCH
-        whole = self.bias + scan.margin(document, scheme, words, weights, most)
+        whole = self.bias + scan.margin(document, scheme, words, weights, enough - self.bias)
         worst, telling = 0.0, document
-        for _, text in scan.passages:
+        for _, text, apart in scan.passages:
             cut = msgspec.structs.replace(document, text=text, asides="")
             score = self.bias + scan.margin(cut, scheme, words, weights, NO_SEARCH)
-            if (score := score - passages.handicap(len(text), size)) > worst:
+            if apart:
+                score = passages.apart(score, len(text))
+            else:
+                score = passages.inside(score, len(text), len(document.text) - len(text))
+            if score > worst:
                 worst, telling = score, cut
         return whole, worst, telling
 

@@ -11,26 +11,31 @@ import numpy as np
 
 from filterd.classifier.table import Floats
 
-MIN_CHARACTERS = 50
-"""A shorter text has no room for padding."""
 ODDS_AT_BAR = 9
 """The odds of spam for a message whose worst passage just clears the bar."""
 FULL_PASSAGE, FULL_PADDING = 60, 100
 """With fewer characters than these in it, or around it, a passage says less."""
 
 _LOWEST_BAR, _BAR_WITHOUT_HAM, _HAM_FOR_HALF = 2.2, 7.0, 100
+_LEAST_APART = 5.0
 _HAM_OVER_BAR = 0.0005
 _SHARE_OF_MISTAKES = 1 / 3
 """Or passages may flag this share of as much ham as is flagged whole."""
 
 
-def handicap(passage: int, whole: int) -> float:
-    """What to take off a passage's score, given its size and the text's.
+def inside(score: float, size: int, padding: int) -> float:
+    """What a passage of the body counts for, given the characters in it and around it.
 
     A few words are too easily found in ham, and most of a text is better judged with the rest.
     """
-    padding = min(max(whole - passage, 1) / FULL_PADDING, 1)
-    return -math.log(min(passage / FULL_PASSAGE, 1) * padding**2)
+    around = min(max(padding, 1) / FULL_PADDING, 1)
+    return score + math.log(min(size / FULL_PASSAGE, 1) * around**2)
+
+
+def apart(score: float, size: int) -> float:
+    """The same for one in a name or in hidden text. A firm's or an invoice's name leans to spam."""
+    score += math.log(min(2 * size / FULL_PASSAGE, 1))
+    return score if score >= _LEAST_APART else 0
 
 
 def discounted(passage: float, bar: float) -> float:

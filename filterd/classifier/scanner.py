@@ -12,7 +12,7 @@ import numpy as np
 
 from filterd.classifier import table, terms
 from filterd.classifier.lessons import Shifts
-from filterd.classifier.terms import Scheme, Speller, Terms, fields, shown_text, windows
+from filterd.classifier.terms import Scheme, Speller, Terms, fields, names, shown_text, windows
 from filterd.message import Document
 from filterd.text import fold
 from filterd.text.reading import Trie
@@ -36,6 +36,12 @@ _IN_CLAUSE_TOLL = cython.declare(cython.long, 40 * _ONE)
 """What it costs to begin or end there. Cut anywhere, ham would yield its worst few words."""
 _MIN_GAIN = cython.declare(cython.long, 10 * _ONE)
 """The least sum of weights that a passage needs to be scored at all."""
+_INSIDE = cython.declare(cython.long, 1)
+_APART = cython.declare(cython.long, 2)
+"""Where a search is: in the text that shows, or in the names or what seems hidden."""
+_ROOM_FOR_PADDING = cython.declare(cython.long, 50)
+_FEW_TERMS = cython.declare(cython.double, 24)
+"""Text that seems hidden counts in the whole from so many terms, and fully from twice as many."""
 _MOST_PASSAGES = 3
 """With one, a decoy could stand in for the spam."""
 _RECENT_TERMS = cython.declare(cython.long, 128)
@@ -81,7 +87,7 @@ class Scanner:
 
     speller = cython.declare(object, visibility="readonly")
     passages = cython.declare(list, visibility="readonly")
-    """The sum and the text of the stretches that leaned most to spam in the last search."""
+    """The stretches that lean most to spam: each one's sum, its text, and whether it is apart."""
     _least_gain = cython.declare(cython.longlong)
     _recent = cython.declare(cython.int[::1])
     # The terms of one window, with their places, weights and cells, and the window's characters.
@@ -98,7 +104,6 @@ class Scanner:
     _taken = cython.declare(cython.int[::1])
     _mask = cython.declare(cython.long)
     _count = cython.declare(cython.long)
-    _characters = cython.declare(cython.long)
     _weight = cython.declare(cython.longlong)
     _strength = cython.declare(cython.longlong)
 
@@ -129,25 +134,31 @@ class Scanner:
         """The sum of the weights over the message's length. Up to `enough`, find `passages`."""
         text: str = shown_text(document)
         asides: str = document.asides
+        allowance: cython.int = scheme.allowance
         named: list[tuple[str, str]] = fields(document) if scheme.field_terms else []
         self._begin(len(text) + len(asides) + _FIELD_SIZE * len(named))
         self._add_term(0, weights)
         for name, value in named:
             self.speller.spell_field(name, value, scheme, words)
             self._add(0, self._weigh(0, self.speller.count, weights), len(self._taken))
+        search: cython.bint = enough > NO_SEARCH
+        if search and named:
+            self._add_text(names(document), scheme, words, weights, 0, _APART)
         # Most texts are one window, which can wait until it is known to need the search.
-        search: cython.bint = enough > NO_SEARCH and (len(text) > _WINDOW or len(asides) > 0)
-        self._add_text(text, scheme, words, weights, search)
-        self._add_term(scheme.length_term(self._characters), weights)
+        search_now: cython.int = _INSIDE * (search and (len(text) > _WINDOW or len(asides) > 0))
+        characters: cython.int = self._add_text(text, scheme, words, weights, allowance, search_now)
+        self._add_term(scheme.length_term(characters), weights)
         margin: cython.double = self._margin()
         if asides:
-            # What seems hidden can raise a score, and never lower one.
-            self._add_text(asides, scheme, words, weights, search)
-            margin = max(margin, self._margin())
+            # What seems hidden never lowers a score. Nor does a title or a caption raise it.
+            shown: cython.int = self._count
+            self._add_text(asides, scheme, words, weights, allowance, _APART * search)
+            share: cython.double = min((self._count - shown) / _FEW_TERMS - 1, 1)
+            margin += max(self._margin() - margin, 0) * max(share, 0)
         if margin > enough:
             self.passages = []
-        elif not search:
-            self._search(self.speller.count, self.speller.reading.size)
+        elif not search_now and len(text) >= _ROOM_FOR_PADDING:
+            self._search(self.speller.count, self.speller.reading.size, _INSIDE)
         return margin
 
     @cython.cfunc
@@ -159,7 +170,7 @@ class Scanner:
         self._mask = 63
         while self._mask < min(32 * characters, len(self._slots) - 1):
             self._mask = 2 * self._mask + 1
-        self._count = self._characters = self._weight = self._strength = 0
+        self._count = self._weight = self._strength = 0
         self._least_gain, self.passages = _MIN_GAIN, []
 
     @cython.cfunc
@@ -170,18 +181,27 @@ class Scanner:
 
     @cython.cfunc
     def _add_text(
-        self, text: str, scheme: Scheme, words: Trie, weights: Weights | None, search: cython.bint
-    ) -> cython.void:
-        most: cython.int = self._count + scheme.allowance
+        self,
+        text: str,
+        scheme: Scheme,
+        words: Trie,
+        weights: Weights | None,
+        allowance: cython.int,
+        search: cython.int,
+    ) -> cython.int:
+        """Return how many characters it has."""
+        most: cython.int = self._count + allowance
+        characters: cython.int = 0
         for window in windows(text):
             if self._count >= most and not search:
                 break
             self.speller.spell(window, scheme, words)
             count: cython.int = self._weigh(0, self.speller.count, weights)
-            self._characters += self.speller.characters
+            characters += self.speller.characters * (self._count < most)
             self._add(0, count, most)
             if search:
-                self._search(count, self.speller.reading.size)
+                self._search(count, self.speller.reading.size, search)
+        return characters
 
     @cython.cfunc
     def _add_term(self, term: cython.int, weights: Weights | None) -> cython.void:
@@ -221,7 +241,7 @@ class Scanner:
                 self._strength += self._cells[at] & _STRENGTH_MASK
 
     @cython.cfunc
-    def _search(self, count: cython.int, size: cython.int) -> cython.void:
+    def _search(self, count: cython.int, size: cython.int, place: cython.int) -> cython.void:
         """Kadane's method: the best stretch that ends at a place starts after the lowest total."""
         at: cython.int
         for at in range(size):
@@ -244,12 +264,12 @@ class Scanner:
                 best, end = gain - toll, at + 1
             if gain <= -toll or at + 1 == size:
                 if best > self._least_gain:
-                    self._keep(best, self.speller.reading.text(start, end))
+                    self._keep(best, self.speller.reading.text(start, end), place == _APART)
                 gain, best, start = -toll, 0, at + 1
 
     @cython.cfunc
-    def _keep(self, gain: cython.longlong, text: str) -> cython.void:
-        self.passages = sorted({*self.passages, (gain, text)})[-_MOST_PASSAGES:]
+    def _keep(self, gain: cython.longlong, text: str, apart: bool) -> cython.void:
+        self.passages = sorted({*self.passages, (gain, text, apart)})[-_MOST_PASSAGES:]
         if len(self.passages) == _MOST_PASSAGES:
             self._least_gain = self.passages[0][0]
 

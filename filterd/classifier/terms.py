@@ -21,7 +21,7 @@ OVERLAP = 512
 MOST_TERMS = 10 * WINDOW + 1
 """Those of one window, and one more."""
 MAX_FIELD_CHARACTERS = 100
-MAX_ATTACHMENT_NAMES = 5
+MAX_HEADERS, MAX_ATTACHMENT_NAMES = 20, 5
 
 FIRST = cython.declare(cython.long, fold.FIRST_CHINESE)
 LAST = cython.declare(cython.long, fold.LAST_CHINESE)
@@ -252,11 +252,12 @@ class Speller:
 
 
 def shown_text(document: Document) -> str:
-    """All that a reader sees without opening anything."""
-    if not (document.subject or document.sender or document.attachments):
-        return document.text
-    seen = (display_name(document.sender), document.subject, document.text, *document.attachments)
-    return "\n".join(filter(None, seen))
+    return f"{document.subject}\n{document.text}" if document.subject else document.text
+
+
+def names(document: Document) -> str:
+    """The sender's and the files'. Only an advert in them counts, and not a firm's name."""
+    return "\n".join((display_name(document.sender), *document.attachments))
 
 
 def windows(text: str) -> list[str]:
@@ -266,6 +267,10 @@ def windows(text: str) -> list[str]:
 
 
 def fields(document: Document) -> list[tuple[str, str]]:
-    named = [("subject", document.subject), ("from", document.sender), *document.headers]
+    named = [
+        ("subject", document.subject),
+        ("from", document.sender),
+        *document.headers[:MAX_HEADERS],
+    ]
     named += [("attachment", name) for name in document.attachments[:MAX_ATTACHMENT_NAMES]]
     return [(name, value[:MAX_FIELD_CHARACTERS]) for name, value in named if value]

@@ -31,12 +31,19 @@ _CODECS = {
     }.items()
     for label in labels.split()
 }
+_FEW = 256
 _BEYOND_ASCII = re.compile(rb"[\x1b\x80-\xff]")
 
 
 def decode(data: bytes, label: str = "") -> str:
     """It never raises: a byte that does not decode becomes U+FFFD."""
-    return webencodings.decode(data, named(label) or detected(data))[0]
+    text, encoding = webencodings.decode(data, named(label) or detected(data, label))
+    return paired(text) if encoding.name == "utf-7" else text
+
+
+def paired(text: str) -> str:
+    """With each pair of surrogates joined, and each lone one replaced."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def named(label: str) -> webencodings.Encoding | None:
@@ -49,10 +56,12 @@ def named(label: str) -> webencodings.Encoding | None:
     return _CODECS.get(encoding.name, encoding)
 
 
-def detected(data: bytes, enough: int = 2048) -> webencodings.Encoding:
+def detected(data: bytes, label: str = "", enough: int = 2048) -> webencodings.Encoding:
     """By `enough` bytes from the first that is not ASCII, since it costs far more than decoding."""
     if not (first := search(_BEYOND_ASCII, data, 0, len(data))):
         return webencodings.UTF8
     detector, start = EncodingDetector(), max(first.start() - 2, 0)
-    detector.feed(data[start : start + enough], last=start + enough >= len(data))
-    return named(detector.guess(tld=None, allow_utf8=True)) or webencodings.UTF8
+    detector.feed(data[start : start + enough], last=False)
+    # A few bytes fit many encodings. Singapore's domain makes it expect either Chinese one.
+    tld = b"sg" if len(data) <= _FEW and label.lower() != "iso-8859-1" else None
+    return named(detector.guess(tld=tld, allow_utf8=True)) or webencodings.UTF8

@@ -10,12 +10,11 @@ from filterd.text.bounds import Budget, windows
 MAX_TEXT = 2_000_000
 """Characters kept of one mail."""
 
-# Controls that are not white space, Unicode's default ignorable code points, the blank
-# Braille cell, and the lone surrogates that UTF-7 can spell.
+# Controls that are not white space, Unicode's default ignorable code points, and the blank
+# Braille cell.
 _INVISIBLE = (
     "\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f"
     "\u200b-\u200f\u202a-\u202e\u2060-\u206f\u2800\u3164\ufe00-\ufe0f\ufeff\uffa0\ufff0-\ufffc"
-    "\ud800-\udfff"
 )
 _INVISIBLE_ASTRAL = "\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e0fff"
 _UNSEEN = re.compile(f"[{_INVISIBLE}{_INVISIBLE_ASTRAL}][{_INVISIBLE}{_INVISIBLE_ASTRAL}]*")

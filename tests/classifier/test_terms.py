@@ -65,6 +65,11 @@ def test_filler_does_not_use_up_the_allowance(filler):
     assert len(terms(SPAM) - terms(f"{filler * 10 * WINDOW}\n{SPAM}")) <= 1
 
 
+def test_no_number_of_headers_fills_the_set_of_terms():
+    headers = tuple((f"x-{n}", "".join(map(chr, range(0x4E00, 0x4E64)))) for n in range(3000))
+    assert len(terms(SPAM, "mail", headers=headers)) < 3000
+
+
 def test_only_the_start_of_a_field_is_read():
     name = "好" * MAX_FIELD_CHARACTERS
     assert terms("", "mail", sender=name + "票") == terms("", "mail", sender=name)

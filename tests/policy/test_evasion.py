@@ -51,6 +51,18 @@ def test_hidden_text_never_lowers_a_score():
     assert salted.score == plain.score
 
 
+@pytest.mark.parametrize(
+    "extra",
+    ["<title>无标题文档</title>", '<img alt="扫码关注微信公众号">', "<p hidden>点击查看详情</p>"],
+)
+def test_a_title_a_firms_name_and_an_invoice_do_not_make_a_short_mail_spam(extra):
+    mail = EmailMessage()
+    mail["From"], mail["Subject"] = "深圳市华信贸易有限公司 <a@x.example>", "你好"
+    mail.set_content(f"{extra}<p>东西已经寄出了，请查收。</p>", "html")
+    mail.add_attachment(b"a", "application", "pdf", filename="华信贸易有限公司增值税专用发票.pdf")
+    assert not is_flagged(mail.as_bytes())
+
+
 def test_each_trick_that_was_found_fails(site):
     folder, one = corpora().parent / "inputs/reading", site()
 

@@ -47,6 +47,7 @@ def test_short_gbk_that_is_also_valid_utf8(text):
         (ADVERT, "hz", "HZ-GB-2312"),
         ("안녕하세요", "iso2022_kr", "iso-2022-kr"),
         ("こんにちは世界", "iso2022_jp", ""),
+        ("代考\n黑户", "gbk", ""),
         ("5 €", "iso8859_15", "iso-8859-15"),
         ("㐀𠀀" + ADVERT, "gb18030", "gb2312"),
         ("Grüße aus München, £5", "cp1252", "iso-8859-1"),
@@ -75,6 +76,10 @@ def test_a_utf16_label_is_obeyed(label, text):
     assert decode(data, label) == text
 
 
+def test_half_a_pair_in_utf7_is_replaced():
+    assert decode(b"a+2AA-b", "utf-7") == "a\ufffdb"
+
+
 def test_a_wrong_label_is_obeyed_too():
     assert decode(ADVERT.encode("gbk"), "utf-8") == ADVERT.encode("gbk").decode(errors="replace")
 
@@ -92,7 +97,7 @@ def test_long_text_that_starts_in_ascii(codec):
     assert decode(text.encode(codec)) == text
 
 
-@given(st.binary(), st.sampled_from(["", "gbk", "big5", "utf-16", "koi8-r"]) | st.text())
+@given(st.binary(), st.sampled_from(["", "gbk", "big5", "utf-16", "utf-7"]) | st.text())
 def test_any_bytes_give_text_that_can_be_stored(data, label):
     text = decode(data, label)
     assert text.encode().decode() == text

@@ -125,3 +125,10 @@ def test_possessive_groups_are_safe_on_debians_python():
     unguarded = re.compile(r"(?<!\|\(\?!\))(?<!\|_)\)(?:[*+]|\{\d*,\d*\})\+")
     sources = (ROOT / "filterd").rglob("*.py")
     assert [path.name for path in sources if unguarded.search(path.read_text())] == []
+
+
+@pytest.mark.parametrize(
+    ("text", "codec"), [("下周会议", "utf-8"), ("通知", "gbk"), ("你好", "gbk")]
+)
+def test_bare_bytes_are_in_utf8_or_in_the_charset_of_the_body(text, codec):
+    assert decode_value(text.encode(codec), "gb2312") == text

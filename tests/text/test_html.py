@@ -6,6 +6,7 @@ from tests.review.browser import chromium
 
 # In each page, WORD stands for the text in question.
 HIDDEN = [
+    '<div style="display:none!important;display:block">WORD</div>',
     "<div hidden>WORD</div>",
     '<div style="DISPLAY : NONE !important">WORD</div>',
     '<div style="display:/**/none"><p style="display:block">WORD</p></div>',
@@ -42,8 +43,10 @@ PROBABLY_HIDDEN = [
     "<style>.a{display:none} @media print {.a{display:block}}</style><p class=a>WORD</p>",
     "<div hidden><b><i>WORD</b></i></div>",
     "<!--[if mso]><xml><o:Dpi>96</o:Dpi></xml><p>WORD</p><![endif]-->",
+    "<!--[IF mso]>&#87;ORD<![endif]-->",
 ]
 SHOWN = [
+    '<div style="opacity:0px;left:-999px">WORD</div>',
     '<div style="font-size:0"><span style="font-size:14px">WORD</span></div>',
     '<div style="font-size:0"><font size=2>WORD</font></div>',
     '<div style="visibility:hidden"><b style="visibility:visible">WORD</b></div>',
@@ -77,7 +80,6 @@ SHOWN_AFTER_ALL = [
     '<div style="color:white;text-shadow:1px 1px red">WORD</div>',
     """<div style="font-family:';display:none;'">WORD</div>""",
     "<b hidden><div></b>WORD</div>",
-    '<div style="opacity:0px">WORD</div>',
     "<svg height=0 width=0><style><p>WORD</p></style></svg>",
     "<img src=x alt=WORD>",
     "<input value=WORD>",
@@ -164,6 +166,7 @@ def test_a_browser_agrees_with_these_lists():
         ("<table><tr><td>a</td><td>b</td></tr><tr><td>c</table>", "a b\nc"),
         ("<pre>a\nb</pre>", "a\nb"),
         ("<meta charset=big5>发票", "发票"),
+        ("发<i hidden>&#xD801;\ufdd1的</i>票", "发票"),
         ("a < b <i", "a < b"),
         ("<p>&nbsp;</p>" * 30_000 + "发票", "发票"),
         ("<style>" + "p{margin:0}" * 10_000 + "</style>发票", "发票"),

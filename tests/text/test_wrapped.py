@@ -36,6 +36,8 @@ def test_signed_mail_is_read_and_encrypted_mail_is_not_held_against_its_sender(t
             tmp_path, f"cms -sign -nodetach {streamed} -signer cert -inkey key", ENTITY
         )
         assert read_mail(signed).text == TEXT
+    for at in range(250, 500):
+        read_mail(signed[:at] + b"A" + signed[at + 1 :])
     assert read_mail(signed[: len(signed) // 2]).overgrown
     encrypted = read_mail(openssl(tmp_path, "cms -encrypt -aes128 cert", ENTITY))
     assert (encrypted.text, encrypted.overgrown) == ("", False)
@@ -47,6 +49,16 @@ def test_an_invitation_shows_its_words_and_not_its_fields():
         event.add(name, value)
     calendar.add_component(event)
     assert mail("text/calendar; charset=utf-8", calendar.to_ical()).text == f"会议\n{TEXT * 9}"
+
+
+def test_an_invitation_shows_its_html_and_its_organizer():
+    calendar = f"ORGANIZER;CN=张三:mailto:a@b.c\nX-ALT-DESC;FMTTYPE=text/html:<p>{TEXT}"
+    assert mail("text/calendar; charset=utf-8", calendar.encode()).text == f"张三\n{TEXT}"
+
+
+@pytest.mark.parametrize("name", ["a.p7m", "winmail.dat"])
+def test_a_name_does_not_hide_a_text(name):
+    assert mail(f"text/plain; charset=utf-8; name={name}", TEXT.encode()).text == TEXT
 
 
 def attribute(id, data, level=1):
@@ -70,7 +82,7 @@ def winmail(id, kind, value):
 
 
 def rtf(text):
-    start = r"{\rtf1\ansi\ansicpg936{\fonttbl{\f0 SimSun;}}{\*\generator a;}"
+    start = r"{\rtf1\ansi\ansicpg1252{\fonttbl{\f0\fcharset134 SimSun;}}{\*\generator a;}\f0 "
     return compressed_rtf.compress(f"{start}{text}\\par}}".encode())
 
 

@@ -30,6 +30,7 @@ _HEAD = 1 << 16
 _UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _NUL_IN_FIRST_LINE = re.compile(rb"[^\n\0]*+\n?\0")
 _CHINESE = ("utf-8", "gb18030", "big5")
+_UTF8_CHINESE = re.compile(rb"(?:[\xe4-\xe9][\x80-\xbf]{2}){6}")
 _CHINESE_BYTES = re.compile(rb"(?:[\x81-\xfe][@-\xfe]){4}")
 
 
@@ -101,10 +102,13 @@ class Source:
             good = error.object[: error.start].decode(error.encoding, "replace")
             cause = f"damaged, or not in {error.encoding}; name the file's own with --encoding"
             raise self.error(cause, lines_before + good.count("\n") + 1) from error
+        except UnicodeError as error:
+            raise self.error("is not in the encoding that --encoding names") from error
 
     def _is_wide(self) -> bool:
         name = self._encoding.name if self._encoding else ""
-        return self.head.startswith(_UTF16) or name.startswith(("utf-16", "utf-32"))
+        marked = self.head.startswith(_UTF16) and not self.head.startswith(codecs.BOM_UTF32_LE)
+        return marked or name.startswith(("utf-16", "utf-32"))
 
     def _expect_text(self) -> None:
         if self.head.startswith(ZIP):
@@ -112,7 +116,9 @@ class Source:
         if self.head.startswith(b"\xd0\xcf\x11\xe0"):
             raise self.error("is an old or encrypted Office file; save it as .xlsx, .csv or .eml")
         if not self._is_wide() and _NUL_IN_FIRST_LINE.match(self.head):
-            raise self.error("is not text, or is UTF-16 with no byte order mark; give --encoding")
+            raise self.error(
+                "is not text, or is UTF-32, or UTF-16 with no byte order mark; give --encoding"
+            )
 
 
 def encoding_named(name: str) -> webencodings.Encoding:
@@ -122,14 +128,16 @@ def encoding_named(name: str) -> webencodings.Encoding:
             return known
         "a".encode(name)  # Raises for a codec that is not for text.
         return webencodings.Encoding(name.lower(), codecs.lookup(name))
-    except LookupError:
+    except (LookupError, UnicodeError):
         raise InputError(f"{name} is not an encoding; try utf-8, gb18030 or big5") from None
 
 
 def _likeliest(data: bytes) -> webencodings.Encoding:
     """One damaged byte rules out the true encoding, and leaves those in which any bytes decode."""
     # A byte order mark wins.
-    guess = webencodings.decode(data[:3], detected(data, _BLOCK))[1]
+    guess = webencodings.decode(data[:3], detected(data, enough=_BLOCK))[1]
+    if guess.name == "gb18030" and _UTF8_CHINESE.search(data):
+        return webencodings.UTF8
     takes_any_byte = len(guess.codec_info.decode(b"\xc4\xa1", "replace")[0]) == 2
     if not (takes_any_byte and _CHINESE_BYTES.search(data)):
         return guess

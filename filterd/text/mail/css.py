@@ -6,6 +6,7 @@ its selector, and a later one wins. Nothing here raises, and an element's cost i
 
 import re
 from functools import lru_cache
+from operator import itemgetter
 from typing import NamedTuple
 
 import webcolors
@@ -21,13 +22,15 @@ Declarations = dict[str, str]
 _COMMENT = re.compile(r"/\*.*?(?:\*/|$)|<!--|-->", re.DOTALL)
 _DECLARATION = re.compile(
     r";\s*+(display|visibility|opacity|color|background(?:-color|-image)?|font(?:-size)?"
-    r"|overflow|(?:max-)?(?:height|width)|left|top|text-indent)\s*+:\s*+([^;!]{1,64})"
+    r"|overflow|(?:max-)?(?:height|width)|position|left|top|text-indent)\s*+:\s*+([^;!]{1,64})(!?)"
 )
 _BRACE = re.compile(r"([^{}]*+)([{}]|$)")
 _SELECTOR = re.compile(r"(?:\s*+([a-z][a-z0-9]*+)|.*([.#][\w-]++))\s*+", re.DOTALL)
 _LENGTH = re.compile(r"(?<![\w.#-])(-?\d*+\.?\d*+)(?<=\d)([a-z%]*+)")
 _HEX = re.compile(r"#?([0-9a-f]{6}|[0-9a-f]{3})")
 _RGB = re.compile(r"rgba?\(\s*+(\d++)[\s,]++(\d++)[\s,]++(\d++)(?:[\s,/]++(\d?\.\d++|\d))?\s*+\)")
+_NO_OPACITY = re.compile(r"0+|0*\.0(?:[0-5]\d*)?|[0-5]%")
+_NO_OPACITY = re.compile(r"0+|0*\.0(?:[0-5]\d*)?|[0-5]%")
 _PIXELS = {"": 1, "px": 1, "pt": 4 / 3, "pc": 16, "mm": 3.78, "cm": 37.8, "in": 96, "rem": 16}
 _RELATIVE = {"em": 1, "%": 0.01, "ex": 0.5}
 _FAINTEST = 0.06
@@ -75,7 +78,8 @@ def declarations(block: str) -> Declarations:
 
 def _declarations(block: str) -> Declarations:
     found = _DECLARATION.findall(_COMMENT.sub(" ", f";{block.lower()}"))
-    return {key.removesuffix("-color"): value.strip() for key, value in found}
+    found.sort(key=itemgetter(2))  # What is !important comes last, and so wins.
+    return {key.removesuffix("-color"): value.strip() for key, value, _ in found}
 
 
 _short_declarations = lru_cache(maxsize=1024)(_declarations)
@@ -97,12 +101,13 @@ def restyle(look: Look, values: Declarations) -> Look:
     if get("background-image", "none") != "none":
         background = None
     sides = ("height", "max-height", "width", "max-width") if get("overflow") == "hidden" else ()
+    offsets = ("left", "top") if get("position") in ("absolute", "fixed", "relative") else ()
     gone = (
         gone
         or get("display") == "none"
-        or _is_below(get("opacity"), _FAINTEST)
+        or bool(_NO_OPACITY.fullmatch(get("opacity", "")))
         or any(_is_below(get(side), TINY_PIXELS) for side in sides)
-        or any(_is_below(get(side), _OFF_SCREEN) for side in ("left", "top", "text-indent"))
+        or any(_is_below(get(side), _OFF_SCREEN) for side in (*offsets, "text-indent"))
     )
     return Look(gone, invisible, size, colour, background)
 

@@ -22,7 +22,7 @@ from filterd.text.mail.html import read_html
 from filterd.text.mail.mime import MAX_NAME, PART_FIELDS, Alternative, MimePart, Structure
 from filterd.text.mail.tnef import read_winmail
 from filterd.text.mail.transfer import undo_transfer
-from filterd.text.mail.wrapped import invitation_text, signed_entity
+from filterd.text.mail.wrapped import Wrapped, read_invitation, signed_entity
 from filterd.text.visible import one_line, tidy, within_limit
 
 MAX_HEADER = 1000
@@ -31,8 +31,8 @@ COVER_NOTE = 100
 """A mail that shows fewer characters than this is also read for the text that it has attached."""
 MAX_ENCODED_DEPTH = 3
 """How deep a mail may lie in other mails' base64, quoted-printable or signature."""
-MAX_ATTACHED = 200_000
-"""Bytes that are read of an attached text, which is often a long log or table."""
+MAX_ATTACHED = 100_000
+"""How much is read of an attached text, which is often a long log or table."""
 MAX_LINKS = 10_000
 FEW_PARTS = 3
 """This many are read even with no budget left."""
@@ -147,7 +147,9 @@ class _Content:
         self.asides: list[str] = []
         texts = self._texts(attached=False)
         if sum(map(len, texts)) < COVER_NOTE:
-            texts += self._texts(attached=True)
+            # An attached file is often long, and that is no reason to tag the mail.
+            self._budget = budget if depth else Budget()
+            texts += (text[:MAX_ATTACHED].rstrip() for text in self._texts(attached=True))
         self.text = within_limit("\n".join(texts), budget)
 
     def _texts(self, *, attached: bool) -> list[str]:
@@ -164,11 +166,11 @@ class _Content:
     def _read(self, part: MimePart) -> list[str]:
         if part.kind == "subject":
             return [decode_value(bytes(part.body))]
-        body = part.body[:MAX_ATTACHED] if part.attached else part.body
+        body = part.body[:MAX_ATTACHED] if part.attached and part.kind == "plain" else part.body
         contents = undo_transfer(bytes(body), part.encoding, self._budget)
         whole = contents[0] or contents[-1]
         if part.kind == "winmail":
-            return self._read_winmail(part, whole)
+            return self._unwrap(part, read_winmail(whole, self._budget))
         if part.kind in ("mail", "signed"):
             entity = signed_entity(whole, self._budget) if part.kind == "signed" else whole
             return self._read_enclosed(entity)
@@ -176,13 +178,13 @@ class _Content:
         if part.kind == "html":
             return [self._read_html(part, text) for text in texts]
         if part.kind == "invitation":
-            texts = [invitation_text(text, self._budget) for text in texts]
+            return self._unwrap(part, read_invitation("\n".join(texts), self._budget))
         return [tidy(text, self._budget) for text in texts]
 
-    def _read_winmail(self, part: MimePart, data: bytes) -> list[str]:
-        texts, pages, names = read_winmail(data, self._budget)
+    def _unwrap(self, part: MimePart, wrapped: Wrapped) -> list[str]:
+        texts, pages, names = wrapped
         self.attachments += (one_line(name)[-MAX_NAME:] for name in names)
-        shown = [tidy(text, self._budget) for text in texts]
+        shown = [tidy("\n".join(texts), self._budget)]
         return shown + [self._read_html(part, page) for page in pages]
 
     def _read_html(self, part: MimePart, source: str) -> str:

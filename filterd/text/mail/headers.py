@@ -39,6 +39,8 @@ _PARAMETER = re.compile(
     re.IGNORECASE | re.VERBOSE | re.DOTALL,
 )
 _TOKEN = re.compile(rb"""(?:[\s"']|\([^()]*+\)|(?!))*+([\w.+-]++)(?:\s*+/\s*+([\w.+*-]++))?""")
+_WIDE_UTF8 = re.compile(rb"(?:[\0-\x7f]|[\xe0-\xf4][\x80-\xbf]{2,3})*")
+"""Characters of two bytes are left out, since much GBK would pass for those."""
 _QUOTED_PAIR = re.compile(rb'\\(["\\])')
 
 
@@ -132,8 +134,9 @@ def _field_end(raw: bytes, start: int, end: int) -> int:
 
 def decode_value(value: bytes, label: str = "") -> str:
     """A raw value as one line of text. `label` is the charset to expect of bare 8-bit bytes."""
-    # A body may be in UTF-16 or HZ, but not its header. And if that is in UTF-8, it shows.
-    if value.isascii() or not (encoding := named(label)) or encoding.name.startswith(("utf", "hz")):
+    # A body may be in UTF-16 or HZ, but not its header, which may always be in UTF-8 (RFC 6532).
+    encoding = None if value.isascii() or _WIDE_UTF8.fullmatch(value) else named(label)
+    if not encoding or encoding.name.startswith(("utf", "hz")):
         label = ""
     bare, *words = _WORD.split(value[:MAX_VALUE_BYTES])
     if not words:

@@ -7,6 +7,7 @@ stripped.
 
 import re
 from collections.abc import Iterator, Mapping
+from html import unescape
 from typing import NamedTuple
 
 from lxml import etree
@@ -28,8 +29,8 @@ RULE_STEPS = 4
 _FEED = 8192
 _BREAK = "\0"
 """Stands for a line break that shows, as those in the source do not."""
-_HIDE, _SHOW = "\ufdd0", "\ufdd1"
-"""Noncharacters that enclose the text that seems hidden."""
+_HIDE, _SHOW = "\ud800", "\ud801"
+"""They enclose the text that seems hidden. No page can spell a lone surrogate."""
 _HIDDEN = re.compile(f"{_HIDE}\\s*+([^{_SHOW}]*+){_SHOW}?")
 _BLOCKS = """address article aside blockquote br caption center dd details dir div dl dt fieldset
     figcaption figure footer form h1 h2 h3 h4 h5 h6 header hr legend li listing main marquee menu
@@ -47,10 +48,11 @@ _STYLING = frozenset(
     ("style", "class", "id", "hidden", "color", "text", "bgcolor", "background", "size", "href")
 )
 _LINKS = {"a": "href", "area": "href", "form": "action"}
-_LABELS = {"img": "alt", "input": "value"}
+_LABELS = {"img": ("alt",), "input": ("value", "placeholder"), "textarea": ("placeholder",)}
 _STYLE_TAG = re.compile("<style", re.IGNORECASE)
 _STYLE_END = re.compile("</style", re.IGNORECASE)
 _SETTINGS = re.compile(r"<(style|xml)\b.*?(?:</\1>|$)", re.IGNORECASE | re.DOTALL)
+_TAG = re.compile("<[^>]*+>?|&#[0-9]{9,}")
 _MARKUP = re.compile(r"[<&](?:(?<=<)[^>]*+>?|#?\w++;)(?:\s*+(?:<[^>]*+>|&#?\w++;)|(?!))*+")
 
 
@@ -151,8 +153,8 @@ class _Reader:
                 self.links.append(link)
             # Links that differ only in their target look alike.
             attributes[_LINKS[tag]] = ""
-        if tag in _LABELS and (label := attributes.get(_LABELS[tag])):
-            self._set_apart(label)
+        if tag in _LABELS:
+            self._set_apart(" ".join(attributes.get(name, "") for name in _LABELS[tag]))
         if tag in _SPECIAL:
             self._count(tag, 1)
         if tag in _UNSHOWN or tag in _CODE:
@@ -174,11 +176,11 @@ class _Reader:
             self._switch(look, hidden)
 
     def comment(self, text: str) -> None:
-        if text.startswith("[if"):
+        if text[:3].lower() == "[if":
             # Outlook shows what is in a conditional comment.
             content = text.partition("]>")[2]
             if self._budget.spend(TAG_STEPS + len(content) // 16):
-                self._set_apart(_MARKUP.sub(" ", _SETTINGS.sub("", content)))
+                self._set_apart(unescape(_TAG.sub(" ", _SETTINGS.sub("", content))))
 
     def close(self) -> None:
         while self._open:

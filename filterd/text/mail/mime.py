@@ -175,7 +175,8 @@ class Structure:
         shown = decode_value(name)[-MAX_NAME:] if (name := disposition.name or name) else ""
         suffix = shown.rpartition(".")[2].lower()
         self.attachments += filter(None, [shown])
-        if wrapper := next(filter(None, map(_WRAPPERS.get, (media, suffix, shown.lower()))), None):
+        clues = (media,) if media in _SHOWN_KINDS else (media, suffix, shown.lower())
+        if wrapper := next(filter(None, map(_WRAPPERS.get, clues)), None):
             part.kind = wrapper
             return part
         shown_kind = _SHOWN_KINDS.get(media)

@@ -7,12 +7,12 @@ import re
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
 
 import compressed_rtf
 
 from filterd.text.bounds import Budget
-from filterd.text.charset import decode
+from filterd.text.charset import decode, paired
+from filterd.text.mail.wrapped import Wrapped
 
 SIGNATURE = b"\x78\x9f\x3e\x22"
 
@@ -23,22 +23,17 @@ _PLAIN, _RTF, _HTML, _HTML_CODE_PAGE, _LONG_NAME = 0x1000, 0x1009, 0x1013, 0x3FD
 _UNICODE, _MULTIPLE, _NAMED = 0x1F, 0x1000, 0x8000
 _SIZES = dict.fromkeys((2, 3, 4, 10, 11), 4) | dict.fromkeys((5, 6, 7, 20, 64), 8) | {72: 16}
 _LABELS = {"65001": "utf-8", "54936": "gb18030", "1200": "utf-16"}
+_COMPRESSED = b"LZFu"
 _STEPS = 3
 
 _RTF_TOKEN = re.compile(rb"\\([a-zA-Z]+)(-?\d{1,9})? ?|\\'([0-9a-fA-F]{2})|([{}]|\\.)|([^\\{}]+)")
 _RTF_UNSHOWN = frozenset(b"\\* colortbl fonttbl info object pict stylesheet".split())
+_RTF_CHARSETS = {b"128": "cp932", b"129": "cp949", b"134": "cp936", b"136": "cp950"}
 _RTF_TEXT = {b"par": b"\n", b"line": b"\n", b"row": b"\n", b"tab": b" ", b"cell": b" "}
 
 
-class Winmail(NamedTuple):
-    texts: list[str]
-    pages: list[str]
-    """In HTML."""
-    names: list[str]
-
-
-def read_winmail(data: bytes, budget: Budget) -> Winmail:
-    found, label, html_label, pages = Winmail([], [], []), "", "", []
+def read_winmail(data: bytes, budget: Budget) -> Wrapped:
+    found, label, html_label, pages = Wrapped([], [], []), "", "", []
     with suppress(struct.error):
         for id, kind, value in _entries(data, budget):
             own = "utf-16" if kind == _UNICODE else label
@@ -52,7 +47,9 @@ def read_winmail(data: bytes, budget: Budget) -> Winmail:
                 found.texts.append(decode(value, own))
             elif id in (_FILE_NAME, _LONG_NAME):
                 found.names.append(decode(value, own).rstrip("\0"))
-            elif id == _RTF and budget.spend(len(value)):
+            elif id == _RTF and budget.spend(
+                len(value) // (2 if value[8:12] == _COMPRESSED else 64)
+            ):
                 found.texts.append(_rtf_text(_unpacked(value, budget), budget))
     found.pages.extend(decode(page, own or html_label) for page, own in pages)
     return found
@@ -112,7 +109,9 @@ def _rtf_text(rtf: bytes, budget: Budget) -> str:
     """The libraries for this backtrack without bound on a crafted font table or link."""
     texts: list[str] = []
     run = bytearray()
-    label, unshown, stand_ins, skip = "", [False], 1, 0
+    usual = label = ""
+    font, fonts = b"", dict[bytes, str]()
+    unshown, stand_ins, skip = [False], 1, 0
     if not budget.spend(sum(map(rtf.count, (b"\\", b"{", b"}"))) // 2):
         return ""
     for word, number, escaped, mark, plain in _RTF_TOKEN.findall(rtf):
@@ -123,7 +122,13 @@ def _rtf_text(rtf: bytes, budget: Budget) -> str:
         elif (word or mark) in _RTF_UNSHOWN:
             unshown[-1] = True
         elif word == b"ansicpg" and number:
-            label = _label(int(number))
+            usual = label = _label(int(number))
+        elif word == b"fcharset":
+            fonts[font] = _RTF_CHARSETS.get(number, usual)
+        elif word == b"f":
+            texts.append(decode(bytes(run), label))
+            run.clear()
+            font, label = number, fonts.get(number, usual)
         elif word == b"uc" and number:
             stand_ins = max(int(number), 0)
         elif unshown[-1]:
@@ -138,4 +143,4 @@ def _rtf_text(rtf: bytes, budget: Budget) -> str:
             piece = bytes.fromhex(escaped.decode()) or plain.translate(None, b"\r\n") or mark[1:]
             run += piece[skip:]
             skip = max(skip - len(piece), 0)
-    return "".join([*texts, decode(bytes(run), label)])
+    return paired("".join([*texts, decode(bytes(run), label)]))

@@ -4,29 +4,42 @@ Nothing here raises. The libraries are imported on first use, since most mail ne
 """
 
 from contextlib import suppress
+from typing import NamedTuple
 
 from filterd.text.bounds import Budget
 
 _SHOWN = ("SUMMARY", "DESCRIPTION", "LOCATION", "COMMENT", "URL")
+_PAGE, _SENDER = "X-ALT-DESC", "ORGANIZER"
 _LINE_STEPS = 20
 _SHORT_LENGTHS = bytes(range(9))
 _SIGNED_DATA = bytes.fromhex("06092a864886f70d010702")
 """The object identifier that opens what is signed, and not encrypted (RFC 5652 5.1)."""
 
 
-def invitation_text(calendar: str, budget: Budget) -> str:
+class Wrapped(NamedTuple):
+    texts: list[str]
+    pages: list[str]
+    """In HTML."""
+    names: list[str]
+    """Of files."""
+
+
+def read_invitation(calendar: str, budget: Budget) -> Wrapped:
     """What a reader shows of an iCalendar object (RFC 5545)."""
     from icalendar.parser import Contentlines
 
-    shown = []
+    found = Wrapped([], [], [])
     if budget.spend(len(calendar) // 64 + calendar.count("\n")):
         for line in Contentlines.from_ical(calendar):  # type: ignore[no-untyped-call]
-            if line[:11].upper().startswith(_SHOWN) and budget.spend(_LINE_STEPS + len(line)):
+            start = line[:11].upper()
+            cost = _LINE_STEPS + len(line) // 4
+            if start.startswith((*_SHOWN, _PAGE, _SENDER)) and budget.spend(cost):
                 value = str(line)
                 with suppress(ValueError):
-                    value = line.parts()[2]
-                shown.append(value)
-    return "\n".join(shown)
+                    _, parameters, value = line.parts()
+                    value = str(parameters.get("CN", "")) if start.startswith(_SENDER) else value
+                (found.pages if start.startswith(_PAGE) else found.texts).append(value)
+    return found
 
 
 def signed_entity(data: bytes, budget: Budget) -> bytes:
@@ -40,7 +53,7 @@ def signed_entity(data: bytes, budget: Budget) -> bytes:
 
     try:
         content = cms.ContentInfo.load(data)["content"]["encap_content_info"]["content"].native
-    except (ValueError, TypeError, RecursionError):
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError):
         # A mail reader may forgive more, and show it.
         budget.unread = True
         return b""
