@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 
 from filterd.classifier import lessons, table
 from filterd.classifier.model import LIKELY, DefaultModel
-from filterd.classifier.passages import bar_for
+from filterd.classifier.passages import bar_for, needless_below
 from filterd.classifier.recipe import Recipe
 from filterd.classifier.selection import Tally, log_ratios, misses_phi, select
 from filterd.classifier.solver import Problem, calibrate, solve
@@ -154,7 +154,9 @@ class Fit:
             )
             model = DefaultModel.of(self.recipe, result)
             worst += [model.weigh(sample.examples[at].document, LIKELY)[:2] for at in ham.tolist()]
-        bar = max(bar_for(*np.reshape(worst, (-1, 2)).T), (1 - self.site_share) * self.starter.bar)
+        spam = result.bias + scale.slope * margins[sample.calibration & sample.spam]
+        bar = max(bar_for(*np.reshape(worst, (-1, 2)).T), needless_below(spam))
+        bar = max(bar, (1 - self.site_share) * self.starter.bar)
 
         weights = scale.slope * whole.weights
         if remember:

@@ -50,3 +50,8 @@ def bar_for(wholes: Floats, scores: Floats) -> float:
     flagged = np.count_nonzero(wholes > math.log(ODDS_AT_BAR)) / max(len(wholes), 1)
     over = max(_HAM_OVER_BAR, _SHARE_OF_MISTAKES * flagged)
     return max(lowest, float(np.quantile(np.append(scores, lowest), 1 - over)))
+
+
+def needless_below(spam: Floats) -> float:
+    """Where held-out spam scores high, a lower bar than this would only flag more ham."""
+    return float(np.median(spam)) / 2 if len(spam) else 0
