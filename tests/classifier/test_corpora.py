@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks import robustness
-from benchmarks.disguises import DISGUISES, disguised
+from benchmarks.disguises import DISGUISES, disguised, padded
 from benchmarks.robustness import HOLD, NO_STARTER, TAG
 from filterd.classifier.train import fit
 from filterd.learning.evaluate.trials import scores_of
@@ -47,3 +47,11 @@ def test_a_disguise_keeps_the_catch(data, model, name):
     rng = random.Random(0)
     hidden = scores_of(model, [disguised(each, DISGUISES[name], rng) for each in data.spam])
     assert np.sum(hidden > TAG) >= 0.95 * np.sum(scores_of(model, data.spam) > TAG)
+
+
+@pytest.mark.parametrize("each", [1, 3])
+def test_padded_spam_is_caught_and_little_ham_with_it(data, model, each):
+    rng = random.Random(0)
+    spam = [padded(document, data.ham, each, rng) for document in data.spam]
+    assert np.mean(scores_of(model, spam) > TAG) >= 0.75
+    assert np.mean(scores_of(model, data.ham) > TAG) <= 0.014
