@@ -3,7 +3,12 @@
 from Cython.Build import cythonize
 from setuptools import setup
 
-LOOPS = ["filterd/text/reading.py", "filterd/classifier/terms.py", "filterd/classifier/scanner.py"]
+LOOPS = [
+    "filterd/text/filler.py",
+    "filterd/text/reading.py",
+    "filterd/classifier/terms.py",
+    "filterd/classifier/scanner.py",
+]
 
 extensions = cythonize(
     LOOPS,

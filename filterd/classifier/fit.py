@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from filterd.classifier import lessons, table
-from filterd.classifier.model import LIKELY, DefaultModel
-from filterd.classifier.passages import bar_for, needless_below
+from filterd.classifier.model import DefaultModel
+from filterd.classifier.passages import LIKELY, bar_for, needless_below
 from filterd.classifier.recipe import Recipe
 from filterd.classifier.selection import Tally, log_ratios, misses_phi, select
 from filterd.classifier.solver import Problem, calibrate, solve

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from filterd.classifier import evidence, lessons, passages, table
 from filterd.classifier.arrays import Buffer, pack, unpack
 from filterd.classifier.lessons import Shifts, TaughtLabels
+from filterd.classifier.passages import LIKELY
 from filterd.classifier.recipe import Recipe
 from filterd.classifier.scanner import NO_SEARCH, Weights, scanner
 from filterd.classifier.starter import load_starter
@@ -30,8 +31,6 @@ from filterd.text.reading import Trie
 
 MAX_CORRECTIONS = 200
 """Of the examples of one call, how many move their like at once. The rest wait for the refit."""
-LIKELY = math.log(passages.ODDS_AT_BAR)
-"""A message that scores more as a whole is explained, and taught, as a whole."""
 TINY = 24
 MAX_SCORE_A_LETTER = 0.4
 """In a tiny message. It takes 6 letters to reach 90%, and 12 to reach 99%."""

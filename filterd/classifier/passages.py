@@ -11,8 +11,9 @@ import numpy as np
 
 from filterd.classifier.table import Floats
 
-ODDS_AT_BAR = 9
-"""The odds of spam for a message whose worst passage just clears the bar."""
+LIKELY = math.log(9)
+"""The score of a message whose worst passage just clears the bar. One that scores more as a whole
+is explained, and taught, as a whole."""
 FULL_PASSAGE, FULL_PADDING = 60, 100
 """With fewer characters than these in it, or around it, a passage says less."""
 
@@ -40,14 +41,14 @@ def apart(score: float, size: int) -> float:
 
 def discounted(passage: float, bar: float) -> float:
     """What the score of its worst passage says of a message, given that it was picked as such."""
-    return math.log(ODDS_AT_BAR) + passage - bar if passage > bar else -math.inf
+    return LIKELY + passage - bar if passage > bar else -math.inf
 
 
 def bar_for(wholes: Floats, scores: Floats) -> float:
     """The bar, from each held-out ham and its worst passage. It is higher when those are few."""
     doubt = _HAM_FOR_HALF / (_HAM_FOR_HALF + len(scores))
     lowest = _LOWEST_BAR + doubt * (_BAR_WITHOUT_HAM - _LOWEST_BAR)
-    flagged = np.count_nonzero(wholes > math.log(ODDS_AT_BAR)) / max(len(wholes), 1)
+    flagged = np.count_nonzero(wholes > LIKELY) / max(len(wholes), 1)
     over = max(_HAM_OVER_BAR, _SHARE_OF_MISTAKES * flagged)
     return max(lowest, float(np.quantile(np.append(scores, lowest), 1 - over)))
 

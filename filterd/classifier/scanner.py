@@ -140,7 +140,7 @@ class Scanner:
         self._add_term(0, weights)
         for name, value in named:
             self.speller.spell_field(name, value, scheme, words)
-            self._add(0, self._weigh(0, self.speller.count, weights), len(self._taken))
+            self._add(0, self.speller.count, weights, len(self._taken))
         search: cython.bint = enough > NO_SEARCH
         if search and named:
             self._add_text(names(document), scheme, words, weights, 0, _APART)
@@ -196,9 +196,9 @@ class Scanner:
             if self._count >= most and not search:
                 break
             self.speller.spell(window, scheme, words)
-            count: cython.int = self._weigh(0, self.speller.count, weights)
+            count: cython.int = self.speller.count
             characters += self.speller.characters * (self._count < most)
-            self._add(0, count, most)
+            self._add(0, count, weights, most)
             if search:
                 self._search(count, self.speller.reading.size, search)
         return characters
@@ -207,25 +207,26 @@ class Scanner:
     def _add_term(self, term: cython.int, weights: Weights | None) -> cython.void:
         last: cython.int = len(self._terms) - 1
         self._terms[last] = term
-        self._add(last, self._weigh(last, last + 1, weights), len(self._taken))
+        self._add(last, last + 1, weights, len(self._taken))
 
     @cython.cfunc
-    def _weigh(self, start: cython.int, end: cython.int, weights: Weights | None) -> cython.int:
+    def _weigh(self, start: cython.int, end: cython.int, weights: Weights) -> cython.void:
         """The look-ups have a loop of their own, so that their cache misses overlap."""
         at: cython.int
-        if weights is None:
-            return end
         for at in range(start, end):
             self._cells[at] = weights.cells[self._terms[at]]
             self._weights[at] = self._cells[at] >> _WEIGHT_SHIFT
         if len(weights.shifted):
             for at in range(start, end):
                 self._weights[at] += weights.shift(self._terms[at])
-        return end
 
     @cython.cfunc
-    def _add(self, start: cython.int, end: cython.int, most: cython.int) -> cython.void:
+    def _add(
+        self, start: cython.int, end: cython.int, weights: Weights | None, most: cython.int
+    ) -> cython.void:
         """Add the terms that the message does not have yet, until it has `most`."""
+        if weights is not None:
+            self._weigh(start, end, weights)
         at: cython.int
         for at in range(start, end):
             if self._count >= most:

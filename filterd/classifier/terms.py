@@ -51,10 +51,11 @@ Terms = NDArray[np.int32]
 class Scheme:
     """Which terms a channel has."""
 
-    letters_in_grams = cython.declare(cython.bint)
-    """Spaces and marks never are, since anyone can sprinkle them in."""
-    long_grams = cython.declare(cython.bint)
-    """Up to four characters and two words, and not only two and one."""
+    for_sms = cython.declare(cython.bint)
+    """Whether n-grams take in letters, and reach four characters and two words, not two and one.
+
+    They never take in spaces or marks, since anyone can sprinkle those in.
+    """
     text_bits = cython.declare(cython.long)
     field_terms = cython.declare(cython.long, visibility="readonly")
     """How many numbers after the text's are for the subject, and again for the other headers.
@@ -64,8 +65,8 @@ class Scheme:
     allowance = cython.declare(cython.long, visibility="readonly")
     """How many different terms of a text are scored as a whole. Repeats use up none of it."""
 
-    def __init__(self, *, short: bool, text_bits: int, field_terms: int, allowance: int) -> None:
-        self.letters_in_grams = self.long_grams = short
+    def __init__(self, *, for_sms: bool, text_bits: int, field_terms: int, allowance: int) -> None:
+        self.for_sms = for_sms
         self.text_bits, self.field_terms, self.allowance = text_bits, field_terms, allowance
 
     @property
@@ -82,9 +83,9 @@ class Scheme:
 
 
 SCHEMES: dict[Channel, Scheme] = {
-    "sms": Scheme(short=True, text_bits=22, field_terms=0, allowance=12_000),
+    "sms": Scheme(for_sms=True, text_bits=22, field_terms=0, allowance=12_000),
     # A mail has words enough. Longer n-grams of it cost time and, measured, accuracy too.
-    "mail": Scheme(short=False, text_bits=21, field_terms=1 << 18, allowance=4000),
+    "mail": Scheme(for_sms=False, text_bits=21, field_terms=1 << 18, allowance=4000),
 }
 
 
@@ -167,10 +168,10 @@ class Speller:
         for at in range(size):
             kind: cython.int = self._kinds[at]
             hashed: cython.uint = self._hash_at(at)
-            if kind >= STOP and (kind != LETTER or scheme.letters_in_grams):
+            if kind >= STOP and (kind != LETTER or scheme.for_sms):
                 self.characters += 1
                 self._emit(hashed, at, at)
-                if scheme.long_grams:
+                if scheme.for_sms:
                     if three_at != NOWHERE:
                         self._emit(_joined(three, hashed), three_at, at)
                     three, three_at = _joined(two, hashed), two_at
@@ -190,7 +191,7 @@ class Speller:
                 # A word is two terms, to hold its own among the many n-grams that overlap it.
                 self._emit(run, run_at, at)
                 self._emit(_joined(run, _AS_SECOND), run_at, at)
-                if scheme.long_grams and spelled_at != NOWHERE:
+                if scheme.for_sms and spelled_at != NOWHERE:
                     self._emit(_joined(spelled, run), spelled_at, at)
                 spelled, spelled_at = run, run_at
             if kind != SPACE:

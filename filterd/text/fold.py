@@ -1,7 +1,7 @@
 """Folding: one form for all the characters that a reader takes for the same one.
 
 Traditional becomes simplified; full-width, styled, accented and upper-case letters become plain;
-every digit becomes 0; what is drawn as nothing goes. scripts/build_tables.py derives the table
+digits keep their values; what is drawn as nothing goes. scripts/build_tables.py derives the table
 from OpenCC and Unicode's NFKD. Any string folds, lone surrogates included.
 """
 
@@ -20,11 +20,8 @@ FIRST_CHINESE, LAST_CHINESE = 0x4E00, 0x9FBB
 
 with np.load(DATA / "fold.npz") as _table:
     KINDS: NDArray[np.uint8] = _table["kinds"]
-    FOLDED_WITH_DIGITS: NDArray[np.uint32] = (_table["shifts"] + np.arange(len(KINDS))).astype(
-        np.uint32
-    )
-FOLDED: NDArray[np.uint32] = np.where(KINDS == DIGIT, np.uint32(ord("0")), FOLDED_WITH_DIGITS)
-_LETTERS = FOLDED_WITH_DIGITS * (KINDS >= DIGIT)
+    FOLDED: NDArray[np.uint32] = (_table["shifts"] + np.arange(len(KINDS))).astype(np.uint32)
+_LETTERS = FOLDED * (KINDS >= DIGIT)
 _SPACES = re.compile("  +")
 
 
@@ -41,7 +38,7 @@ def fold_text(text: str) -> str:
     """The folded text, in which digits keep their values and white space shrinks to one space."""
     codes = code_points(text)
     codes = codes[KINDS.take(codes, mode="clip") != INVISIBLE]
-    return _SPACES.sub(" ", as_text(FOLDED_WITH_DIGITS.take(codes, mode="clip")))
+    return _SPACES.sub(" ", as_text(FOLDED.take(codes, mode="clip")))
 
 
 def fold_letters(text: str) -> str:
@@ -69,7 +66,7 @@ def placed_letters(text: str, least: int = DIGIT) -> tuple[str, NDArray[np.intp]
     """The folded characters of at least this kind, and where in the text each stands."""
     codes = code_points(text)
     places = np.flatnonzero(KINDS.take(codes, mode="clip") >= least)
-    return as_text(FOLDED_WITH_DIGITS.take(codes[places], mode="clip")), places
+    return as_text(FOLDED.take(codes[places], mode="clip")), places
 
 
 def _inside_word(text: str, edge: int) -> bool:

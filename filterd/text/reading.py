@@ -12,15 +12,13 @@ import cython
 import numpy as np
 
 from filterd.text import alikes, fold
+from filterd.text.filler import Filler
 
 FIRST = cython.declare(cython.long, fold.FIRST_CHINESE)
 LAST = cython.declare(cython.long, fold.LAST_CHINESE)
-STOP = cython.declare(cython.long, fold.STOP)
 DIGIT = cython.declare(cython.long, fold.DIGIT)
-LETTER = cython.declare(cython.long, fold.LETTER)
 IDEOGRAPH = cython.declare(cython.long, fold.IDEOGRAPH)
 
-WIDEST_FILLER = cython.declare(cython.long, 31)
 LONGEST_RESTORED = cython.declare(cython.long, 8)
 """Characters of a word or a phrase that is looked for under a disguise."""
 
@@ -33,9 +31,7 @@ def _integers(size: int) -> memoryview:
     return np.zeros(size, np.int32).data
 
 
-_FOLDS = cython.declare(
-    cython.int[::1], (fold.FOLDED_WITH_DIGITS.astype(np.int32) << 3 | fold.KINDS).data
-)
+_FOLDS = cython.declare(cython.int[::1], (fold.FOLDED.astype(np.int32) << 3 | fold.KINDS).data)
 
 # The rows for a written character begin at its entry in _ALIKES.
 _ALIKES = cython.declare(cython.int[::1], alikes.STARTS.data)
@@ -123,6 +119,7 @@ class Reading:
     kinds = cython.declare(cython.int[::1], visibility="readonly")
     ends = cython.declare(cython.int[::1], visibility="readonly")
     """Where a word of the cleaned text begins, the place after its last character. Elsewhere 0."""
+    _filler = cython.declare(object)
     _cleaned = cython.declare(cython.int[::1])
     _tried = cython.declare(cython.int[::1])
     _found = cython.declare(cython.int[::1])
@@ -134,6 +131,7 @@ class Reading:
         self.codes, self.kinds, self.ends, self._cleaned = (
             _integers(capacity + 1) for _ in range(4)
         )
+        self._filler = Filler(self.codes, self.kinds)
         self._tried, self._found = _integers(LONGEST_RESTORED), _integers(LONGEST_RESTORED)
 
     def text(self, start: int, end: int) -> str:
@@ -157,11 +155,7 @@ class Reading:
     def undisguise(self, words: Trie, wanted: Trie) -> cython.bint:
         """Close up filler, segment by `words`, and restore the `wanted`. Say if it changed."""
         size: cython.int = self.size
-        # Dates and codes have digits between single characters too, but fewer in a row.
-        self._close_up(IDEOGRAPH, 6, 3)
-        self._close_up(LETTER, 10, 1)
-        self._close_up(DIGIT, 3, WIDEST_FILLER)
-        self._drop_strays()
+        self.size = self._filler.remove(size)
         self.segment(words)
         restored: cython.bint = self._restore(wanted)
         if restored:
@@ -214,105 +208,6 @@ class Reading:
         return False
 
     @cython.cfunc
-    def _close_up(self, least: cython.int, fewest: cython.int, widest: cython.int) -> None:
-        """Take the filler out of `s p a m` and `发a票b代c开`, and leave the text's own marks.
-
-        A stretch is `fewest` characters in a row that each stand alone among lower kinds than
-        `least`. Its narrowest gap, if not over `widest`, is the filler's width.
-        """
-        kinds: cython.int[::1] = self.kinds
-        size: cython.int = self.size
-        at: cython.int = 0
-        dropped: cython.bint = False
-        while at < size:
-            if kinds[at] < least or (at and kinds[at - 1] >= least):
-                at += 1
-                continue
-            start: cython.int = at
-            count: cython.int = 0
-            stops: cython.int = 0
-            width: cython.int = WIDEST_FILLER + 1
-            while at + 1 < size and kinds[at] >= least > kinds[at + 1]:
-                gap: cython.int = 1
-                while at + gap + 1 < size and kinds[at + gap + 1] < least:
-                    gap += 1
-                count, stops, width = count + 1, stops + (kinds[at + 1] == STOP), min(width, gap)
-                at += gap + 1
-            if count >= fewest and width <= widest:
-                self._drop_filler(start, at, least, width, 3 * stops > count)
-                dropped = True
-            at += 1
-        if dropped:
-            self._compact()
-
-    @cython.cfunc
-    def _drop_filler(
-        self,
-        start: cython.int,
-        end: cython.int,
-        least: cython.int,
-        width: cython.int,
-        stops_are_filler: cython.bint,
-    ) -> None:
-        kinds: cython.int[::1] = self.kinds
-        at: cython.int
-        place: cython.int
-        # Filler that was put after every character stands around the text's own marks too.
-        gap: cython.int = 0
-        everywhere: cython.bint = True
-        for at in range(start + 1, end):
-            everywhere &= kinds[at] < least or gap % (width + 1) == width
-            gap = gap + 1 if kinds[at] < least else 0
-        at = start + 1
-        while at < end:
-            gap = 0
-            while at + gap < end and kinds[at + gap] < least:
-                gap += 1
-            around: cython.bint = everywhere or (least != IDEOGRAPH and gap % (width + 1) == width)
-            for place in range(gap):
-                kind: cython.int = kinds[at + place]
-                if around:
-                    is_filler: cython.bint = place % (width + 1) != width
-                else:
-                    is_filler = place < width or gap <= 3
-                if is_filler and (kind != STOP or stops_are_filler):
-                    kinds[at + place] = 0
-            at += gap + 1
-
-    @cython.cfunc
-    def _drop_strays(self) -> cython.void:
-        """Take out lone letters and digits between ideographs, if they are strewn all over."""
-        strays: cython.int = 0
-        ideographs: cython.int = 0
-        at: cython.int
-        for at in range(1, self.size - 1):
-            strays += self._is_stray(at) & (self.kinds[at + 1] == IDEOGRAPH)
-            ideographs += self.kinds[at] == IDEOGRAPH
-        if strays >= max(5, ideographs // 7):
-            for at in range(1, self.size - 1):
-                self.kinds[at] *= not self._is_stray(at)
-            self._compact()
-
-    @cython.cfunc
-    @cython.inline
-    @cython.exceptval(check=False)
-    def _is_stray(self, at: cython.int) -> cython.bint:
-        alone: cython.bint = (self.kinds[at - 1] == IDEOGRAPH) & (
-            self.kinds[at + 1] != self.kinds[at]
-        )
-        stray: cython.bint = alone & (self.kinds[at] >= DIGIT) & (self.kinds[at] < IDEOGRAPH)
-        return stray
-
-    @cython.cfunc
-    def _compact(self) -> None:
-        size: cython.int = 0
-        at: cython.int
-        for at in range(self.size):
-            self.codes[size], self.kinds[size] = self.codes[at], self.kinds[at]
-            size += self.kinds[at] != 0
-        self.size = size
-
-    @cython.cfunc
     def _restore(self, wanted: Trie) -> cython.bint:
         """Write 佰家乐 and 酉己资 as what they stand for.
 
@@ -337,7 +232,7 @@ class Reading:
                     else:
                         self.kinds[at + place] = 0
         if restored:
-            self._compact()
+            self.size = self._filler.compact(self.size)
         return restored
 
     @cython.cfunc

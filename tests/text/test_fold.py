@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from filterd.text.fold import FOLDED_WITH_DIGITS, fold_letters, fold_text, locate
+from filterd.text.fold import FOLDED, fold_letters, fold_text, locate
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def test_digits_can_keep_their_values():
 
 
 def test_the_table_folds_all_the_way():
-    assert np.array_equal(FOLDED_WITH_DIGITS[FOLDED_WITH_DIGITS], FOLDED_WITH_DIGITS)
+    assert np.array_equal(FOLDED[FOLDED], FOLDED)
 
 
 @given(st.text())

@@ -14,8 +14,8 @@ from filterd.text.bounds import Budget
 from filterd.text.charset import decode, paired
 from filterd.text.mail.wrapped import Wrapped
 
-SIGNATURE = b"\x78\x9f\x3e\x22"
-
+_START_BYTES = 6
+"""A signature and a key."""
 _ATTRIBUTE = struct.Struct("<BII")
 _CODE_PAGE, _BODY, _FILE_NAME = 0x69007, 0x2800C, 0x18010
 _MESSAGE_PROPERTIES, _ATTACHMENT_PROPERTIES = 0x69003, 0x69005
@@ -61,7 +61,7 @@ def _label(code_page: int) -> str:
 
 def _entries(data: bytes, budget: Budget) -> Iterator[tuple[int, int, bytes]]:
     """The id, type and value of each attribute, and of each property in those that hold some."""
-    at = len(SIGNATURE) + 2
+    at = _START_BYTES
     while budget.spend(_STEPS):
         _, id, size = _ATTRIBUTE.unpack_from(data, at)
         at += _ATTRIBUTE.size
