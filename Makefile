@@ -25,6 +25,7 @@ install-program:
 	@echo '#include <Python.h>' | $${CC:-gcc} -fsyntax-only -xc - \
 		-I"$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')" || \
 		{ echo 'Scoring is compiled, so first run: apt-get install gcc python3-dev'; false; }
+	rm -rf build
 	umask 022 && $(PYTHON) -m venv $(PREFIX) && $(PREFIX)/bin/pip install --quiet '.[postgres]'
 	ln -sf $(PREFIX)/bin/filterd /usr/local/bin/filterd
 

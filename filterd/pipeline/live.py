@@ -69,7 +69,8 @@ class LiveJudge:
         models: dict[Channel, LiveModel],
     ) -> None:
         current = {channel: model.current() for channel, model in models.items()}
-        self.judge, self._models = (
-            Judge(settings, policies, limits, current, self._rules.book),
-            models,
-        )
+        for live in () if self._read_only else current.values():
+            # Built here, since on first use it would stall the loop.
+            _ = live.model.recipe.words.trie
+        self.judge = Judge(settings, policies, limits, current, self._rules.book)
+        self._models = models
