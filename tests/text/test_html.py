@@ -83,6 +83,8 @@ SHOWN_AFTER_ALL = [
     "<svg height=0 width=0><style><p>WORD</p></style></svg>",
     "<img src=x alt=WORD>",
     "<input value=WORD>",
+    "<style>p:after{color:red;CONTENT:'WORD'}</style><p>",
+    "<iframe srcdoc='<p>WORD'></iframe>",
     "<h1 hidden></h2>WORD",
     "<p hidden><section>WORD</section></p>",
     "<li hidden><b><li>WORD</li></b></li>",
@@ -120,6 +122,10 @@ def test_text_that_seems_hidden_is_set_apart(page):
 def test_code_is_not_text(page):
     document = read(page + LAST)
     assert (document.text, document.asides) == ("last", "")
+
+
+def test_generated_content_is_unescaped():
+    assert read('<style>p:after{content:"\\53d1 " "\\7968\\d800"}</style>').asides == "发票\ufffd"
 
 
 def test_a_line_that_is_partly_hidden_is_read_both_ways():

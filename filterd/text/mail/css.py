@@ -6,6 +6,7 @@ its selector, and a later one wins. Nothing here raises, and an element's cost i
 
 import re
 from functools import lru_cache
+from html import unescape
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -24,6 +25,9 @@ _DECLARATION = re.compile(
     r";\s*+(display|visibility|opacity|color|background(?:-color|-image)?|font(?:-size)?"
     r"|overflow|(?:max-)?(?:height|width)|position|left|top|text-indent)\s*+:\s*+([^;!]{1,64})(!?)"
 )
+_CONTENT = re.compile(r"(?<![\w-])content\s*+:([^}]*+)", re.IGNORECASE)
+_STRING = re.compile(r""""([^"]*+)"|'([^']*+)'""")
+_ESCAPE = re.compile(r"\\([0-9a-fA-F]{1,6})\s?")
 _BRACE = re.compile(r"([^{}]*+)([{}]|$)")
 _SELECTOR = re.compile(r"(?:\s*+([a-z][a-z0-9]*+)|.*([.#][\w-]++))\s*+", re.DOTALL)
 _LENGTH = re.compile(r"(?<![\w.#-])(-?\d*+\.?\d*+)(?<=\d)([a-z%]*+)")
@@ -69,6 +73,12 @@ def add_rules(rules: dict[str, Declarations], css: str) -> None:
             for selector in selectors.split(","):
                 if name := _SELECTOR.fullmatch(selector[-200:]):
                     rules.setdefault(name[1] or name[2], {}).update(found)
+
+
+def generated_text(css: str) -> str:
+    """What the `content` of its rules would put on the page."""
+    strings = ("".join(map("".join, _STRING.findall(value))) for value in _CONTENT.findall(css))
+    return unescape(_ESCAPE.sub(r"&#x\1;", " ".join(strings)))
 
 
 def declarations(block: str) -> Declarations:

@@ -13,7 +13,14 @@ from typing import NamedTuple
 from lxml import etree
 
 from filterd.text.bounds import WINDOW, Budget, search, windows
-from filterd.text.mail.css import Declarations, Look, add_rules, declarations, restyle
+from filterd.text.mail.css import (
+    Declarations,
+    Look,
+    add_rules,
+    declarations,
+    generated_text,
+    restyle,
+)
 from filterd.text.visible import MAX_TEXT, Visible, one_line, tidy
 
 MAX_DEPTH = 512
@@ -64,7 +71,11 @@ class HtmlText(NamedTuple):
 
 
 def read_html(source: str, budget: Budget) -> HtmlText:
-    reader = _Reader(_rules(source, budget), budget)
+    rules: dict[str, Declarations] = {}
+    reader = _Reader(rules, budget)
+    for css in _style_blocks(source, budget):
+        add_rules(rules, css)
+        reader.set_apart(generated_text(css))
     text = reader.read(source)
     if _HIDE not in text:
         return HtmlText(text, "", reader.links)
@@ -73,9 +84,8 @@ def read_html(source: str, budget: Budget) -> HtmlText:
     return HtmlText(shown, tidy(asides, budget), reader.links)
 
 
-def _rules(source: str, budget: Budget) -> dict[str, Declarations]:
+def _style_blocks(source: str, budget: Budget) -> Iterator[str]:
     """A style block applies to what stands before it too."""
-    rules: dict[str, Declarations] = {}
     at = 0
     while start := search(_STYLE_TAG, source, at, len(source)):
         end = search(_STYLE_END, source, start.end(), len(source))
@@ -83,8 +93,7 @@ def _rules(source: str, budget: Budget) -> dict[str, Declarations]:
         css = source[start.end() : at].partition(">")[2]
         if not budget.spend(STYLE_STEPS + RULE_STEPS * sum(map(css.count, "{},")) + len(css) // 16):
             break
-        add_rules(rules, css)
-    return rules
+        yield css
 
 
 def _lines_with_hidden(text: str) -> Iterator[str]:
@@ -154,7 +163,9 @@ class _Reader:
             # Links that differ only in their target look alike.
             attributes[_LINKS[tag]] = ""
         if tag in _LABELS:
-            self._set_apart(" ".join(attributes.get(name, "") for name in _LABELS[tag]))
+            self.set_apart(" ".join(attributes.get(name, "") for name in _LABELS[tag]))
+        elif tag == "iframe":
+            self._set_markup_apart(attributes.get("srcdoc", ""))
         if tag in _SPECIAL:
             self._count(tag, 1)
         if tag in _UNSHOWN or tag in _CODE:
@@ -178,9 +189,11 @@ class _Reader:
     def comment(self, text: str) -> None:
         if text[:3].lower() == "[if":
             # Outlook shows what is in a conditional comment.
-            content = text.partition("]>")[2]
-            if self._budget.spend(TAG_STEPS + len(content) // 16):
-                self._set_apart(unescape(_TAG.sub(" ", _SETTINGS.sub("", content))))
+            self._set_markup_apart(text.partition("]>")[2])
+
+    def _set_markup_apart(self, markup: str) -> None:
+        if self._budget.spend(TAG_STEPS + len(markup) // 16):
+            self.set_apart(unescape(_TAG.sub(" ", _SETTINGS.sub("", markup))))
 
     def close(self) -> None:
         while self._open:
@@ -193,7 +206,7 @@ class _Reader:
         is_code = tag in _CODE and step > 0
         self._in_code = is_code and not any(map(self._special.get, _FOREIGN))
 
-    def _set_apart(self, text: str) -> None:
+    def set_apart(self, text: str) -> None:
         if text.strip():
             line = f"{_BREAK}{text}{_BREAK}"
             self.data(line if self._hidden else f"{_HIDE}{line}{_SHOW}")
