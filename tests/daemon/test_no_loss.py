@@ -28,9 +28,12 @@ def every_gateway(load, *, blocked, acknowledged):
 
 
 def ends_well(load):
+    """Every gateway holds again, and nothing that was acknowledged on the way is lost."""
+    with load.running():
+        every_gateway(load, blocked=True, acknowledged=True)
+        until(lambda: len(load.acknowledged) > 20, 90)
     load.site.stop()
     assert load.lost() == set()
-    assert len(load.acknowledged) > 20
     load.site.run("doctor")
 
 
@@ -66,8 +69,6 @@ def test_sigkill_at_random(site, engine):
             one.process.wait()
             until(lambda: not listening(one.port("http")) and not listening(one.port("smtp")), 60)
         one.start()
-        with load.running():
-            every_gateway(load, blocked=True, acknowledged=True)
         ends_well(load)
         print(f"{KILLS} kills, {len(load.acknowledged)} acknowledged, none lost")
 
@@ -134,7 +135,5 @@ def test_a_model_file_cut_short_under_load(site, workers):
         # A process that has the file mapped can die of it, and its supervisor starts another.
         one.stop()
         one.start()
-        with load.running():
-            every_gateway(load, blocked=True, acknowledged=True)
-        assert file.stat().st_size > size // 2
         ends_well(load)
+        assert file.stat().st_size > size // 2
