@@ -104,6 +104,8 @@ class MailSettings(ChannelSettings, frozen=True, kw_only=True):
     max_megabytes: Annotated[float, Meta(gt=0, le=500)] = 50
     local_domains: tuple[str, ...] = ()
     local_networks: tuple[str, ...] = ()
+    authserv_ids: tuple[Annotated[str, Meta(pattern=r"^[^\s;]+$")], ...] = ()
+    upstream_flags: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -112,12 +114,61 @@ class MailSettings(ChannelSettings, frozen=True, kw_only=True):
             raise ValueError("subject_tag must be printable text on one line")
         _canonical(self, "local_domains", addresses.typed_domain, tuple)
         _canonical(self, "local_networks", addresses.typed_network, tuple)
+        _canonical(self, "authserv_ids", str.lower, tuple)
+        _canonical(self, "upstream_flags", _typed_field, tuple)
         if any(network.endswith("/0") for network in self.local_networks):
             raise ValueError("local_networks: a /0 would count all mail as outbound, and pass it")
 
     @property
     def max_bytes(self) -> int:
         return int(self.max_megabytes * 2**20)
+
+    def is_upstream_flag(self, name: bytes, value: bytes) -> bool:
+        """Whether this header field is how a filter in front of us says spam."""
+        field = b"%s: %s" % (name.lower(), value.lstrip()[:100].lower())
+        return field.decode("latin-1").startswith(self.upstream_flags)
+
+
+def _typed_field(text: str) -> str:
+    if not (found := re.fullmatch(r"\s*([!-9;-~]+)\s*:\s*([!-~][ -~]*?)\s*", text)):
+        raise InputError('give a field and the start of its value, such as "X-Spam: Yes"')
+    return f"{found[1]}: {found[2]}".lower()
+
+
+Weight = Annotated[float, Meta(ge=-1000, le=1000)]
+
+
+class SignalWeights(Table, frozen=True, kw_only=True):
+    """Log-likelihood ratios. They are set by judgement, since no corpus has such mail.
+
+    Up to 2 is weak, and alone tags no message whose words lean to ham or to neither side. From 4.5
+    a signal tags whatever the words say. docs/signals.md gives the reason for each.
+    """
+
+    program: Weight = 20
+    script: Weight = 2
+    password: Weight = 4.5
+    login_page: Weight = 4.5
+    active_page: Weight = 2
+    unreadable: Weight = 4.5
+    damaged: Weight = 1
+    misleading_link: Weight = 2
+    own_link: Weight = 2.5
+    program_link: Weight = 2
+    unannounced_program: Weight = 2.5
+    image_only: Weight = 2
+    qr_link: Weight = 1.5
+    qr_only: Weight = 4.5
+    dmarc_fail: Weight = 2
+    forged: Weight = 2.5
+    own_domain: Weight = 3
+    own_name: Weight = 3
+    lookalike: Weight = 4.5
+    namesake: Weight = 2
+    reply_elsewhere: Weight = 2
+    flagged_upstream: Weight = 4.5
+    reply: Weight = -8
+    correspondent: Weight = -5
 
 
 class SmsSettings(ChannelSettings, frozen=True, kw_only=True):
@@ -280,6 +331,7 @@ class Settings(Table, frozen=True, kw_only=True):
     classifier: ClassifierSettings = ClassifierSettings()
     mail: MailSettings = MailSettings()
     sms: SmsSettings = SmsSettings()
+    signals: SignalWeights = SignalWeights()
     quarantine: QuarantineSettings = QuarantineSettings()
     digest: DigestSettings | None = None
     smtp: SmtpSettings | None = None

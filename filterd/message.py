@@ -1,6 +1,7 @@
 """The words that every layer shares: a message, its document, an example and an assessment."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from hashlib import blake2b
 from typing import Literal, get_args
@@ -11,6 +12,12 @@ Channel = Literal["mail", "sms"]
 Label = Literal["ham", "spam"]
 Action = Literal["pass", "tag", "quarantine"]
 Direction = Literal["in", "out"]
+FileKind = Literal[
+    "program", "disk image", "archive", "document", "pdf", "page", "image", "text", "other"
+]
+Trait = Literal[
+    "program", "script", "encrypted", "login_page", "active_page", "damaged", "unreadable"
+]
 Progress = Callable[[float], None]
 """Is told what fraction of a long job is done."""
 
@@ -19,8 +26,30 @@ LABELS: tuple[Label, ...] = get_args(Label)
 ACTIONS: tuple[Action, ...] = get_args(Action)
 DIRECTIONS: tuple[Direction, ...] = get_args(Direction)
 
+LIKELY = math.log(9)
+"""The score of a message whose worst passage just clears the bar. One that scores more as a whole
+is explained, and taught, as a whole."""
 MAIL_ROUTE = "mail"
 GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
+
+_AUTHORITY = re.compile(r"(?:https?:)?[/\\]*([^/\\?#]*)", re.IGNORECASE)
+
+
+class File(Struct, frozen=True, omit_defaults=True, gc=False):
+    """An attachment or an inline image, with all that is inside it."""
+
+    name: str = ""
+    digest: str = ""
+    """Of its bytes."""
+    kind: FileKind = "other"
+    text: str = ""
+    links: tuple[str, ...] = ()
+    codes: tuple[str, ...] = ()
+    """What its QR codes say."""
+    members: tuple[str, ...] = ()
+    """The names inside an archive."""
+    traits: tuple[tuple[Trait, str], ...] = ()
+    """Each with the name of the file that has it, which may be a member."""
 
 
 class Document(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -43,15 +72,28 @@ class Document(Struct, frozen=True, omit_defaults=True, gc=False):
     """Text that a reader may not see: each line that seems hidden in whole or in part, and such."""
     overgrown: bool = False
     """The mail is past a reading limit that no real mail nears, so not all of it was read."""
+    files: tuple[File, ...] = ()
+    captions: tuple[tuple[str, str], ...] = ()
+    """The text and the target of each HTML link whose text may name a domain."""
+    has_images: bool = False
+    """Its HTML shows one, from wherever."""
 
     def is_gtube(self) -> bool:
         return GTUBE in self.text or GTUBE in self.subject or GTUBE in self.asides
 
     def identity(self) -> bytes:
-        """What makes two examples the same one, however each was encoded or delivered."""
+        """What makes two examples the same one, however each was encoded or delivered.
+
+        A clone with other links or files is another example. Links count by their hosts, since
+        paths differ for each recipient, and registered domains with each new suffix list.
+        """
         written = f"{self.sender}\0{self.subject}\0{self.text}"
         if self.asides:
             written += f"\0{self.asides}"
+        if self.links or self.attachments or self.files:
+            hosts = {host.lower() for link in self.links for host in _AUTHORITY.findall(link)[:1]}
+            digests = (file.digest for file in self.files)
+            written += "\0\0" + "\0".join((*sorted(hosts), *self.attachments, *digests))
         return blake2b(written.encode(), digest_size=16).digest()
 
 
@@ -105,9 +147,19 @@ class Assessment(Struct, gc=False):
 
     score: float
     passage: float = -math.inf
-    """The score going by the worst passage alone, where one stands out from ordinary text."""
+    """The score going by the worst passage or attachment alone, where one stands out."""
     taught: Label | None = None
     """The label of this very message, if it is an example."""
+
+
+class Signal(Struct, frozen=True, gc=False):
+    """A fact about a message that is not one of its words."""
+
+    name: str
+    weight: float
+    """Its log-likelihood ratio; positive leans to spam."""
+    detail: str = ""
+    """The file or the domain that it is about."""
 
 
 class Evidence(Struct, frozen=True):

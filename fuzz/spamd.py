@@ -18,7 +18,7 @@ from filterd.policy.policies import Policy
 
 MAX_BYTES = 2000
 _TAGGED = Decision("tag", "deliver", MODEL, 3, Policy("", MailSettings(), USUAL))
-SPAM = Outcome("deliver", _TAGGED, [_TAGGED]), "[垃圾]"
+SPAM = Outcome("deliver", _TAGGED, [_TAGGED]), MailSettings(subject_tag="[垃圾]")
 MAIL_WORDS = [
     *(b"\n", b"\r\n", b"\r", b" ", b"\t", b"\0", b":", b"\xef\xbb\xbf", b"From a\n", b"\nA: b"),
     *(b"\nSubject:", b"\nX-Spam-Flag:", b"\nx-spam-", b"=?gbk?B?t6LGsQ==?=", b"=?", b"?="),

@@ -13,7 +13,7 @@ import numpy as np
 from filterd.classifier.recipe import Recipe
 from filterd.classifier.scanner import scanner
 from filterd.classifier.table import Floats
-from filterd.classifier.terms import Terms, fields, shown_text, windows
+from filterd.classifier.terms import Terms, fields, link_terms, shown_text, windows
 from filterd.message import Document
 from filterd.text.fold import IDEOGRAPH, SPACE, STOP
 
@@ -36,6 +36,10 @@ def shares(
             due = np.isin(distinct, unshared, assume_unique=True)
             unshared = np.setdiff1d(unshared, distinct, assume_unique=True)
             _add_text(pieces, (weigh(distinct) * due / times)[which], firsts, lasts)
+    linked = link_terms(document, recipe.scheme)
+    weights = weigh(np.fromiter(linked, np.int32)).tolist()
+    for domain, weight in zip(linked.values(), weights, strict=True):
+        pieces[domain] += weight
     if recipe.scheme.field_terms:
         _add_fields(pieces, recipe, document, weigh)
     return pieces

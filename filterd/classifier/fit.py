@@ -13,12 +13,13 @@ from scipy.sparse import csr_array
 
 from filterd.classifier import lessons, table
 from filterd.classifier.model import DefaultModel
-from filterd.classifier.passages import LIKELY, bar_for, needless_below
+from filterd.classifier.passages import bar_for, needless_below
 from filterd.classifier.recipe import Recipe
 from filterd.classifier.selection import Tally, log_ratios, misses_phi, select
 from filterd.classifier.solver import Problem, calibrate, solve
 from filterd.classifier.table import Fitted, Floats, Scale
-from filterd.message import Example, Progress
+from filterd.classifier.twins import NO_TWINS, Twins
+from filterd.message import LIKELY, Example, Progress
 
 FIELD_STRENGTH = 5
 """A word of the subject or a header is one among a thousand in the text, and says more."""
@@ -47,6 +48,8 @@ MAX_BAR_HAM = 600
 
 LATEST = 10
 """So many of the newest lessons are remembered in full, however lopsided the feedback."""
+LEAST_MOVE = 0.25
+"""A lesson that moved its message by less is not taken back from its twins."""
 MIN_RARE_SHARE = 0.2
 """A message with a smaller share of rare terms gives each no more than its part of the step."""
 
@@ -124,6 +127,8 @@ class Fit:
         written = max(1 - self.site_share, MIN_WRITTEN_WEIGHT)
         self.costs = np.where(sample.own, self.class_weights, written).astype(np.float32)
         self.costs *= COST[recipe.channel]
+        self.twins = NO_TWINS
+        """Known once it has run, with `remember`."""
 
     def run(self, progress: Progress, *, remember: bool = False) -> Fitted:
         """With `remember`, an example that the fit leaves in doubt is taught on its rare terms."""
@@ -162,8 +167,17 @@ class Fit:
         if remember:
             rare = (levels == 0) & self.recipe.scheme.of_text(sample.terms)
             weights += self._remembered(result.bias, weights, whole.problem, rare)
+            own = sample.present @ weights.astype(np.float32) / whole.problem.lengths
+            self.twins = self._twins(np.where(sample.calibration, own - scale.slope * margins, 0))
         result.cells[sample.terms] = table.cells(weights, levels, whole.problem.strengths)
         return result._replace(bar=bar)
+
+    def _twins(self, moved: Floats) -> Twins:
+        """`moved` is how much more each example scores than it did when it was held out."""
+        sample = self.sample
+        lessons = np.flatnonzero(np.where(sample.spam, moved, -moved) > LEAST_MOVE)
+        order = np.lexsort((np.abs(moved[lessons]), sample.taught[lessons]))
+        return NO_TWINS.adding((sample.examples[at].document, moved[at]) for at in lessons[order])
 
     def _learn(self, tally: Tally, new: Tally | None, costs: Floats, duals: Floats) -> _Learned:
         present = self.sample.present

@@ -18,14 +18,14 @@ from numpy.typing import NDArray
 from filterd.classifier import evidence, lessons, passages, table
 from filterd.classifier.arrays import Buffer, pack, unpack
 from filterd.classifier.lessons import Shifts, TaughtLabels
-from filterd.classifier.passages import LIKELY
 from filterd.classifier.recipe import Recipe
 from filterd.classifier.scanner import NO_SEARCH, Weights, scanner
 from filterd.classifier.starter import load_starter
 from filterd.classifier.table import Fitted, Floats
-from filterd.classifier.terms import Scheme, Terms, shown_text
+from filterd.classifier.terms import Scheme, Terms, attached_text, shown_text
+from filterd.classifier.twins import NO_TWINS, Twins
 from filterd.config import ClassifierSettings
-from filterd.message import Assessment, Channel, Document, Evidence, Example
+from filterd.message import LIKELY, Assessment, Channel, Document, Evidence, Example
 from filterd.text.fold import fold_letters
 from filterd.text.reading import Trie
 
@@ -49,6 +49,7 @@ class Model(ABC):
     """What a passage must score to count against a message, under the default preset."""
     taught: TaughtLabels = _NOTHING_TAUGHT
     shifts: Shifts = _NO_SHIFTS
+    twins: Twins = NO_TWINS
 
     def assess(self, document: Document, enough: float = math.inf) -> Assessment:
         """A message that scores above `enough` as a whole is not searched for a worse passage."""
@@ -74,7 +75,8 @@ class Model(ABC):
             if step and len(terms):
                 # Whole units keep sums exact, in whatever order they are taken.
                 amounts = np.rint(step * shares / table.WEIGHT_UNIT) * table.WEIGHT_UNIT
-                model = replace(model, shifts=model.shifts.adding(terms, amounts))
+                twins = model.twins.adding([(example.document, float(step))])
+                model = replace(model, shifts=model.shifts.adding(terms, amounts), twins=twins)
         return model
 
     def to_bytes(self) -> bytes:
@@ -85,6 +87,7 @@ class Model(ABC):
             "since": np.array(list(self.taught.since.items()), np.int64).reshape(-1, 2),
             "shifted": self.shifts.terms,
             "shifts": self.shifts.amounts,
+            "twins": self.twins.rows,
         }
         return pack(self.recipe.fingerprint, arrays)
 
@@ -140,7 +143,7 @@ class DefaultModel(Model):
         whole = self.bias + scan.margin(document, scheme, words, weights, enough - self.bias)
         worst, telling = 0.0, document
         for _, text, apart in scan.passages:
-            cut = msgspec.structs.replace(document, text=text, asides="")
+            cut = msgspec.structs.replace(document, text=text, asides="", links=(), files=())
             score = self.bias + scan.margin(cut, scheme, words, weights, NO_SEARCH)
             if apart:
                 score = passages.apart(score, len(text))
@@ -155,13 +158,28 @@ class DefaultModel(Model):
         return self.recipe.scheme, self.recipe.words.trie, Weights(self.table, self.shifts)
 
     def _assess(self, document: Document, enough: float) -> Assessment:
-        whole, passage, _ = self.weigh(document, enough)
-        return Assessment(_within_reason(document, whole), passages.discounted(passage, self.bar))
+        unearned = self.twins.unearned(document)
+        whole, passage, _ = self._worst(document, enough + unearned)
+        return Assessment(_within_reason(document, whole - unearned), passage - unearned)
+
+    def _worst(self, document: Document, enough: float) -> tuple[float, float, Document]:
+        """As `weigh`, with the files too, and with what the passage says of the whole message."""
+        whole, passage, cut = self.weigh(document, enough)
+        worst = passages.discounted(passage, self.bar)
+        for text in filter(None, map(attached_text, document.files if whole <= enough else ())):
+            own, inside, part = self.weigh(alone := Document(text), math.inf)
+            score = max(
+                passages.attached(_within_reason(alone, own), self.bar),
+                passages.discounted(inside, self.bar),
+            )
+            if score > worst:
+                worst, cut = score, alone if own >= inside else part
+        return whole, worst, cut
 
     def _telling(self, document: Document) -> Document:
-        """The message, or the passage of it that says more."""
-        whole, passage, cut = self.weigh(document, LIKELY)
-        return cut if passages.discounted(passage, self.bar) > whole else document
+        """The message, or the passage or file of it that says more."""
+        whole, passage, cut = self._worst(document, LIKELY)
+        return cut if passage > whole else document
 
     def _shares(self, document: Document) -> dict[str, float]:
         document = self._telling(document)
@@ -204,6 +222,7 @@ def load_model(buffer: Buffer, channel: Channel, settings: ClassifierSettings) -
         bar,
         TaughtLabels(arrays["fitted"], since),
         Shifts(arrays["shifted"], arrays["shifts"]),
+        Twins(arrays["twins"]),
     )
 
 

@@ -10,10 +10,8 @@ import math
 import numpy as np
 
 from filterd.classifier.table import Floats
+from filterd.message import LIKELY
 
-LIKELY = math.log(9)
-"""The score of a message whose worst passage just clears the bar. One that scores more as a whole
-is explained, and taught, as a whole."""
 FULL_PASSAGE, FULL_PADDING = 60, 100
 """With fewer characters than these in it, or around it, a passage says less."""
 
@@ -42,6 +40,11 @@ def apart(score: float, size: int) -> float:
 def discounted(passage: float, bar: float) -> float:
     """What the score of its worst passage says of a message, given that it was picked as such."""
     return LIKELY + passage - bar if passage > bar else -math.inf
+
+
+def attached(score: float, bar: float) -> float:
+    """The same for an attachment. It was not picked, so under the bar it still says something."""
+    return LIKELY + score - bar
 
 
 def bar_for(wholes: Floats, scores: Floats) -> float:

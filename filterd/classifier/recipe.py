@@ -13,10 +13,11 @@ from filterd.classifier.scanner import scanner
 from filterd.classifier.terms import SCHEMES, Scheme, Terms
 from filterd.config import DAY, ClassifierSettings
 from filterd.message import Channel, Document
+from filterd.text.domains import SUFFIX_LIST
 from filterd.text.fold import DATA
 from filterd.text.words import WordList, with_built_in, word_list
 
-METHOD = 8
+METHOD = 9
 """Raise this with any change to the terms, the fit or the layout of a model."""
 
 _TABLES = ("fold.npz", "alikes.npz", "words.txt", "disguised.txt")
@@ -77,7 +78,8 @@ class Recipe(Struct, frozen=True, kw_only=True):
         words = self.own_words.digest if self.own_words else ""
         starter = list(map(_file_digest, starter_files(self.channel))) if self.starter else []
         settings = msgspec.structs.replace(self, own_words=None)
-        facts = (METHOD, [_file_digest(DATA / name) for name in _TABLES], starter, words, settings)
+        tables = [_file_digest(file) for file in (SUFFIX_LIST, *map(DATA.joinpath, _TABLES))]
+        facts = (METHOD, tables, starter, words, settings)
         return blake2b(msgspec.json.encode(facts), digest_size=16).hexdigest()
 
     def old_until(self, now: float) -> float:

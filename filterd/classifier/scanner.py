@@ -9,10 +9,21 @@ import threading
 
 import cython
 import numpy as np
+from msgspec.structs import replace
 
 from filterd.classifier import table, terms
 from filterd.classifier.lessons import Shifts
-from filterd.classifier.terms import Scheme, Speller, Terms, fields, names, shown_text, windows
+from filterd.classifier.terms import (
+    Scheme,
+    Speller,
+    Terms,
+    attached_text,
+    fields,
+    link_terms,
+    names,
+    shown_text,
+    windows,
+)
 from filterd.message import Document
 from filterd.text import fold
 from filterd.text.reading import Trie
@@ -118,7 +129,10 @@ class Scanner:
         self._count = 0
 
     def terms(self, document: Document, scheme: Scheme, words: Trie) -> Terms:
-        """Each once, with those of the text that seems hidden."""
+        """Each once, with those of the files and of the text that seems hidden."""
+        if document.files:
+            apart = (document.asides, *map(attached_text, document.files))
+            document = replace(document, asides="\n".join(apart).strip())
         self.margin(document, scheme, words, None, NO_SEARCH)
         found: Terms = np.asarray(self._slots)[np.asarray(self._taken)[: self._count]] - 1
         return found
@@ -136,8 +150,11 @@ class Scanner:
         asides: str = document.asides
         allowance: cython.int = scheme.allowance
         named: list[tuple[str, str]] = fields(document) if scheme.field_terms else []
-        self._begin(len(text) + len(asides) + _FIELD_SIZE * len(named))
+        linked: dict[int, str] = link_terms(document, scheme)
+        self._begin(len(text) + len(asides) + _FIELD_SIZE * len(named) + len(linked))
         self._add_term(0, weights)
+        for term in linked:
+            self._add_term(term, weights)
         for name, value in named:
             self.speller.spell_field(name, value, scheme, words)
             self._add(0, self.speller.count, weights, len(self._taken))

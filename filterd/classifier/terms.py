@@ -1,17 +1,22 @@
 """The default preset's terms, each hashed to a number below `Scheme.size`.
 
 They are the words that maximum matching finds in the cleaned text, n-grams of the folded
-characters, spaced words and numbers, the shapes that those form, the length, and the words of a
-mail's subject and headers. Every message also has term 0. This module is compiled, as
-`text.reading` is.
+characters, spaced words and numbers, the shapes that those form, the length, the parts of
+links, and the words of a mail's subject and headers. Every message also has term 0. This module is
+compiled, as `text.reading` is.
 """
+
+import re
+from functools import lru_cache
+from zlib import crc32
 
 import cython
 import numpy as np
 from numpy.typing import NDArray
 
-from filterd.message import Channel, Document
+from filterd.message import Channel, Document, File
 from filterd.text import fold
+from filterd.text.links import sure_links
 from filterd.text.mail.headers import display_name
 from filterd.text.reading import Reading, Trie
 
@@ -22,6 +27,9 @@ MOST_TERMS = 10 * WINDOW + 1
 """Those of one window, and one more."""
 MAX_FIELD_CHARACTERS = 100
 MAX_HEADERS, MAX_ATTACHMENT_NAMES = 20, 5
+MAX_LINKS, MAX_HOST_WORDS = 50, 8
+SKETCH_BANDS = 8
+SKETCHED_CHARACTERS = 1000
 
 FIRST = cython.declare(cython.long, fold.FIRST_CHINESE)
 LAST = cython.declare(cython.long, fold.LAST_CHINESE)
@@ -31,6 +39,8 @@ DIGIT = cython.declare(cython.long, fold.DIGIT)
 LETTER = cython.declare(cython.long, fold.LETTER)
 IDEOGRAPH = cython.declare(cython.long, fold.IDEOGRAPH)
 NOWHERE = cython.declare(cython.long, -1)
+_DOT = cython.declare(cython.long, ord("."))
+_LEAST_SHINGLES = cython.declare(cython.long, 12)
 _ZERO = cython.declare(cython.long, ord("0"))
 _BITS = cython.declare(cython.ulonglong, 2**32 - 1)
 # Those of Wellons's lowbias32.
@@ -56,7 +66,7 @@ class Scheme:
 
     They never take in spaces or marks, since anyone can sprinkle those in.
     """
-    text_bits = cython.declare(cython.long)
+    text_bits = cython.declare(cython.long, visibility="readonly")
     field_terms = cython.declare(cython.long, visibility="readonly")
     """How many numbers after the text's are for the subject, and again for the other headers.
 
@@ -122,10 +132,12 @@ class Speller:
     _kinds = cython.declare(cython.int[::1])
     _ends = cython.declare(cython.int[::1])
     _shift = cython.declare(cython.long)
+    _least = cython.declare(cython.longlong[::1])
 
     def __init__(self) -> None:
         self.reading = reading = Reading(WINDOW)
         self._codes, self._kinds, self._ends = reading.codes, reading.kinds, reading.ends
+        self._least = np.zeros(2 * SKETCH_BANDS, np.int64).data
         self._rows = np.zeros((3, MOST_TERMS), np.int32)
         self.terms, self.firsts, self.lasts = (row.data for row in self._rows)
 
@@ -219,6 +231,49 @@ class Speller:
         rows: NDArray[np.int32] = self._rows[:, : self.count]
         return rows.compress(rows[1] != NOWHERE, axis=1)
 
+    def sketch(self, text: str) -> list[int]:
+        """Numbers that two texts share in the measure that they share words, whatever their links
+        and digits. Each stands for the least hashes in two parts of the range (MinHash, in bands).
+
+        A band with no hash is 0, and a text that is too short has no sketch.
+        """
+        self.reading.fold(text[:SKETCHED_CHARACTERS])
+        size: cython.int = self.reading.size
+        parts: cython.int = len(self._least)
+        at: cython.int
+        for at in range(parts):
+            self._least[at] = 0
+        shingle: cython.ulonglong = 0
+        shingles: cython.int = 0
+        start: cython.int = 0
+        while start < size:
+            end: cython.int = start + 1
+            dotted: cython.bint = False
+            while end < size and self._is_in_link(start) and self._is_in_link(end):
+                dotted = dotted or (self._codes[end - 1] == _DOT and self._kinds[end] >= DIGIT)
+                end += 1
+            for at in range(start, start if dotted else end):
+                if self._kinds[at] >= LETTER:
+                    # What is shifted out is forgotten, after three ideographs or eight letters.
+                    shingle <<= 11 if self._kinds[at] == IDEOGRAPH else 4
+                    shingle = shingle + _scrambled(self._codes[at]) & _BITS
+                    hashed: cython.longlong = _scrambled(shingle) >> 4
+                    part: cython.int = (hashed >> 20) % parts
+                    if not self._least[part] or hashed < self._least[part]:
+                        self._least[part] = hashed
+                    shingles += 1
+            start = end
+        if shingles < _LEAST_SHINGLES:
+            return []
+        return [self._least[at] << 28 | self._least[at + 1] for at in range(0, parts, 2)]
+
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
+    def _is_in_link(self, at: cython.int) -> cython.bint:
+        possible: cython.bint = self._codes[at] < 128 and self._kinds[at] != SPACE
+        return possible
+
     def spell_field(self, name: str, value: str, scheme: Scheme, words: Trie) -> None:
         """A term for the field's presence, and one for each word or other character in it."""
         self.reading.fold(value)
@@ -259,6 +314,32 @@ def shown_text(document: Document) -> str:
 def names(document: Document) -> str:
     """The sender's and the files'. Only an advert in them counts, and not a firm's name."""
     return "\n".join((display_name(document.sender), *document.attachments))
+
+
+def link_terms(document: Document, scheme: Scheme) -> dict[int, str]:
+    """Each term of the message's links, with its domain. Here digits keep their values."""
+    return {
+        hashed >> 32 - scheme.text_bits: domain
+        for domain, link in sure_links(document)[:MAX_LINKS]
+        for hashed in _link_hashes(domain, link.host, _file_type(link.path))
+    }
+
+
+def _file_type(path: str) -> str:
+    _, dot, ending = path.rpartition("/")[2].rpartition(".")
+    return ending[:5] if dot else ""
+
+
+@lru_cache(maxsize=4096)
+def _link_hashes(domain: str, host: str, file_type: str) -> list[int]:
+    suffix = domain.partition(".")[2]
+    words = re.split("[.-]", host.removesuffix(f".{suffix}"))[-MAX_HOST_WORDS:]
+    parts = [f"domain {domain}", f"suffix {suffix}", *(f"host {word}" for word in words)]
+    return [crc32(part.encode()) for part in (*parts, *[f"type {file_type}"] * bool(file_type))]
+
+
+def attached_text(file: File) -> str:
+    return "\n".join(filter(None, (file.text, *file.codes)))
 
 
 def windows(text: str) -> list[str]:

@@ -6,6 +6,7 @@ Importing this module loads scipy, so only what trains should import it.
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -82,7 +83,8 @@ def _default(
 
     sizes = np.array([min(len(shown_text(example.document)), WINDOW) + 1 for example in examples])
     if sizes.sum() <= 2 * MAX_SOLVED_CHARACTERS:
-        result = fitted(examples).run(progress, remember=True)
+        last = fitted(examples)
+        result = last.run(progress, remember=True)
     else:
         first = _fitting(sizes)
         pilot = fitted(examples[:first]).run(lambda done: progress(done * 0.3))
@@ -92,10 +94,9 @@ def _default(
         progress(0.5)
         hardest = np.where(keys[order][first:] & 1, scores, -scores).argsort(kind="stable")
         hard = [rest[at] for at in hardest[: _fitting(sizes[first:][hardest])].tolist()]
-        result = fitted(examples[:first], hard).run(
-            lambda done: progress(0.5 + done / 2), remember=True
-        )
-    return DefaultModel.of(recipe, result, taught)
+        last = fitted(examples[:first], hard)
+        result = last.run(lambda done: progress(0.5 + done / 2), remember=True)
+    return replace(DefaultModel.of(recipe, result, taught), twins=last.twins)
 
 
 def _fitting(sizes: np.ndarray) -> int:

@@ -8,8 +8,9 @@ import click
 
 from filterd.addresses import typed_client
 from filterd.cli import Invocation
+from filterd.cli.findings import links_and_files, signal_line
 from filterd.cli.inputs import encoding_option
-from filterd.cli.terminal import inert, print_json
+from filterd.cli.terminal import inert, one_line, print_json
 from filterd.learning.sources import files, mailstore
 from filterd.message import CHANNELS, DIRECTIONS, Channel, Direction, Document, Message
 from filterd.pipeline.judge import Judge
@@ -45,7 +46,9 @@ class _Batch(NamedTuple):
     help="By default out with an account or a local client, and otherwise in.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object for each message.")
-@click.option("--explain", is_flag=True, help="List each message's strongest terms.")
+@click.option(
+    "--explain", is_flag=True, help="List each message's signals, strongest terms, links and files."
+)
 @click.pass_obj
 def command(
     invocation: Invocation,
@@ -89,7 +92,7 @@ def command(
             print_json(verdicts)
         else:
             documents = [each.case.document for each in judged]
-            click.echo("".join(_described(batch.names, documents, verdicts)), nl=False)
+            click.echo("".join(_described(batch.names, documents, verdicts, explain)), nl=False)
 
 
 def _batches(
@@ -120,7 +123,7 @@ def _batches(
 
 
 def _described(
-    names: Sequence[str], documents: Sequence[Document], verdicts: Sequence[Verdict]
+    names: Sequence[str], documents: Sequence[Document], verdicts: Sequence[Verdict], explain: bool
 ) -> Iterator[str]:
     for at, (document, verdict) in enumerate(zip(documents, verdicts, strict=True)):
         shown = document.subject or document.text or document.asides
@@ -129,8 +132,17 @@ def _described(
         yield f"{verdict.action:<10}  {verdict.probability:.3f}  {inert(line)}\n"
         for own in verdict.recipients or ():
             yield f"  {own.action:<15}  {inert(_grounds(own) + own.recipient)}\n"
-        for evidence in verdict.terms:
-            yield f"{evidence.weight:>+17.2f}  {inert(evidence.term)}\n"
+        if explain:
+            yield from _explained(document, verdict)
+
+
+def _explained(document: Document, verdict: Verdict) -> Iterator[str]:
+    for signal in verdict.signals or ():
+        yield f"{signal.weight:>+17.2f}  {one_line(signal_line(signal))}\n"
+    for evidence in verdict.terms:
+        yield f"{evidence.weight:>+17.2f}  {inert(evidence.term)}\n"
+    for heading, text in links_and_files(document):
+        yield f"{'':12}{heading}: {one_line(text)}\n"
 
 
 def _grounds(verdict: Verdict | RecipientVerdict) -> str:

@@ -14,6 +14,7 @@ import click
 from msgspec import structs
 
 from filterd.cli import Invocation
+from filterd.cli.findings import links_and_files, signal_line
 from filterd.cli.reviewing import actor, words
 from filterd.cli.terminal import cell, inert, one_line, print_json, progress, when
 from filterd.errors import FilterdError
@@ -149,12 +150,12 @@ def show(invocation: Invocation, id: str, raw: bool, as_json: bool) -> None:
             f"{entry.probability:.2%}; tagged above {reading.tag_above:.2%},"
             f" held above {reading.quarantine_above:.2%}",
         ),
+        *(("Signal", f"{one.weight:+.1f} {signal_line(one)}") for one in entry.signals),
         ("Evidence", ", ".join(f"{one.term} {one.weight:+.2f}" for one in reading.terms)),
         ("Taught", reading.taught),
         ("From", document.sender),
         ("Subject", document.subject),
-        *(("Attachment", name) for name in document.attachments),
-        *(("Link", link) for link in document.links),
+        *links_and_files(document),
     ]
     for name, value in fields:
         if value:

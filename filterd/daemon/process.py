@@ -54,6 +54,7 @@ async def serving(
     stopping = threading.Event()
     threading.Thread(target=_follow, args=(services, stopping), daemon=True).start()
     tallying = asyncio.create_task(repeat("tally", TALLY_SECONDS, lambda: _tally(services)))
+    noting = asyncio.create_task(repeat("correspondents", FOLLOW_SECONDS, lambda: _note(services)))
     try:
         yield services
     finally:
@@ -69,8 +70,10 @@ async def serving(
         await services.screen.commits.finish()
         stopping.set()
         tallying.cancel()
+        noting.cancel()
         with suppress(UnavailableError):
             await _tally(services)
+            await _note(services)
 
 
 def _follow(services: Services, stopping: threading.Event) -> None:
@@ -81,6 +84,11 @@ def _follow(services: Services, stopping: threading.Event) -> None:
             services.live.refresh()
         if job.failing:
             stopping.wait(FOLLOW_SECONDS)
+
+
+async def _note(services: Services) -> None:
+    if (correspondents := services.live.correspondents).has_news:
+        await asyncio.to_thread(correspondents.save, services.store)
 
 
 async def _tally(services: Services) -> None:

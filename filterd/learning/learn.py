@@ -3,10 +3,11 @@
 Every call blocks. A call that is cut short leaves the store consistent, and can be repeated.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from filterd.message import Channel, Document, Example, Label, Progress
 from filterd.store import Store
@@ -35,6 +36,8 @@ def teach(
     wanted = {example.document.identity(): example for example in usable}
     taught = Taught(skipped=len(examples) - len(usable))
     changed = len(wanted)
+    if superseded := dict.fromkeys(_without_files(each.document for each in usable)):
+        list(_change(store, channel, superseded, None))
     for before in _change(store, channel, wanted, progress):
         moved = sum(wanted[identity].label != label for identity, label in before.items())
         taught.moved += moved
@@ -49,12 +52,20 @@ def forget(
 ) -> int:
     """Return how many were examples."""
     wanted = dict.fromkeys(document.identity() for document in documents)
+    wanted |= dict.fromkeys(_without_files(documents))
     return sum(map(len, _change(store, channel, wanted, progress)))
 
 
 def learnable(document: Document) -> bool:
-    written = document.text.strip() or document.subject.strip() or document.asides or document.links
+    shown = document.text.strip() or document.subject.strip()
+    written = shown or document.asides or document.links or document.files
     return bool(written) and not document.is_gtube()
+
+
+def _without_files(documents: Iterable[Document]) -> Iterator[bytes]:
+    """The identities under which a store of format m005 has the mails that have named files."""
+    with_files = (each for each in documents if each.files and each.attachments)
+    return (replace(each, files=()).identity() for each in with_files)
 
 
 def _change(

@@ -1,15 +1,18 @@
 """From a message to a decision for each recipient: read, assess, match the rules, decide.
 
-It does no I/O and changes nothing, so any thread may call it.
+It changes nothing, so any thread may call it. It waits only to read a mail's files.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
 from filterd.config import Settings
 from filterd.learning.live import ChannelModel
-from filterd.message import Assessment, Channel, Document, Evidence, Message
+from filterd.message import Assessment, Channel, Document, Evidence, Message, Signal
+from filterd.policy import bait, origin, signals
+from filterd.policy.correspondents import Correspondents
 from filterd.policy.decide import Case, Decision, Reason, decide
 from filterd.policy.kinds import Subject
 from filterd.policy.limits import Limit, Limits
@@ -18,7 +21,7 @@ from filterd.policy.policies import Policies
 from filterd.policy.rulebook import Rulebook
 from filterd.policy.rules import Rule
 from filterd.policy.scope import Envelope
-from filterd.text.mail.document import read_mail
+from filterd.text.mail.document import Skimmed, skim_mail
 
 _NOTHING = Document("")
 _NO_RULES: Mapping[str, Rule] = {}
@@ -42,7 +45,7 @@ class Judgement(Struct, gc=False):
                 for to, own in zip(self.envelope.recipients, decisions, strict=True)
             ]
         outcome = combine(self.case.message, decisions)
-        outcome.terms = self.terms
+        outcome.terms, outcome.signals = self.terms, self.case.signals
         return outcome
 
 
@@ -52,6 +55,7 @@ class Judge(Struct, frozen=True):
     limits: Limits
     channels: Mapping[Channel, ChannelModel]
     rules: Rulebook
+    known: Correspondents
 
     def state(self, channel: Channel) -> str:
         """What the channel does with spam, in a sentence."""
@@ -70,19 +74,45 @@ class Judge(Struct, frozen=True):
             return f"only tags until the daemon, or `filterd train`, fits its examples; {notes}"
         return f"only tags until it has learned {needed} of each; {notes}"
 
-    def read(self, content: bytes | str) -> Document:
+    def skim(self, content: bytes | str) -> Skimmed:
         if isinstance(content, str):
-            return Document(content)
-        return read_mail(content, self.settings.mail.subject_tag)
+            return Skimmed(Document(content))
+        return skim_mail(content, self.settings.mail.subject_tag)
 
-    def one(self, message: Message, *, explain: bool = False) -> Judgement:
-        document, model = self.read(message.content), self.channels[message.channel].model
-        judgement = self._decided(
-            message, document, model.assess(document, self.policies.highest_tag)
-        )
+    def read(self, content: bytes | str) -> Document:
+        return self.skim(content).whole()
+
+    def one(
+        self, message: Message, document: Document | None = None, *, explain: bool = False
+    ) -> Judgement:
+        """`document` is the message's, if it has been read."""
+        if document is None:
+            document = self.read(message.content)
+        live, envelope, rules = self.channels[message.channel], Envelope.of(message), _NO_RULES
+        source, found = self._signals(message.content, envelope, document)
+        # A signal for the message may bring it under a threshold, where a passage would count.
+        enough = math.inf if found else self.policies.highest_tag
+        case = Case(message, document, live.model.assess(document, enough), live.holds, found)
+        if not self.rules.is_empty:
+            words = live.model.recipe.words
+            rules = self.rules.deciding(Subject(envelope, document, message.content, words, source))
+        judgement = self._judgement(case, envelope, rules)
         if explain:
-            judgement.terms = model.explain(document)
+            judgement.terms = live.model.explain(document)
         return judgement
+
+    def _signals(
+        self, content: bytes | str, envelope: Envelope, document: Document
+    ) -> tuple[origin.Origin | None, Sequence[Signal]]:
+        if isinstance(content, str) or envelope.direction == "out":
+            source, findings = None, list(bait.findings(document, frozenset()))
+        else:
+            source = origin.origin_of(content, self.settings.mail)
+            ours = origin.own_domains(self.settings.mail.local_domains)
+            findings = origin.findings(source, envelope, document, ours, self.known)
+            is_ours = source.is_authentic and source.domain in ours
+            findings += bait.findings(document, frozenset() if is_ours else ours)
+        return source, signals.weighed(findings, self.settings.signals) if findings else ()
 
     def early(self, message: Message) -> Judgement:
         """What can be decided from the envelope, before there is any content."""
@@ -104,13 +134,6 @@ class Judge(Struct, frozen=True):
             if decision.action == "pass":
                 decision.reason, decision.score = Reason("error"), 0.0
         return judgement
-
-    def _decided(self, message: Message, document: Document, assessment: Assessment) -> Judgement:
-        live, envelope, rules = self.channels[message.channel], Envelope.of(message), _NO_RULES
-        if not self.rules.is_empty:
-            subject = Subject(envelope, document, message.content, live.model.recipe.words)
-            rules = self.rules.deciding(subject)
-        return self._judgement(Case(message, document, assessment, live.holds), envelope, rules)
 
     def _judgement(self, case: Case, envelope: Envelope, rules: Mapping[str, Rule]) -> Judgement:
         decisions = [

@@ -1,6 +1,6 @@
-"""Keeping a process's models and rules up with the store.
+"""Keeping a process's models, rules and correspondents up with the store.
 
-The node keeps a copy of both in its state folder, so it filters as before while the store is
+The node keeps a copy of the first two in its state folder, so it filters while the store is
 down, even across a restart. `refresh` blocks; scoring only ever reads the finished `judge`.
 """
 
@@ -13,10 +13,13 @@ from filterd.errors import InputError, UnavailableError
 from filterd.learning.live import LiveModel, file_version
 from filterd.message import CHANNELS, Channel
 from filterd.pipeline.judge import Judge
+from filterd.pipeline.live_correspondents import LiveCorrespondents
 from filterd.pipeline.live_rules import LiveRules
 from filterd.policy.limits import Limits
 from filterd.policy.policies import Policies
 from filterd.store import Store
+from filterd.store.correspondents import COUNTER
+from filterd.text.domains import suffixes
 
 
 class LiveJudge:
@@ -28,6 +31,7 @@ class LiveJudge:
         self._store, self._read_only = store, read_only
         self._lock = threading.RLock()
         self._rules = LiveRules(Path(settings.state), read_only=read_only)
+        self.correspondents = LiveCorrespondents()
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
@@ -60,6 +64,7 @@ class LiveJudge:
         for model in models.values():
             model.refresh(self._store, counters)
         self._rules.refresh(self._store, counters["rules"])
+        self.correspondents.refresh(self._store, counters[COUNTER])
 
     def _swap(
         self,
@@ -71,6 +76,8 @@ class LiveJudge:
         current = {channel: model.current() for channel, model in models.items()}
         for live in () if self._read_only else current.values():
             # Built here, since on first use it would stall the loop.
-            _ = live.model.recipe.words.trie
-        self.judge = Judge(settings, policies, limits, current, self._rules.book)
+            _ = live.model.recipe.words.trie, suffixes()
+        self.judge = Judge(
+            settings, policies, limits, current, self._rules.book, self.correspondents.known
+        )
         self._models = models

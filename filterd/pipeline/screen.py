@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from msgspec.structs import replace
 
 from filterd import metrics
+from filterd.addresses import canonical_address
 from filterd.errors import UnavailableError
 from filterd.log import log, log_bug, output
 from filterd.message import Action, Channel, Document, Message
@@ -22,12 +23,14 @@ from filterd.pipeline.live import LiveJudge
 from filterd.pipeline.rates import Rates
 from filterd.policy.decide import Decision
 from filterd.policy.limits import exceeded
+from filterd.policy.origin import message_id
 from filterd.policy.outcome import Outcome, combine
 from filterd.policy.scope import Envelope
 from filterd.store import Store
 from filterd.store.quarantine import Copy, new_id
 from filterd.store.states import Kept
 from filterd.store.traffic import TrafficKey
+from filterd.text.mail.document import Skimmed
 
 LARGE_BYTES = 200_000
 """A larger mail is read in a thread, so that other connections keep moving."""
@@ -40,19 +43,24 @@ class Screen:
         self._live, self.rates = live, rates
         self._loop = asyncio.get_running_loop()
         self._readers = ThreadPoolExecutor(2, "reader")
+        self._openers = ThreadPoolExecutor(2, "opener")
+        """They wait for the sandbox, so a slow file delays only other mail that has files."""
         self.commits = GroupCommit(store, lambda: live.judge.settings.quarantine.max_bytes)
         self.tallies: Counter[TrafficKey] = Counter()
 
     def __call__(self, message: Message, *, explain: bool = False) -> asyncio.Future[Outcome]:
-        """The future is already done unless the message is large or is being held.
+        """The future is already done unless the message is large, has files or is being held.
 
         So a gateway can answer most messages at once, without the cost of a task.
         """
         started = time.perf_counter()
         if len(message.content) > LARGE_BYTES:
-            return self._loop.create_task(self._screen_large(message, explain, started))
+            return self._loop.create_task(self._screen_slowly(message, None, explain, started))
         try:
-            return self._settle(self._judge(message, explain), started)
+            judged = self._begin(message, explain)
+            if isinstance(judged, Judgement):
+                return self._settle(judged, started)
+            return self._loop.create_task(self._screen_slowly(message, judged, explain, started))
         except UnavailableError as failure:
             future: asyncio.Future[Outcome] = self._loop.create_future()
             future.set_exception(failure)
@@ -122,22 +130,42 @@ class Screen:
         log.info("batch", gateway="http", messages=len(messages), actions=dict(actions))
         return outcomes
 
-    async def _screen_large(self, message: Message, explain: bool, started: float) -> Outcome:
-        judged = await self._loop.run_in_executor(self._readers, self._judge, message, explain)
+    async def _screen_slowly(
+        self, message: Message, skimmed: Skimmed | None, explain: bool, started: float
+    ) -> Outcome:
+        run = self._loop.run_in_executor
+        if not skimmed:
+            begun = await run(self._readers, self._begin, message, explain)
+            if isinstance(begun, Judgement):
+                return await self._settle(begun, started)
+            skimmed = begun
+        judged = await run(self._openers, self._judge, message, explain, skimmed)
         return await self._settle(judged, started)
 
-    def _judge(self, message: Message, explain: bool) -> Judgement:
-        judge = self._live.judge
+    def _begin(self, message: Message, explain: bool) -> Judgement | Skimmed:
+        """Judge a message, unless it has files to wait for."""
         try:
-            return judge.one(message, explain=explain)
-        except MemoryError as error:
-            log.warning("out_of_memory", gateway=message.gateway, size=len(message.content))
-            metrics.count_error("scoring")
-            raise UnavailableError("there is too little memory to score the message") from error
+            skimmed = self._live.judge.skim(message.content)
         except Exception as error:
-            log_bug(error, gateway=message.gateway)
-            metrics.count_error("scoring")
-            return judge.failed(message)
+            return self._failed(message, error)
+        return skimmed if skimmed.enclosures else self._judge(message, explain, skimmed)
+
+    def _judge(self, message: Message, explain: bool, skimmed: Skimmed | None = None) -> Judgement:
+        try:
+            return self._live.judge.one(message, skimmed and skimmed.whole(), explain=explain)
+        except Exception as error:
+            return self._failed(message, error)
+
+    def _failed(self, message: Message, error: Exception) -> Judgement:
+        metrics.count_error("scoring")
+        if isinstance(error, UnavailableError):
+            log.warning("unscored", gateway=message.gateway, error=str(error))
+            raise error
+        if isinstance(error, MemoryError):
+            log.warning("out_of_memory", gateway=message.gateway, size=len(message.content))
+            raise UnavailableError("there is too little memory to score the message") from error
+        log_bug(error, gateway=message.gateway)
+        return self._live.judge.failed(message)
 
     def _limited(self, judgement: Judgement, *, charge: bool) -> Outcome:
         """Only what goes on is counted, so a flood that is stopped cannot keep a limit shut."""
@@ -178,6 +206,8 @@ class Screen:
                 self.refund(outcome)
             elif message.route and outcome.fate in ("deliver", "observe"):
                 self._keep_flagged(message, document, outcome)
+                if message.context.direction == "out" and isinstance(message.content, bytes):
+                    self._note_sent(message, message.content, document)
             self._report(message, outcome, failure, started)
             if future.cancelled():
                 return
@@ -188,12 +218,19 @@ class Screen:
 
         if outcome.held:
             due = dict(zip(message.recipients or [""], outcome.decisions, strict=True))
-            copy = _copy("held", message, document, {to: due[to] for to in outcome.held})
+            copy = _copy("held", message, document, outcome, {to: due[to] for to in outcome.held})
             outcome.id = copy.id
             self.commits.keep(copy, conclude)
         else:
             conclude(None)
         return future
+
+    def _note_sent(self, message: Message, raw: bytes, document: Document) -> None:
+        # A bounce or an out-of-office reply goes to whoever wrote, spammers too (RFC 3834).
+        automatic = dict(document.headers).get("auto-submitted", "").lower()
+        if message.sender and not automatic.startswith("auto-replied"):
+            recipients = list(map(canonical_address, message.recipients))
+            self._live.correspondents.note(message_id(raw), recipients)
 
     def _keep_flagged(self, message: Message, document: Document, outcome: Outcome) -> None:
         """A copy to review, for those who get a message that is tagged or only observed."""
@@ -203,7 +240,7 @@ class Screen:
             if decision.action != "pass" and decision.fate in ("deliver", "observe")
         }
         if flagged and self._live.judge.settings.quarantine.tagged_days:
-            copy = _copy("tagged", message, document, flagged)
+            copy = _copy("tagged", message, document, outcome, flagged)
             outcome.id = outcome.id or copy.id
             self.commits.keep(copy, _tagged_copy_done)
 
@@ -225,6 +262,8 @@ class Screen:
             line["account"] = message.context.account
         if decision.policy.name:
             line["policy"] = decision.policy.name
+        if outcome.signals:
+            line["signals"] = [signal.name for signal in outcome.signals]
         if failure:
             metrics.count_error("hold")
             log.warning("message", **line, error=str(failure))
@@ -242,12 +281,14 @@ class Screen:
         self.tallies[int(time.time() // 3600), channel, action] += count
 
 
-def _copy(kept: Kept, message: Message, document: Document, due: dict[str, Decision]) -> Copy:
+def _copy(
+    kept: Kept, message: Message, document: Document, outcome: Outcome, due: dict[str, Decision]
+) -> Copy:
     """One copy for these recipients, under the first one's reason."""
     now, content = time.time(), message.content
     parts = message.parts or [content if isinstance(content, bytes) else content.encode()]
     first = next(iter(due.values()))
-    grounds = first.score, first.reason, first.policy.name
+    grounds = first.score, first.reason, first.policy.name, outcome.signals
     return Copy(new_id(now), kept, now, message, document, list(due), parts, *grounds)
 
 

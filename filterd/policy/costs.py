@@ -5,10 +5,13 @@ import math
 from msgspec import Struct
 
 from filterd.config import ChannelSettings
-from filterd.message import Action, Assessment
+from filterd.message import LIKELY, Action, Assessment
 
 CLEARANCE = 1.0
 """How far past its threshold a taught message is put, in log-odds."""
+LEAST_FOR_WORDS, MOST_FOR_WORDS = -2.0, 9.0
+"""What a message's words count for beside strong signals. An attack is worded to look like ham,
+and the answer to an enquiry like an advert."""
 
 
 def threshold(cost: float) -> float:
@@ -37,8 +40,8 @@ class Thresholds(Struct, frozen=True, gc=False):
             return "pass"
         return "quarantine" if score > self.quarantine else "tag"
 
-    def weigh(self, assessment: Assessment) -> tuple[Action, float]:
-        """The action, and the score that it goes by.
+    def weigh(self, assessment: Assessment, signals: float = 0) -> tuple[Action, float]:
+        """The action, and the score that it goes by. `signals` is the sum of their weights.
 
         A taught message gets what it was taught. A bad passage can tag a message, but one passage
         is too little to hold it for.
@@ -48,8 +51,14 @@ class Thresholds(Struct, frozen=True, gc=False):
             return "pass", score if score <= self.tag else self.tag - CLEARANCE
         if taught == "spam":
             return "quarantine", score if score > self.quarantine else self.quarantine + CLEARANCE
-        if score <= self.tag < assessment.passage:
-            return "tag", min(assessment.passage, self.quarantine)
+        if LEAST_FOR_WORDS + signals > max(self.tag, LIKELY):
+            score = max(score, LEAST_FOR_WORDS)
+        elif signals < 0:
+            score = min(score, MOST_FOR_WORDS)
+        score += signals
+        passage = min(assessment.passage, MOST_FOR_WORDS if signals < 0 else math.inf) + signals
+        if score <= self.tag < passage and passage > LIKELY:
+            return "tag", min(passage, self.quarantine)
         return self.action(score), score
 
 

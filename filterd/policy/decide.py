@@ -1,13 +1,14 @@
 """The one place where an action is chosen: `decide`, for one recipient of one message."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
 
 from filterd.addresses import is_role
-from filterd.message import Action, Assessment, Document, Message
-from filterd.policy.costs import Thresholds
+from filterd.message import Action, Assessment, Document, Message, Signal
+from filterd.policy.costs import LEAST_FOR_WORDS, Thresholds
 from filterd.policy.limits import Limit
 from filterd.policy.policies import Policy
 from filterd.policy.rulebook import is_on_content
@@ -18,7 +19,16 @@ UNFINISHED_COST = 3
 """Holding on some of a message's parts counts as this many times the mistake of holding on all."""
 
 Cause = Literal[
-    "model", "overgrown", "gtube", "rule", "limit", "outbound", "policy", "opt-out", "error"
+    "model",
+    "signals",
+    "overgrown",
+    "gtube",
+    "rule",
+    "limit",
+    "outbound",
+    "policy",
+    "opt-out",
+    "error",
 ]
 Fate = Literal["observe", "deliver", "held", "reject", "deferred"]
 """`observe` is `deliver` with no mark on the message that could change where it lands."""
@@ -45,7 +55,7 @@ class Decision(Struct, gc=False):
     fate: Fate
     reason: Reason
     score: float
-    """The model's log-odds of spam, whatever overruled them."""
+    """The log-odds of spam by the model and the signals, whatever overruled them."""
     policy: Policy
     counts: bool = False
     """Whether the limits apply to this recipient."""
@@ -71,6 +81,11 @@ class Case(Struct, gc=False):
     assessment: Assessment
     may_hold: bool
     """False while the site has taught too little for the model to do more than tag."""
+    signals: Sequence[Signal] = ()
+
+    def weigh(self, thresholds: Thresholds) -> tuple[Action, float]:
+        weight = sum(signal.weight for signal in self.signals) if self.signals else 0
+        return thresholds.weigh(self.assessment, weight)
 
 
 def decide(
@@ -78,7 +93,7 @@ def decide(
 ) -> Decision:
     """`rule` is the one that decides for this recipient, and `limit` one that they are over."""
     message, document, settings = case.message, case.document, policy.settings
-    action, score = policy.thresholds.weigh(case.assessment)
+    action, score = case.weigh(policy.thresholds)
     stop = _FATE_OF.get(settings.on_spam, "held")
     by_limits = False
     if message.channel == "sms" and is_opt_out(document.text):
@@ -111,7 +126,13 @@ def decide(
 
 
 def _by_model(case: Case, action: Action, policy: Policy) -> tuple[Action, Reason]:
-    on_spam, reason = policy.settings.on_spam, MODEL
+    on_spam, reason, may_hold = policy.settings.on_spam, MODEL, case.may_hold
+    if case.signals:
+        if action != policy.thresholds.weigh(case.assessment)[0]:
+            reason = Reason("signals")
+        # A signal that would hold any message needs no trust in the model.
+        strongest = max(signal.weight for signal in case.signals)
+        may_hold |= LEAST_FOR_WORDS + strongest > policy.thresholds.quarantine
     if action == "pass":
         if not case.document.overgrown:
             return action, reason
@@ -119,11 +140,11 @@ def _by_model(case: Case, action: Action, policy: Policy) -> tuple[Action, Reaso
     if on_spam == "pass":
         outbound = (case.message.channel, case.message.context.direction) == ("mail", "out")
         return "pass", Reason("outbound" if outbound else "policy")
-    if on_spam == "tag" or not case.may_hold:
+    if on_spam == "tag" or not may_hold:
         return "tag", reason
     if case.message.unfinished and action == "quarantine":
         tag, quarantine = policy.thresholds.tag, policy.thresholds.quarantine
-        action, _ = Thresholds(tag, quarantine + math.log(UNFINISHED_COST)).weigh(case.assessment)
+        action, _ = case.weigh(Thresholds(tag, quarantine + math.log(UNFINISHED_COST)))
     return action, reason
 
 

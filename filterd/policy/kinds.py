@@ -19,12 +19,12 @@ from filterd.addresses import (
     canonical_domain,
     domain_of,
     ip_of,
-    mailboxes,
     parents,
     plain,
 )
 from filterd.errors import InputError
 from filterd.message import Document
+from filterd.policy.origin import Origin, authors
 from filterd.policy.phrases import Phrases, phrase_key
 from filterd.policy.scope import Envelope
 from filterd.text.fold import fold_letters, fold_text
@@ -52,6 +52,7 @@ class Subject(Struct, gc=False):
     document: Document
     raw: bytes | str
     words: WordList
+    origin: Origin | None = None
 
 
 Finder = Callable[[Subject], Iterable[Hit]]
@@ -73,6 +74,8 @@ class Kind(NamedTuple):
     mail_only: bool = False
     lifts: Callable[[str, str], bool] = lambda _allow, _block: True
     """For content: whether the allow pattern is an exception to the block, where it covers it."""
+    names_sender: bool = False
+    """The pattern is an address or a domain that the sender claims, and could forge."""
 
 
 def _whole(values: Iterable[str]) -> list[Hit]:
@@ -126,9 +129,8 @@ def _address_or_domain(text: str) -> str:
 
 
 def _authors(subject: Subject, _: Collection[int]) -> Iterator[Hit]:
-    """The addresses in From. A display name or a comment may look like one, and does not count."""
     for _name, value in all_values(_raw(subject), frozenset([b"from"])):
-        for address in map(canonical_address, mailboxes(value.decode(errors="replace"))):
+        for address in authors(value):
             yield from _whole([address, *parents(domain_of(address))])
 
 
@@ -168,7 +170,8 @@ def _attachment(text: str) -> str:
 
 
 def _attachments(patterns: Sequence[str], subject: Subject) -> Iterator[Hit]:
-    for number, written in enumerate(subject.document.attachments):
+    members = (name.rpartition("/")[2] for file in subject.document.files for name in file.members)
+    for number, written in enumerate((*subject.document.attachments, *members)):
         # Windows drops the dots and spaces at the end of a name.
         name = fold_text(written).rstrip(". ")
         for pattern in patterns:
@@ -225,6 +228,8 @@ def _phrase_finder(patterns: Sequence[str]) -> Finder:
         document = subject.document
         name = document.sender and display_name(document.sender)
         texts = name, document.subject, document.text, document.asides, *document.attachments
+        if document.files:
+            texts += tuple(text for file in document.files for text in (file.text, *file.codes))
         return phrases.find("。".join(filter(None, texts)), subject.words)
 
     return find
@@ -237,6 +242,7 @@ KINDS: dict[str, Kind] = {
         lambda pattern: canonical_address(pattern.strip('"') if pattern[-1] == '"' else pattern),
         lambda _: ADDRESS,
         lambda subject, _: _whole([subject.envelope.sender]),
+        names_sender=True,
     ),
     "domain": Kind(
         "Domain",
@@ -244,6 +250,7 @@ KINDS: dict[str, Kind] = {
         canonical_domain,
         lambda _: DOMAIN,
         lambda subject, _: _whole(parents(domain_of(subject.envelope.sender))),
+        names_sender=True,
         mail_only=True,
     ),
     "prefix": Kind("Number prefix", _prefix, _prefix_key, lambda _: DOMAIN, _prefixes),
@@ -254,6 +261,7 @@ KINDS: dict[str, Kind] = {
         str,
         lambda pattern: ADDRESS if "@" in pattern else DOMAIN,
         _authors,
+        names_sender=True,
         mail_only=True,
     ),
     "client": Kind(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from filterd.addresses import canonical_address, is_role
-from filterd.message import ACTIONS, Action, Evidence, Message
+from filterd.message import ACTIONS, Action, Evidence, Message, Signal
 from filterd.policy.costs import probability
 from filterd.policy.decide import Decision, Fate
 from filterd.policy.limits import Charge
@@ -33,6 +33,7 @@ class Outcome(Struct, gc=False):
     """What was counted against the limits, to give back if the next hop does not take it."""
     terms: Sequence[Evidence] = ()
     """Worked out only on request."""
+    signals: Sequence[Signal] = ()
 
     @property
     def is_refused(self) -> bool:
@@ -97,6 +98,7 @@ class Verdict(Struct, gc=False, omit_defaults=True):
     policy: str = ""
     recipients: list[RecipientVerdict] | None = None
     """Where there are several."""
+    signals: Sequence[Signal] | None = None
 
     @classmethod
     def of(cls, message: Message, outcome: Outcome) -> "Verdict":
@@ -108,6 +110,7 @@ class Verdict(Struct, gc=False, omit_defaults=True):
             str(decision.reason),
             outcome.terms,
             decision.policy.name,
+            signals=outcome.signals or None,
         )
         if len(message.recipients) > 1:
             verdict.recipients = [

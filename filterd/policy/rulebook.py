@@ -10,6 +10,7 @@ from itertools import accumulate
 from filterd.addresses import canonical_address
 from filterd.policy.index import Found, Index, Packed
 from filterd.policy.kinds import CONTENT, KINDS, Subject
+from filterd.policy.origin import Origin
 from filterd.policy.rules import Rule
 from filterd.policy.scope import Envelope
 
@@ -31,6 +32,8 @@ class Rulebook:
             found = [each for each in found if each[0].id not in self._changed]
         if not self._recent.is_empty:
             found += self._recent.find(subject)
+        if found and (origin := subject.origin):
+            found = [each for each in found if not _allows_forgery(each[0], origin)]
         return _deciding(subject.envelope, found) if found else {}
 
     def deciding_early(self, envelope: Envelope) -> dict[str, Rule]:
@@ -47,6 +50,11 @@ class Rulebook:
 def is_on_content(rule: Rule) -> bool:
     """Anybody can write the content, so to allow it says nothing of who sent it."""
     return KINDS[rule.kind].narrowness(rule.pattern) == CONTENT
+
+
+def _allows_forgery(rule: Rule, origin: Origin) -> bool:
+    claimed = rule.effect == "allow" and KINDS[rule.kind].names_sender
+    return claimed and origin.is_forged(rule.pattern.rpartition("@")[2])
 
 
 _Spans = dict[Rule, list[tuple[int, int]]]

@@ -25,6 +25,7 @@ def expire(settings: Settings, store: Store) -> None:
     store.quarantine.purge(now - UNDO_SECONDS, now - STATE_DAYS * DAY)
     store.audit.trim(now - HISTORY_DAYS * DAY)
     store.traffic.trim(now - HISTORY_DAYS * DAY)
+    store.correspondents.trim(int(now // DAY))
     store.campaigns.trim(now - CAMPAIGN_DAYS * DAY)
     for shelf in ("held", "tagged"):
         campaigns.gather(store, shelf, GROUPING_SECONDS)

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from filterd.config import Settings
 from filterd.errors import InputError, UnavailableError
 from filterd.learning.live import ChannelModel
-from filterd.message import Channel, Document, Evidence, Label
+from filterd.message import Channel, Document, Evidence, FileKind, Label
 from filterd.policy.costs import probability
 from filterd.policy.policies import Policies, Policy
 from filterd.policy.scope import Envelope
@@ -23,7 +23,19 @@ from filterd.store.queue import CampaignRow, Content, Entry, Filter
 from filterd.text.mail.document import read_mail
 
 MAX_SHOWN, MAX_LISTED = 20_000, 100
+MAX_SHOWN_OF_FILE = 2000
 MAX_PAGE = 1000
+KIND_TITLES: dict[FileKind, str] = {
+    "program": "Program",
+    "disk image": "Disk image",
+    "archive": "Archive",
+    "document": "Document",
+    "pdf": "PDF",
+    "page": "Web page",
+    "image": "Image",
+    "text": "Plain text",
+    "other": "Other file",
+}
 
 
 class AbsentError(InputError):
@@ -89,12 +101,28 @@ def read_document(settings: Settings, content: Content) -> Document:
 
 def excerpt(document: Document) -> Document:
     """As much of it as a person reads. The whole is in the original."""
-    text, asides = (
-        each[:MAX_SHOWN] + "…" * (len(each) > MAX_SHOWN)
-        for each in (document.text, document.asides)
+    files = (
+        replace(
+            file,
+            text=_cut(file.text, MAX_SHOWN_OF_FILE),
+            links=file.links[:MAX_LISTED],
+            members=file.members[:MAX_LISTED],
+        )
+        for file in document.files[:MAX_LISTED]
     )
-    links, names = document.links[:MAX_LISTED], document.attachments[:MAX_LISTED]
-    return replace(document, text=text, asides=asides, links=links, attachments=names)
+    return replace(
+        document,
+        text=_cut(document.text, MAX_SHOWN),
+        asides=_cut(document.asides, MAX_SHOWN),
+        links=document.links[:MAX_LISTED],
+        attachments=document.attachments[:MAX_LISTED],
+        files=tuple(files),
+        captions=document.captions[:MAX_LISTED],
+    )
+
+
+def _cut(text: str, most: int) -> str:
+    return text[:most] + "…" * (len(text) > most)
 
 
 def policy_of(policies: Policies, entry: Entry) -> Policy:

@@ -12,6 +12,7 @@ from filterd.errors import InputError
 from filterd.store import consistency, counters
 from filterd.store.audit import Audit
 from filterd.store.campaigns import Campaigns
+from filterd.store.correspondents import Correspondents
 from filterd.store.engine import Engine
 from filterd.store.examples import Examples
 from filterd.store.models import Models
@@ -45,6 +46,7 @@ class Store:
         self.engine = engine = _engine(settings)
         self.audit = Audit(engine)
         self.campaigns = Campaigns(engine)
+        self.correspondents = Correspondents(engine)
         self.examples = Examples(engine)
         self.models = Models(engine)
         self.quarantine = Quarantine(engine)

@@ -37,7 +37,9 @@ class Schema(Protocol):
     def table(self, name: str, columns: Mapping[str, type], key: Sequence[str]) -> None:
         """Columns are `int`, `float`, `str` or `bytes`."""
 
-    def run(self, sql: str) -> object: ...
+    def run(self, sql: str, values: Sequence[object] = ()) -> object: ...
+
+    def rows(self, sql: str, values: Sequence[object] = ()) -> list[Row]: ...
 
 
 class Engine(Protocol):

@@ -5,9 +5,9 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 
-from msgspec import Struct
+from msgspec import Struct, json
 
-from filterd.message import MAIL_ROUTE, Document, Message
+from filterd.message import MAIL_ROUTE, Document, Message, Signal
 from filterd.policy.decide import Reason
 from filterd.store import counters
 from filterd.store.engine import Engine, Transaction, insert, slots
@@ -25,7 +25,7 @@ TAGGED_SHARE = 0.25
 _LARGE_COMMIT = 2 * 2**20
 _MESSAGES = """messages (id, channel, gateway, kept, shelf, settled, campaign, received,
     valid_until, route, sender, options, score, reason, size, subject, text,
-    cause, policy, direction, account, client, gateway_id)"""
+    cause, policy, direction, account, client, gateway_id, signals)"""
 _RECIPIENTS = "recipients (id, address, options, state, lease, error, announced)"
 
 
@@ -57,6 +57,7 @@ class Copy(Struct, gc=False):
     score: float
     reason: Reason
     policy: str = ""
+    signals: Sequence[Signal] = ()
 
     @property
     def size(self) -> int:
@@ -217,6 +218,7 @@ def _message_row(copy: Copy, size: int) -> tuple[object, ...]:
         _plain(message.context.account),
         message.context.client,
         _plain(message.gateway_id),
+        json.encode(copy.signals).decode() if copy.signals else "",
     )
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, json
 
-from filterd.message import Channel, Context, Direction, Message
+from filterd.message import Channel, Context, Direction, Message, Signal
 from filterd.policy.costs import probability
 from filterd.policy.decide import Cause
 from filterd.store import counters
@@ -69,6 +69,7 @@ class Entry(Struct):
     account: str
     client: str
     gateway_id: str
+    signals: list[Signal]
     probability: float
     recipients: list[str]
     """Those who do not have the message yet, or whose tagged copy is not reviewed."""
@@ -268,10 +269,12 @@ def _entries(transaction: Transaction, ids: Sequence[str]) -> list[Entry]:
     if not ids:
         return []
     copies, entries = _copies(transaction, ids), {}
-    for row in transaction.rows(f"SELECT {_COLUMNS} FROM messages WHERE id IN ({slots(ids)})", ids):
+    selected = f"SELECT {_COLUMNS} FROM messages WHERE id IN ({slots(ids)})"
+    for *row, encoded in transaction.rows(selected, ids):
         own = copies[row[0]]
         if waiting := [copy.address for copy in own if copy.state in _OPEN]:
-            entry = Entry(*row, 0, [address for address in waiting if address], own)  # type: ignore[call-arg]
+            signals = json.decode(encoded or "[]", type=list[Signal])
+            entry = Entry(*row, signals, 0, [address for address in waiting if address], own)  # type: ignore[call-arg]
             entry.probability = probability(entry.score)
             entries[entry.id] = entry
     return [entries[id] for id in ids if id in entries]

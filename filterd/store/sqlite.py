@@ -39,8 +39,11 @@ class _Schema:
     def table(self, name: str, columns: Mapping[str, type], key: Sequence[str]) -> None:
         self._database.create_table(name, dict(columns), pk=tuple(key), strict=True)
 
-    def run(self, sql: str) -> None:
-        self._database.execute(sql)
+    def run(self, sql: str, values: Sequence[object] = ()) -> None:
+        self._database.execute(sql, values)
+
+    def rows(self, sql: str, values: Sequence[object] = ()) -> list[Row]:
+        return self._database.execute(sql, values).fetchall()
 
 
 def _on_sqlite(step: Callable[[Schema], None]) -> Callable[[Database], None]:

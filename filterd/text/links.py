@@ -1,4 +1,4 @@
-"""Where a message leads: the links in its HTML, and the addresses that its text spells out.
+"""Where a message leads: the links in its HTML and its files, and those that its text spells out.
 
 Nothing here raises, and time is linear.
 """
@@ -6,11 +6,13 @@ Nothing here raises, and time is linear.
 import re
 import unicodedata
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from filterd.addresses import canonical_domain
 from filterd.message import Document
+from filterd.text.domains import registered
 from filterd.text.mail.headers import display_name
 
 _PATH = r"(?::[0-9]{1,5})?(/[\w/.~%+=@-]*+)?"
@@ -22,6 +24,9 @@ _URL = re.compile(
     + f"(?a:{_PATH})"
 )
 _FULL_STOP = re.compile(r"(?<=[a-z0-9])。(?=[a-z0-9])")
+_DOT = re.compile(r"[.。．｡﹒․](?:(?<=\.)[\w-]|[^\W\u4e00-\u9fff])")
+"""Every link has one, and most text has none."""
+_TO_SPACE = re.compile(r"[^ \n]*")
 
 
 class Link(NamedTuple):
@@ -31,13 +36,48 @@ class Link(NamedTuple):
 
 
 def links(document: Document) -> list[Link]:
+    """All that could be one, in the message and its files."""
+    texts = [document.sender and display_name(document.sender), document.subject, document.text]
+    texts += document.asides, *map(target, document.links)
+    for file in document.files:
+        texts += file.text, *map(target, (*file.links, *file.codes))
+    return links_in("\n".join(texts))
+
+
+@lru_cache(maxsize=4)
+def sure_links(document: Document) -> tuple[tuple[str, Link], ...]:
+    """Those that have a registered domain, as 3.14 and report.pdf have not, each after it.
+
+    The model and the signals ask in turn, hence the cache.
+    """
+    return tuple((domain, link) for link in links(document) if (domain := registered(link.host)))
+
+
+def links_in(text: str) -> list[Link]:
+    if not (dotted := "\n".join(_dotted_words(text))):
+        return []
+    spellings = [unicodedata.normalize("NFKC", dotted).lower()]
+    # A browser takes a Chinese full stop in a host for a dot, but it may also end a sentence.
+    if "。" in spellings[0]:
+        spellings.append(_FULL_STOP.sub(".", spellings[0]))
     found = (
-        Link(canonical_domain(host), canonical_path(path))
-        for text in _spellings(document)
-        for pattern in (_ASCII, _URL)
-        for host, path in pattern.findall(text)
+        each for text in spellings for pattern in (_ASCII, _URL) for each in pattern.findall(text)
     )
-    return list(dict.fromkeys(found))
+    whole = (Link(canonical_domain(h), p and canonical_path(p)) for h, p in dict.fromkeys(found))
+    return list(dict.fromkeys(whole))
+
+
+def without_links(text: str) -> str:
+    return _ASCII.sub(" ", text)
+
+
+def _dotted_words(text: str) -> Iterator[str]:
+    end = 0
+    while dot := _DOT.search(text, end):
+        start = max(text.rfind(" ", end, dot.start()), text.rfind("\n", end, dot.start()), end)
+        rest = _TO_SPACE.match(text, dot.end())
+        end = rest.end() if rest else len(text)
+        yield text[start:end]
 
 
 def canonical_path(path: str) -> str:
@@ -45,17 +85,7 @@ def canonical_path(path: str) -> str:
     return quote(unquote(path), safe="/+=@").lower().rstrip("/.")
 
 
-def _target(link: str) -> str:
+def target(link: str) -> str:
     """A browser undoes the escapes in a host, and escapes what it must in a path."""
-    parts = re.split(r"(?<=[^/])(?=/[^/])", link, maxsplit=1)
+    parts = re.split(r"(?<=[^/])(?=/[^/])", link.replace("\\", "/"), maxsplit=1)
     return unquote(parts[0]) + quote(unquote("".join(parts[1:])), safe="/:+=@?#&")
-
-
-def _spellings(document: Document) -> Iterator[str]:
-    texts = display_name(document.sender), document.subject, document.text, document.asides
-    text = "\n".join((*texts, *map(_target, document.links)))
-    text = unicodedata.normalize("NFKC", text).lower()
-    yield text
-    # A browser takes a Chinese full stop in a host for a dot, but it may also end a sentence.
-    if (dotted := _FULL_STOP.sub(".", text)) != text:
-        yield dotted

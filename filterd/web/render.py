@@ -6,10 +6,9 @@ nothing and no file is served without a sign-in. A failure that is not a bug is 
 
 import asyncio
 import re
-import tomllib
 from base64 import b64encode
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, partial
 from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,7 +17,8 @@ from urllib.parse import urlencode
 from aiohttp import web
 
 from filterd.errors import InputError, UnavailableError
-from filterd.policy import costs
+from filterd.language import say
+from filterd.policy import costs, signals
 from filterd.review import markup, view
 from filterd.web import figures
 from filterd.web.responses import Handler
@@ -51,15 +51,11 @@ def _asset(name: str) -> str:
 
 @cache
 def _templates(language: str) -> "Environment":
-    phrases = tomllib.loads(_asset("zh.toml")) if language == "zh" else {}
-
-    def say(phrase: str, **values: object) -> str:
-        said: str = phrases.get(phrase, phrase)
-        return said.format(**values) if values else said
-
     templates = markup.environment("filterd.web")
     templates.globals |= {
-        "_": say,
+        "_": partial(say, language),
+        "signal_wording": signals.WORDING,
+        "kind_titles": view.KIND_TITLES,
         "language": language,
         "url": url,
         "figures": figures,

@@ -134,7 +134,7 @@ def test_the_language_is_the_browsers(header, chosen):
 
 
 def test_each_phrase_has_its_chinese_and_none_is_left_over():
-    chinese = tomllib.loads((ROOT / "filterd/web/zh.toml").read_text("utf-8"))
+    chinese = tomllib.loads((ROOT / "filterd/data/zh.toml").read_text("utf-8"))
     pages = "".join(page.read_text("utf-8") for page in ROOT.glob("filterd/web/templates/*"))
     said = {found[1] for found in re.findall(r"""\b_\((["'])(.+?)\1[,)]""", pages)}
     assert said <= set(chinese)

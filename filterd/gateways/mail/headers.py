@@ -14,6 +14,7 @@ from itertools import islice
 
 from msgspec import Struct
 
+from filterd.config import MailSettings
 from filterd.errors import InputError
 from filterd.gateways.mail.refusals import (
     HEADER_TOO_BIG,
@@ -62,7 +63,7 @@ def status(outcome: Outcome) -> SpamStatus:
 
 
 def header_edits(
-    mail: bytes, outcome: Outcome, subject_tag: str, *, outbound: bool = False
+    mail: bytes, outcome: Outcome, settings: MailSettings, *, outbound: bool = False
 ) -> Edits:
     """Our own users' mail leaves with no mark."""
     summary = status(outcome)
@@ -83,11 +84,14 @@ def header_edits(
         raise InputError(TOO_MANY_MARKS)
     if outbound:
         return Edits([], removed)
+    if settings.upstream_flags:
+        is_flag = settings.is_upstream_flag
+        removed = [f for f in removed if not is_flag(f.name, head[f.value_start : f.end])]
     edits = Edits([(b"X-Spam-Status", summary.text.encode())], removed)
     if not summary.spam:
         return edits
     edits.added.insert(0, (b"X-Spam-Flag", b"YES"))
-    if tag := subject_tag.strip():
+    if tag := settings.subject_tag.strip():
         if not (line := _SUBJECT.search(lowered)):
             edits.added.append((b"Subject", _tagged(b"", tag)))
         else:

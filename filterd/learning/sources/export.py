@@ -19,7 +19,8 @@ FORMATS = ("jsonl", *DELIMITERS)
 
 _Time = Annotated[float, msgspec.Meta(ge=0, le=1e11)]
 _WRITTEN = ("text", "subject", "sender", "asides")
-_LISTS = ("headers", "links", "attachments")
+_LISTS = ("headers", "links", "attachments", "files", "captions")
+_FLAGS = ("overgrown", "has_images")
 _COLUMNS = (
     "label",
     "text",
@@ -27,9 +28,11 @@ _COLUMNS = (
     "sender",
     "channel",
     "taught",
-    *_LISTS,
+    *_LISTS[:3],
     "overgrown",
     "asides",
+    *_LISTS[3:],
+    "has_images",
 )
 # Excel skips white space before a formula, and its East Asian editions take full-width signs too.
 _LIVE = re.compile(r"""['"\s=+\-@＝＋－＠]|[\d\s.,:/%Ee+-]+\Z""")
@@ -77,6 +80,6 @@ def restored(record: Mapping[str, Any], now: float) -> tuple[Document, float]:
     for name in _LISTS:
         if value := record.get(name):
             fields[name] = msgspec.json.decode(value) if isinstance(value, str) else value
-    fields["overgrown"] = record.get("overgrown") or False
+    fields |= {name: record.get(name) or False for name in _FLAGS}
     taught = now if record["taught"] == "" else str(record["taught"]).replace(",", ".")
     return msgspec.convert((fields, taught), tuple[Document, _Time], strict=False)

@@ -41,6 +41,9 @@ _COLUMNS = _table(
     attachments="attachments",
     overgrown="overgrown",
     asides="asides",
+    files="files",
+    captions="captions",
+    has_images="hasimages",
 )
 _ANY_PATTERN = (
     "pattern patterns value rule rules blacklist blocklist whitelist 规则 黑名单 白名单 名单"

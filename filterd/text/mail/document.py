@@ -1,16 +1,20 @@
 """A raw mail as its reader would see it.
 
 The result is the same however the mail came: with LF or CRLF, from an mbox, or after delivery.
-Nothing here raises: a mail that does not parse yields whatever text can be had.
+A mail that does not parse yields whatever text can be had. Only `sandbox` can raise.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from io import BytesIO
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from filterd.message import Document
 from filterd.text.bounds import WINDOW, Budget
 from filterd.text.charset import decode
+from filterd.text.files.sandbox import Enclosure, read_files
 from filterd.text.mail.headers import (
     content_field,
     decode_value,
@@ -21,19 +25,16 @@ from filterd.text.mail.headers import (
 from filterd.text.mail.html import read_html
 from filterd.text.mail.mime import MAX_NAME, PART_FIELDS, Alternative, MimePart, Structure
 from filterd.text.mail.tnef import read_winmail
-from filterd.text.mail.transfer import undo_transfer
+from filterd.text.mail.transfer import unbase64, undo_transfer
 from filterd.text.mail.wrapped import Wrapped, read_invitation, signed_entity
 from filterd.text.visible import one_line, tidy, within_limit
 
 MAX_HEADER = 1000
 """Characters kept of the subject, the sender and each other header."""
-COVER_NOTE = 100
-"""A mail that shows fewer characters than this is also read for the text that it has attached."""
 MAX_ENCODED_DEPTH = 3
 """How deep a mail may lie in other mails' base64, quoted-printable or signature."""
-MAX_ATTACHED = 100_000
-"""How much is read of an attached text, which is often a long log or table."""
 MAX_LINKS = 10_000
+MAX_FILES = 1000
 FEW_PARTS = 3
 """This many are read even with no budget left."""
 
@@ -57,7 +58,24 @@ _FIELDS = PART_FIELDS | {b"from", *HEADERS}
 _CARRIAGE_RETURNS = re.compile(rb"\r(?<!\r\r)\r*+\n")
 
 
+class Skimmed(NamedTuple):
+    """A mail whose files are yet to be read."""
+
+    document: Document
+    enclosures: Sequence[Enclosure] = ()
+
+    def whole(self) -> Document:
+        """If there are files, this waits for another process."""
+        if not self.enclosures:
+            return self.document
+        return replace(self.document, files=read_files(self.enclosures))
+
+
 def read_mail(raw: bytes, subject_tag: str = "") -> Document:
+    return skim_mail(raw, subject_tag).whole()
+
+
+def skim_mail(raw: bytes, subject_tag: str = "") -> Skimmed:
     raw = _with_lf(raw)
     values, body = _header(raw, _FIELDS)
     charset = content_field(values.get(b"content-type", b"")).charset
@@ -68,7 +86,8 @@ def read_mail(raw: bytes, subject_tag: str = "") -> Document:
     content = _Content(raw, values, body, budget, 0)
     links = tuple(dict.fromkeys(content.links))
     asides = within_limit("\n".join(dict.fromkeys(content.asides)), budget)
-    return Document(
+    files = list(dict.fromkeys(content.files))
+    document = Document(
         content.text,
         subject[:MAX_HEADER].rstrip(),
         _address(values.get(b"from", b""), charset),
@@ -76,8 +95,11 @@ def read_mail(raw: bytes, subject_tag: str = "") -> Document:
         links[:MAX_LINKS],
         tuple(content.attachments),
         asides,
-        overgrown=budget.overgrown or len(links) > MAX_LINKS,
+        overgrown=budget.overgrown or len(links) > MAX_LINKS or len(files) > MAX_FILES,
+        captions=tuple(dict.fromkeys(content.captions))[:MAX_LINKS],
+        has_images=content.has_images,
     )
+    return Skimmed(document, files[:MAX_FILES])
 
 
 def _with_lf(raw: bytes) -> bytes:
@@ -145,19 +167,26 @@ class _Content:
         self._replaced = bytearray(len(self._parts))
         self._chosen: set[Alternative] = set()
         self.asides: list[str] = []
-        texts = self._texts(attached=False)
-        if sum(map(len, texts)) < COVER_NOTE:
-            # An attached file is often long, and that is no reason to tag the mail.
-            self._budget = budget if depth else Budget()
-            texts += (text[:MAX_ATTACHED].rstrip() for text in self._texts(attached=True))
-        self.text = within_limit("\n".join(texts), budget)
+        self.captions: list[tuple[str, str]] = []
+        self.has_images = False
+        self.files = [
+            Enclosure(part.name, self._bytes(part), part.media, part.charset)
+            for part in self._parts
+            if part.kind == "file" or (part.name and part.kind in ("plain", "html"))
+        ]
+        self.text = within_limit("\n".join(self._texts()), budget)
 
-    def _texts(self, *, attached: bool) -> list[str]:
+    def _bytes(self, part: MimePart) -> bytes:
+        if part.encoding == "base64":
+            return unbase64(bytes(part.body), self._budget)
+        return undo_transfer(bytes(part.body), part.encoding, self._budget)[0]
+
+    def _texts(self) -> list[str]:
         # RFC 2046 5.1.4: the last alternative is the one to show, so the others need no decoding.
         texts: list[str] = []
         for index in reversed(range(len(self._parts))):
             part = self._parts[index]
-            if part.attached != attached or self._replaced[index]:
+            if part.kind == "file" or self._replaced[index]:
                 continue
             if self._budget.spend(min(len(part.body), WINDOW) // 8) or index < FEW_PARTS:
                 texts += reversed(self._read(part))
@@ -166,8 +195,7 @@ class _Content:
     def _read(self, part: MimePart) -> list[str]:
         if part.kind == "subject":
             return [decode_value(bytes(part.body))]
-        body = part.body[:MAX_ATTACHED] if part.attached and part.kind == "plain" else part.body
-        contents = undo_transfer(bytes(body), part.encoding, self._budget)
+        contents = undo_transfer(bytes(part.body), part.encoding, self._budget)
         whole = contents[0] or contents[-1]
         if part.kind == "winmail":
             return self._unwrap(part, read_winmail(whole, self._budget))
@@ -182,8 +210,10 @@ class _Content:
         return [tidy(text, self._budget) for text in texts]
 
     def _unwrap(self, part: MimePart, wrapped: Wrapped) -> list[str]:
-        texts, pages, names = wrapped
-        self.attachments += (one_line(name)[-MAX_NAME:] for name in names)
+        texts, pages, named = wrapped
+        files = [Enclosure(one_line(name)[-MAX_NAME:], data) for name, data in named]
+        self.files += files
+        self.attachments += (file.name for file in files if file.name)
         shown = [tidy("\n".join(texts), self._budget)]
         return shown + [self._read_html(part, page) for page in pages]
 
@@ -191,7 +221,10 @@ class _Content:
         page = read_html(source, self._budget)
         self.links[:0] = page.links
         self.asides[:0] = filter(None, [page.asides])
-        alternative = part.alternative if page.shown and not part.attached else None
+        self.captions += page.captions
+        self.has_images |= page.has_images
+        self.files += (Enclosure("", image) for image in page.images)
+        alternative = part.alternative if page.shown else None
         while alternative and alternative not in self._chosen:
             self._chosen.add(alternative)
             earlier = alternative.earlier
@@ -209,4 +242,7 @@ class _Content:
         self.links += content.links
         self.asides += content.asides
         self.attachments += content.attachments
+        self.captions += content.captions
+        self.has_images |= content.has_images
+        self.files += content.files
         return [decode_value(values.get(b"subject", b"")), content.text]

@@ -1,4 +1,4 @@
-"""The text and links of an HTML part.
+"""The text, links and images of an HTML part.
 
 libxml2 parses it as a stream, with no tree. No text is dropped but that of scripts, style blocks
 and comments: what seems hidden is set apart. Nothing here raises. Past the budget, tags are only
@@ -21,6 +21,7 @@ from filterd.text.mail.css import (
     generated_text,
     restyle,
 )
+from filterd.text.mail.transfer import unbase64_run
 from filterd.text.visible import MAX_TEXT, Visible, one_line, tidy
 
 MAX_DEPTH = 512
@@ -54,7 +55,8 @@ _SPECIAL = _CODE | _KEEPING_LINES | _FOREIGN
 _STYLING = frozenset(
     ("style", "class", "id", "hidden", "color", "text", "bgcolor", "background", "size", "href")
 )
-_LINKS = {"a": "href", "area": "href", "form": "action"}
+_LINKS = {"a": "href", "area": "href", "form": "action", "base": "href"}
+_SOURCES = {"img": ("src",), "image": ("src", "href", "xlink:href")}
 _LABELS = {"img": ("alt",), "input": ("value", "placeholder"), "textarea": ("placeholder",)}
 _STYLE_TAG = re.compile("<style", re.IGNORECASE)
 _STYLE_END = re.compile("</style", re.IGNORECASE)
@@ -68,6 +70,11 @@ class HtmlText(NamedTuple):
     asides: str
     """Each line that seems hidden in whole or in part. It is whole, in case the guess is wrong."""
     links: list[str]
+    captions: list[tuple[str, str]]
+    """The text and the target of each link whose text has a dot."""
+    has_images: bool
+    images: list[bytes]
+    """Those that stand in the page itself, as data: links."""
 
 
 def read_html(source: str, budget: Budget) -> HtmlText:
@@ -77,11 +84,12 @@ def read_html(source: str, budget: Budget) -> HtmlText:
         add_rules(rules, css)
         reader.set_apart(generated_text(css))
     text = reader.read(source)
+    found = reader.links, reader.captions, reader.has_images, reader.images
     if _HIDE not in text:
-        return HtmlText(text, "", reader.links)
+        return HtmlText(text, "", *found)
     shown = tidy(_HIDDEN.sub("", text), budget)
     asides = "\n".join(_lines_with_hidden(text)).replace(_HIDE, "").replace(_SHOW, "")
-    return HtmlText(shown, tidy(asides, budget), reader.links)
+    return HtmlText(shown, tidy(asides, budget), *found)
 
 
 def _style_blocks(source: str, budget: Budget) -> Iterator[str]:
@@ -110,6 +118,14 @@ class _Reader:
 
     def __init__(self, rules: Mapping[str, Declarations], budget: Budget) -> None:
         self.links: list[str] = []
+        self.captions: list[tuple[str, str]] = []
+        self.has_images = False
+        self.images: list[bytes] = []
+        self._anchor = ""
+        """The target of the link that is open."""
+        self._caption = ""
+        self._caption_start = 0
+        """The open link's text is `_caption`, and what is pending from here on."""
         self._rules, self._budget = rules, budget
         self._pending: list[str] = []
         self.data = self._pending.append
@@ -147,6 +163,8 @@ class _Reader:
         return self._text.text(self._budget)
 
     def _flush(self) -> None:
+        if self._anchor:
+            self._caption, self._caption_start = self._caption_so_far(), 0
         if self._pending and not self._in_code:
             text = "".join(self._pending)
             if not any(map(self._special.get, _KEEPING_LINES)):
@@ -154,14 +172,33 @@ class _Reader:
             self._text.add(text.replace(_BREAK, "\n"))
         self._pending.clear()
 
+    def _caption_so_far(self) -> str:
+        return (self._caption + "".join(self._pending[self._caption_start :]))[:MAX_LINK]
+
+    def _end_anchor(self) -> None:
+        if "." in (caption := self._caption_so_far()):
+            self.captions.append(
+                (one_line(_HIDDEN.sub("", caption).replace(_SHOW, "")), self._anchor)
+            )
+        self._anchor = ""
+
+    def _add_image(self, source: str) -> None:
+        self.has_images = True
+        if source.lstrip()[:5].lower() == "data:":
+            self.images.append(unbase64_run(source.partition(",")[2].encode(errors="ignore")))
+
     def start(self, tag: str, attributes: dict[str, str]) -> None:
         self._open.append((tag, self._look, self._hidden))
         if tag in _LINKS and (target := attributes.get(_LINKS[tag])):
             link = one_line(target[: 2 * MAX_LINK])[:MAX_LINK]
             if link and not link.startswith("#"):
                 self.links.append(link)
+                if tag == "a":
+                    self._anchor, self._caption, self._caption_start = link, "", len(self._pending)
             # Links that differ only in their target look alike.
             attributes[_LINKS[tag]] = ""
+        if tag in _SOURCES:
+            self._add_image("".join(attributes.get(name, "") for name in _SOURCES[tag]))
         if tag in _LABELS:
             self.set_apart(" ".join(attributes.get(name, "") for name in _LABELS[tag]))
         elif tag == "iframe":
@@ -179,6 +216,8 @@ class _Reader:
         if not self._open:
             return
         tag, look, hidden = self._open.pop()
+        if tag == "a" and self._anchor:
+            self._end_anchor()
         if tag in _GAPS:
             self.data(_GAPS[tag])
         if tag in _SPECIAL:

@@ -1,4 +1,4 @@
-"""The parts of a mail that hold text, found in one pass whatever the depth of nesting.
+"""The parts of a mail, its texts and its files, found in one pass whatever the depth of nesting.
 
 Follows RFC 2045 and RFC 2046, on a mail whose lines end in LF. Nothing here raises: a structure
 that is broken, or too big for the budget, is read as plain text.
@@ -13,13 +13,11 @@ from filterd.text.mail.headers import content_field, decode_value, first_values,
 
 PART_STEPS = 12
 MAX_NAME = 200
-MAX_OPENED = 10
-"""How many attached texts and mails are read."""
 
 CONTENT_FIELDS = frozenset((b"content-type", b"content-transfer-encoding", b"content-disposition"))
 PART_FIELDS = CONTENT_FIELDS | {b"subject"}
 
-PartKind = Literal["plain", "html", "mail", "subject", "invitation", "signed", "winmail"]
+PartKind = Literal["plain", "html", "mail", "subject", "invitation", "signed", "winmail", "file"]
 Values = dict[bytes, bytes]
 
 _DASH_LINE = re.compile(rb"\n--(.{0,998}+)(.?)")
@@ -40,15 +38,7 @@ _WRAPPERS: dict[str, PartKind] = {
     "application/vnd.ms-tnef": "winmail",
     "winmail.dat": "winmail",
 }
-_KINDS_BY_SUFFIX: dict[str, PartKind] = {
-    "htm": "html",
-    "html": "html",
-    "shtml": "html",
-    "xhtml": "html",
-    "eml": "mail",
-    "txt": "plain",
-    "ics": "invitation",
-}
+_KINDS_BY_SUFFIX: dict[str, PartKind] = {"eml": "mail", "ics": "invitation"}
 
 
 @dataclass(slots=True, eq=False)
@@ -67,8 +57,9 @@ class MimePart:
     alternative: Alternative | None = None
     encoding: str = ""
     charset: str = ""
-    attached: bool = False
-    """Whether the reader must open it to see it."""
+    media: str = ""
+    name: str = ""
+    """A part that shows is a file too, if it has one."""
     body: bytes | memoryview = b""
 
 
@@ -84,7 +75,7 @@ class _Multipart:
 
 
 class Structure:
-    """The text parts of a mail in order, and the names of its attachments."""
+    """The parts of a mail in order, and the names of its attachments."""
 
     def __init__(self, raw: bytes, values: Values, start: int, budget: Budget) -> None:
         """`values` are the mail's content fields, and its header ends at `start`."""
@@ -92,7 +83,6 @@ class Structure:
         self.attachments: list[str] = []
         self._raw = raw
         self._budget = budget
-        self._opened = 0
         self._open: list[_Multipart] = []
         self._by_boundary: dict[bytes, list[_Multipart]] = {}
         self._walk(self._enter(values, start, None, "text/plain"), max(start - 1, 0))
@@ -144,7 +134,7 @@ class Structure:
     def _enter(
         self, values: Values, start: int, alternative: Alternative | None, default: str
     ) -> MimePart | None:
-        """Start on a body. Return it as a leaf, unless it is a multipart or is not text."""
+        """Start on a body. Return it as a leaf, unless it is a multipart."""
         while True:
             affordable = self._budget.spend(PART_STEPS + sum(map(len, values.values())) // 16)
             part = self._describe(values, start, alternative, default)
@@ -163,7 +153,7 @@ class Structure:
         media = media if "/" in media else default
         encoding = content_field(values.get(b"content-transfer-encoding", b"")).token
         encoding = encoding if encoding in ("base64", "quoted-printable") else ""
-        part = MimePart("plain", start, alternative, encoding, charset)
+        part = MimePart("plain", start, alternative, encoding, charset, media)
         if media.startswith("multipart/"):
             if not boundary:
                 return part
@@ -172,23 +162,19 @@ class Structure:
             self._by_boundary.setdefault(boundary, []).append(multipart)
             return None
         disposition = content_field(values.get(b"content-disposition", b""))
-        shown = decode_value(name)[-MAX_NAME:] if (name := disposition.name or name) else ""
-        suffix = shown.rpartition(".")[2].lower()
-        self.attachments += filter(None, [shown])
-        clues = (media,) if media in _SHOWN_KINDS else (media, suffix, shown.lower())
-        if wrapper := next(filter(None, map(_WRAPPERS.get, clues)), None):
-            part.kind = wrapper
-            return part
-        shown_kind = _SHOWN_KINDS.get(media)
-        kind = shown_kind or _KINDS_BY_SUFFIX.get(suffix)
-        if not kind and not media.startswith("text/"):
-            return None
-        part.kind = kind or "plain"
-        if not shown_kind or disposition.token == "attachment":
-            # Many clients show a forwarded mail or an invitation, whatever its disposition.
-            part.attached = shown_kind not in ("mail", "invitation")
-            self._opened += 1
-            return part if self._opened <= MAX_OPENED else None
+        if name := disposition.name or name:
+            part.name = decode_value(name)[-MAX_NAME:]
+            self.attachments += filter(None, [part.name])
+        suffix = part.name.rpartition(".")[2].lower()
+        clues = (media,) if media in _SHOWN_KINDS else (media, suffix, part.name.lower())
+        wrapper = next(filter(None, map(_WRAPPERS.get, clues)), None)
+        part.kind = wrapper or _SHOWN_KINDS.get(media) or _KINDS_BY_SUFFIX.get(suffix, "file")
+        # Many clients show a forwarded mail or an invitation, whatever its disposition.
+        if disposition.token == "attachment" and part.kind in ("plain", "html"):
+            part.kind = "file"
+        elif part.kind == "file" and media.startswith("text/") and not part.name:
+            # RFC 2046 4.1.4: an unknown subtype of text is shown as plain.
+            part.kind = "plain"
         return part
 
     def _add(self, leaf: MimePart | None, end: int) -> None:

@@ -1,4 +1,4 @@
-"""The bodies and file names in Outlook's winmail.dat ([MS-OXTNEF]), with RTF made plain.
+"""The bodies and files in Outlook's winmail.dat ([MS-OXTNEF]), with RTF made plain.
 
 Nothing here raises: a file that is cut short or damaged yields what comes before the damage.
 """
@@ -17,7 +17,8 @@ from filterd.text.mail.wrapped import Wrapped
 _START_BYTES = 6
 """A signature and a key."""
 _ATTRIBUTE = struct.Struct("<BII")
-_CODE_PAGE, _BODY, _FILE_NAME = 0x69007, 0x2800C, 0x18010
+_CODE_PAGE, _BODY = 0x69007, 0x2800C
+_FILE_START, _FILE_NAME, _FILE_DATA = 0x69002, 0x18010, 0x6800F
 _MESSAGE_PROPERTIES, _ATTACHMENT_PROPERTIES = 0x69003, 0x69005
 _PLAIN, _RTF, _HTML, _HTML_CODE_PAGE, _LONG_NAME = 0x1000, 0x1009, 0x1013, 0x3FDE, 0x3707
 _UNICODE, _MULTIPLE, _NAMED = 0x1F, 0x1000, 0x8000
@@ -45,8 +46,13 @@ def read_winmail(data: bytes, budget: Budget) -> Wrapped:
                 pages.append((value, own * (kind == _UNICODE)))
             elif id in (_BODY, _PLAIN):
                 found.texts.append(decode(value, own))
-            elif id in (_FILE_NAME, _LONG_NAME):
-                found.names.append(decode(value, own).rstrip("\0"))
+            elif id == _FILE_START:
+                found.files.append(("", b""))
+            elif id in (_FILE_NAME, _LONG_NAME, _FILE_DATA):
+                name, content = found.files.pop() if found.files else ("", b"")
+                if id != _FILE_DATA:
+                    name = decode(value, own).rstrip("\0")
+                found.files.append((name, value if id == _FILE_DATA else content))
             elif id == _RTF and budget.spend(
                 len(value) // (2 if value[8:12] == _COMPRESSED else 64)
             ):
@@ -68,7 +74,7 @@ def _entries(data: bytes, budget: Budget) -> Iterator[tuple[int, int, bytes]]:
         if id in (_MESSAGE_PROPERTIES, _ATTACHMENT_PROPERTIES):
             with suppress(struct.error):
                 yield from _properties(data[at : at + size], budget)
-        elif id in (_CODE_PAGE, _BODY, _FILE_NAME):
+        elif id in (_CODE_PAGE, _BODY, _FILE_START, _FILE_NAME, _FILE_DATA):
             yield id, 0, data[at : at + size]
         at += size + 2
 

@@ -32,18 +32,18 @@ def undo_transfer(body: bytes, encoding: str, budget: Budget) -> list[bytes]:
         return [b"".join(_unquote(body))]
     if encoding != "base64":
         return [body]
-    data = _unbase64(body, budget)
+    data = unbase64(body, budget)
     if not _has_strays(body):
         return [data]
     # RFC 2045 6.8 has clients skip stray characters, so they may be a disguise. They may also be
     # a list's footer, or text that was never encoded, and then they decode to noise.
     encoded = _BASE64_LINES.match(body, 0, 16 * WINDOW)
     end = encoded.end() if encoded else 0
-    head, rest = _unbase64(body[:end], budget), body[end:]
+    head, rest = unbase64(body[:end], budget), body[end:]
     return [data] if _is_text(data[len(head) :], rest) else [head, rest]
 
 
-def _unbase64(text: bytes, budget: Budget) -> bytes:
+def unbase64(text: bytes, budget: Budget) -> bytes:
     """Decode base64, whatever is wrong with its padding. Some senders pad every line."""
     data: list[bytes] = []
     rest = b""

@@ -20,8 +20,7 @@ class Wrapped(NamedTuple):
     texts: list[str]
     pages: list[str]
     """In HTML."""
-    names: list[str]
-    """Of files."""
+    files: list[tuple[str, bytes]]
 
 
 def read_invitation(calendar: str, budget: Budget) -> Wrapped:

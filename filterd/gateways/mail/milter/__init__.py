@@ -132,12 +132,9 @@ class _MilterConnection(Answering):
             self._conversation.ended = True
         if outcome.fate == "held":
             return wire.DISCARD
-        tag, outbound = (
-            self.gateway.services.settings.mail.subject_tag,
-            message.context.direction == "out",
-        )
+        settings, outbound = self.gateway.services.settings.mail, message.context.direction == "out"
         try:
-            edits = header_edits(mail.content, outcome, tag, outbound=outbound)
+            edits = header_edits(mail.content, outcome, settings, outbound=outbound)
         except InputError as error:
             return wire.refusal(refusals.refused("milter", str(error), message.sender))
         return self._conversation.acceptance(mail, edits, outcome.held)

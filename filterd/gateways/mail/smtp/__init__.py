@@ -320,9 +320,9 @@ class _Session(SMTP):
         if outcome.is_refused:
             await delivery.reset()
             return await refusals.stopped(services.settings.mail, message, outcome)
-        tag, outbound = services.settings.mail.subject_tag, message.context.direction == "out"
+        settings, outbound = services.settings.mail, message.context.direction == "out"
         try:
-            edits = header_edits(mail, outcome, tag, outbound=outbound)
+            edits = header_edits(mail, outcome, settings, outbound=outbound)
         except InputError as error:
             return refusals.refused("smtp", str(error), sender)
         reply = await delivery.data(edited(mail, edits), without=outcome.held)

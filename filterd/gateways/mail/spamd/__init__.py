@@ -69,7 +69,7 @@ class _SpamdConnection(Answering):
             self._tell(request)
         else:
             outcome = self.gateway.services.screen(Message("mail", "spamd", request.mail))
-            if outcome.done():
+            if outcome.done() and not outcome.exception():
                 self._send(self._answer(request, outcome.result()))
             else:
                 self.wait(self._answer_later(request, outcome), self._send)
@@ -77,11 +77,14 @@ class _SpamdConnection(Answering):
     async def _answer_later(
         self, request: wire.SpamdRequest, outcome: asyncio.Future[Outcome]
     ) -> bytes:
-        return self._answer(request, await outcome)
+        try:
+            return self._answer(request, await outcome)
+        except UnavailableError as error:
+            return wire.failure(wire.TEMPFAIL, refused("spamd", str(error)))
 
     def _answer(self, request: wire.SpamdRequest, outcome: Outcome) -> bytes:
         try:
-            return wire.answer(request, outcome, self.gateway.services.settings.mail.subject_tag)
+            return wire.answer(request, outcome, self.gateway.services.settings.mail)
         except InputError as error:
             return _refusal(error)
 

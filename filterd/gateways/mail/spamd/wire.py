@@ -9,6 +9,7 @@ from io import BytesIO
 
 from msgspec import Struct
 
+from filterd.config import MailSettings
 from filterd.errors import InputError, ProtocolError
 from filterd.gateways.mail.headers import edited, header_edits, status
 from filterd.message import Label
@@ -121,14 +122,14 @@ def failure(code: int, cause: object) -> bytes:
     return f"SPAMD/1.0 {code} {cause}\r\n".encode()
 
 
-def answer(request: SpamdRequest, outcome: Outcome, subject_tag: str) -> bytes:
+def answer(request: SpamdRequest, outcome: Outcome, settings: MailSettings) -> bytes:
     summary, command, version = status(outcome), request.command, request.minor_version
     verdict = f"Spam: {summary.spam} ; {summary.score:.2f} / {summary.required:.2f}\r\n".encode()
     if command == b"CHECK":
         return _OK + verdict + b"\r\n"
     rewritten = command in (b"PROCESS", b"HEADERS")
     if rewritten:
-        body = edited(request.mail, header_edits(request.mail, outcome, subject_tag))
+        body = edited(request.mail, header_edits(request.mail, outcome, settings))
         if command == b"HEADERS" and (blank := _BLANK_LINE.search(body)):
             body = body[: blank.end()]
     elif command == b"SYMBOLS":

@@ -1,0 +1,36 @@
+"""Domains that a reader could take for one another. Each function takes a registered domain."""
+
+import re
+from functools import lru_cache
+
+from filterd.text.fold import fold_text
+
+_CONFUSED = str.maketrans("01i5", "olls", "-")
+_PAIRS = {"rn": "m", "vv": "w", "nn": "m", "cl": "d"}
+_PAIR = re.compile("|".join(_PAIRS))
+_PROVIDERS = """126 139 163 189 21cn aliyun aol daum foxmail gmail gmx googlemail hotmail icloud
+    live mail msn naver outlook proton protonmail qq sina sohu tom yahoo yandex yeah ymail zoho"""
+_FREE_MAIL = frozenset(_PROVIDERS.split())
+
+
+def name_of(domain: str) -> str:
+    return domain.partition(".")[0]
+
+
+def is_free_mail(domain: str) -> bool:
+    """Anybody can have a mailbox there."""
+    return name_of(domain) in _FREE_MAIL
+
+
+@lru_cache(maxsize=4096)
+def looks(domain: str, shortest: int) -> frozenset[str]:
+    """Two names look alike if they share one of these.
+
+    That is so if they differ only in letters that look the same. In a name of at least `shortest`
+    letters, one may also be added, dropped, changed or moved.
+    """
+    name = fold_text(name_of(domain)).translate(_CONFUSED)
+    found = {name, _PAIR.sub(lambda pair: _PAIRS[pair[0]], name)}
+    if len(name) >= shortest:
+        found.update(name[:at] + name[at + 1 :] for at in range(len(name)))
+    return frozenset(found)

@@ -1,0 +1,48 @@
+"""Signals: named facts about a message that are not its words. docs/signals.md gives the reasons.
+
+`config.SignalWeights` has their weights. `bait` and `origin` find them.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from filterd.config import SignalWeights
+from filterd.message import Signal
+from filterd.policy.origin import Finding
+
+MAX_DETAIL = 200
+
+WORDING = {
+    "program": "A program, script or disk image is attached",
+    "script": "Macros or source code are attached",
+    "password": "An attachment is encrypted, and the mail gives its password",
+    "login_page": "An attached page asks for a password, or is only a form or a script",
+    "active_page": "An attached page has a form or a script",
+    "unreadable": "An attachment could not be read within the limits",
+    "damaged": "An attachment is damaged",
+    "misleading_link": "A link's text names one domain, and it leads to another",
+    "own_link": "That link's text names our own domain",
+    "program_link": "A link leads to a program",
+    "unannounced_program": "The text does not say that it is software",
+    "image_only": "There is an image and hardly any text",
+    "qr_link": "A QR code holds a link",
+    "qr_only": "There is a QR code with a link, and hardly any text",
+    "dmarc_fail": "The From address fails DMARC",
+    "forged": "Its domain says that such mail is not its own",
+    "own_domain": "From is at our own domain, but the mail came from outside",
+    "own_name": "A stranger's display name has our domain in it",
+    "lookalike": "A domain looks like ours or a correspondent's",
+    "namesake": "The sender's domain shares a name with ours or a correspondent's",
+    "reply_elsewhere": "A reply would go to another domain",
+    "flagged_upstream": "The filter in front of us flagged it",
+    "reply": "It replies to a mail that we sent",
+    "correspondent": "The sender is authenticated, and our users have written to them",
+}
+
+
+def weighed(findings: Iterable[Finding], weights: SignalWeights) -> Sequence[Signal]:
+    """Each counts once. One that the site has set to 0 is left out."""
+    signals: dict[str, Signal] = {}
+    for name, detail in findings:
+        if name not in signals and (weight := getattr(weights, name)):
+            signals[name] = Signal(name, weight, detail[-MAX_DETAIL:])
+    return sorted(signals.values(), key=lambda signal: -abs(signal.weight))

@@ -1,0 +1,115 @@
+"""The members of a zip, 7z, RAR or tar archive, or of one compressed file.
+
+Nothing is written to disk, and nothing is unpacked until it is asked for. Unpacking RAR takes an
+outside program, so only its names are had.
+"""
+
+import bz2
+import gzip
+import lzma
+import tarfile
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache, partial
+from io import BytesIO
+from typing import IO, NamedTuple
+
+from filterd.text.charset import decode
+
+MAX_SOLID_BYTES = 32 * 2**20
+"""A 7z archive is unpacked whole or not at all, and only if it holds no more than this."""
+
+_UTF8_NAME, _ENCRYPTED = 0x800, 0x1
+_STREAMS: dict[bytes, Callable[[IO[bytes]], IO[bytes]]] = {
+    b"\x1f\x8b": gzip.open,  # type: ignore[dict-item]
+    b"BZ": bz2.open,
+    b"\xfd7": lzma.open,
+}
+
+
+class Member(NamedTuple):
+    name: str
+    read: Callable[[int], bytes] | None
+    """Gives at most so many bytes from the start. `None` if the content cannot be had."""
+    encrypted: bool = False
+
+
+def members(name: str, data: bytes) -> Iterator[Member]:
+    """An archive whose very names are encrypted gives one member, with no name."""
+    if data.startswith(b"7z"):
+        return _of_7z(data)
+    if data.startswith(b"Rar!"):
+        return _of_rar(data)
+    if opener := _STREAMS.get(data[:2]):
+        if opener(BytesIO(data)).read(262).endswith(b"ustar"):
+            return _of_tar(data)
+        inner = name.rpartition(".")[0] or name
+        return iter([Member(inner, lambda size: opener(BytesIO(data)).read(size))])
+    return _of_tar(data) if data.startswith(b"ustar", 257) else _of_zip(data)
+
+
+def _of_zip(data: bytes) -> Iterator[Member]:
+    archive = zipfile.ZipFile(BytesIO(data))
+
+    def read(entry: zipfile.ZipInfo, size: int) -> bytes:
+        # Windows packs large files by a method that Python lacks.
+        with suppress(NotImplementedError), archive.open(entry) as member:
+            return member.read(size)
+        return b""
+
+    for entry in archive.infolist():
+        if not entry.filename.endswith("/"):
+            name, locked = entry.filename, bool(entry.flag_bits & _ENCRYPTED)
+            if not entry.flag_bits & _UTF8_NAME:
+                # It is in the sender's code page, and zipfile takes that for the American one.
+                name = decode(name.encode("cp437", "replace"))
+            yield Member(name, None if locked else partial(read, entry), locked)
+
+
+def _of_tar(data: bytes) -> Iterator[Member]:
+    archive = tarfile.open(fileobj=BytesIO(data))  # noqa: SIM115 - it holds no file open
+
+    def read(entry: tarfile.TarInfo, size: int) -> bytes:
+        member = archive.extractfile(entry)
+        return member.read(size) if member else b""
+
+    return (Member(entry.name, partial(read, entry)) for entry in archive if entry.isfile())
+
+
+def _of_7z(data: bytes) -> Iterator[Member]:
+    import py7zr
+
+    try:
+        archive = py7zr.SevenZipFile(BytesIO(data))
+    except py7zr.PasswordRequired:
+        yield Member("", None, encrypted=True)
+        return
+    entries = [entry for entry in archive.list() if not entry.is_directory]
+    locked = archive.needs_password()
+    readable = not locked and sum(entry.uncompressed for entry in entries) <= MAX_SOLID_BYTES
+
+    @cache
+    def unpacked() -> py7zr.io.BytesIOFactory:
+        files = py7zr.io.BytesIOFactory(MAX_SOLID_BYTES)
+        archive.extractall(factory=files)
+        return files
+
+    def read(name: str, size: int) -> bytes:
+        member = unpacked().products[name]
+        member.seek(0)
+        return member.read(size)
+
+    for entry in entries:
+        yield Member(entry.filename, partial(read, entry.filename) if readable else None, locked)
+
+
+def _of_rar(data: bytes) -> Iterator[Member]:
+    import rarfile
+
+    archive = rarfile.RarFile(BytesIO(data), charset="gb18030")
+    if archive.needs_password() and not archive.infolist():
+        yield Member("", None, encrypted=True)
+    for entry in archive.infolist():
+        if not entry.is_dir():
+            yield Member(entry.filename, None, entry.needs_password())

@@ -1,0 +1,33 @@
+"""An attached HTML or SVG page: its text and links, and whether it does more than show them."""
+
+import re
+
+from filterd.text.bounds import Budget
+from filterd.text.files import kinds
+from filterd.text.files.contents import Contents
+from filterd.text.mail.html import read_html
+
+FEW_CHARACTERS = 200
+"""A page with a script and less text than this is built by the script, where no filter sees it."""
+
+_SCRIPT = re.compile(
+    r"""<(?:\w+:)?script\b|\son(?:load|error|begin)\s*=|=\s*["']?javascript:"""
+    r"""|http-equiv\s*=\s*["']?refresh""",
+    re.IGNORECASE,
+)
+_FORM = re.compile(r"<form\b", re.IGNORECASE)
+_PASSWORD = re.compile(r"""\stype\s*=\s*["']?password""", re.IGNORECASE)
+
+
+def read_page(name: str, source: str, contents: Contents) -> list[bytes]:
+    """Return the images that it holds as data: links."""
+    page = read_html(source, Budget())
+    contents.add_text(f"{page.shown}\n{page.asides}")
+    contents.links += page.links
+    script, form = _SCRIPT.search(source), _FORM.search(source)
+    is_bare = len(page.shown) < FEW_CHARACTERS
+    if _PASSWORD.search(source) or ((script or form) and (is_bare or kinds.poses(name))):
+        contents.note("login_page", name)
+    elif script or form:
+        contents.note("active_page", name)
+    return page.images
