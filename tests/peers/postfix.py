@@ -66,13 +66,15 @@ class Postfix:
 
     `mode` is "milter", "milter-unix", "before-queue" or "after-queue". Mail sent to `port` is
     filtered and mail sent to `relay_port` is not. `settings` are the ones that filterd needs:
-    `Site(folder, **postfix.settings)`. `main` is more of main.cf.
+    `Site(folder, **postfix.settings)`. `main` is more of main.cf. With running `checkers`, their
+    milters come before filterd's.
     """
 
-    def __init__(self, mode, next_hop, main=""):
+    def __init__(self, mode, next_hop, main="", checkers=None):
         need_root("to run Postfix")
         self._postfix = program("postfix", "postfix")
         self._mode, self._main, self._next_hop = mode, main, next_hop
+        self._checkers = checkers
         self.port, self.relay_port = free_port(), free_port()
 
     def __enter__(self):
@@ -97,7 +99,10 @@ class Postfix:
         main = _MAIN.format(folder=self.folder, next_hop=self._next_hop)
         master = _MASTER + plugin("postfix/relay.master.cf", ours)
         if self.gateway == "milter":
-            main += plugin("postfix/milter.main.cf", ours)
+            if self._checkers:
+                main += plugin("postfix/checkers.main.cf", ours | self._checkers.milters)
+            else:
+                main += plugin("postfix/milter.main.cf", ours)
             master += f"{front}\n"
         else:
             master += plugin(f"postfix/{self._mode}.master.cf", ours)
