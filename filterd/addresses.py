@@ -80,6 +80,7 @@ def mailboxes(field: str) -> list[str]:
         if depth or token == "(":
             depth += (token == "(") - (token == ")")
         elif token == ">":
+            found += filter(None, [angled])
             angled, inside = "".join(words), False
         elif token in ("<", ":"):
             words, inside = [""], inside or token == "<"

@@ -161,6 +161,7 @@ class SignalWeights(Table, frozen=True, kw_only=True):
     qr_only: Weight = 4.5
     dmarc_fail: Weight = 2
     forged: Weight = 2.5
+    two_authors: Weight = 4.5
     own_domain: Weight = 3
     own_name: Weight = 3
     lookalike: Weight = 4.5

@@ -17,15 +17,16 @@ MAX_CAPTIONS = 200
 
 _NOTE = 5000
 """How much of a text is searched for what it says of a file or a link."""
+# These are matched against folded text, in which kana have lost their voicing marks.
 _PASSWORD = re.compile(
-    r"(?:密码|解压码|口令|パスワード|password|passcode|\bpass\b|\bpwd?\b)"
+    r"(?:密码|解压码|口令|ハスワート|password|passcode|\bpass\b|\bpwd?\b)"
     r"(?:[^.。,;!?:\n]{0,40}?(?:[:是为は=]|\bis\b))?[\s:\"'“‘「【\[(]*+"
     r"(?:(?=[a-z@#_-]*+\d)[\w@#-]{3}|(?<=[:\"'“‘「【\[] |.[:\"'“‘「【\[])[a-z]{3,}+(?! [a-z]))",
     re.ASCII,
 )
 _SOFTWARE = re.compile(
-    r"安装|客户端|软件|程序|驱动|固件|版本|插件|工具|应用|install|software|release|version|driver"
-    r"|firmware|binar|build|client|windows|android|linux|mac ?os|\bapp\b|インストール|アプリ"
+    r"安装|客户端|软件|程序|驱动|固件|版本|插件|工具|应用|补丁|patch|install|software|release|version|driver"
+    r"|firmware|binar|build|client|windows|android|linux|mac ?os|\bapp\b|インストール|アフリ"
 )
 _FILE_ENDINGS = (".md", ".mov", ".pl", ".py", ".rs", ".sh", ".so", ".zip")
 """These are top-level domains too."""

@@ -74,8 +74,8 @@ class Kind(NamedTuple):
     mail_only: bool = False
     lifts: Callable[[str, str], bool] = lambda _allow, _block: True
     """For content: whether the allow pattern is an exception to the block, where it covers it."""
-    names_sender: bool = False
-    """The pattern is an address or a domain that the sender claims, and could forge."""
+    is_forged: Callable[[Origin, Envelope], bool] = lambda _origin, _envelope: False
+    """Whether what this kind matches is shown to be forged. Then it allows nothing."""
 
 
 def _whole(values: Iterable[str]) -> list[Hit]:
@@ -85,6 +85,10 @@ def _whole(values: Iterable[str]) -> list[Hit]:
 def _sender(text: str) -> str:
     """An SMS sender's name is taken as it stands if it is in quotes, as Booking.com must be."""
     return text.lower() if re.fullmatch('"[^"@]{1,21}"', text) else addresses.typed_sender(text)
+
+
+def _is_sender_forged(origin: Origin, envelope: Envelope) -> bool:
+    return origin.is_forged(domain_of(envelope.sender))
 
 
 def _recipient(text: str) -> str:
@@ -242,7 +246,7 @@ KINDS: dict[str, Kind] = {
         lambda pattern: canonical_address(pattern.strip('"') if pattern[-1] == '"' else pattern),
         lambda _: ADDRESS,
         lambda subject, _: _whole([subject.envelope.sender]),
-        names_sender=True,
+        is_forged=_is_sender_forged,
     ),
     "domain": Kind(
         "Domain",
@@ -250,7 +254,7 @@ KINDS: dict[str, Kind] = {
         canonical_domain,
         lambda _: DOMAIN,
         lambda subject, _: _whole(parents(domain_of(subject.envelope.sender))),
-        names_sender=True,
+        is_forged=_is_sender_forged,
         mail_only=True,
     ),
     "prefix": Kind("Number prefix", _prefix, _prefix_key, lambda _: DOMAIN, _prefixes),
@@ -261,7 +265,7 @@ KINDS: dict[str, Kind] = {
         str,
         lambda pattern: ADDRESS if "@" in pattern else DOMAIN,
         _authors,
-        names_sender=True,
+        is_forged=lambda origin, _: origin.is_author_forged,
         mail_only=True,
     ),
     "client": Kind(

@@ -38,6 +38,8 @@ class Origin(Struct, frozen=True, gc=False):
     checks: Authentication = Authentication()
     is_authentic: bool = False
     references: tuple[str, ...] = ()
+    other_domain: str = ""
+    """That of another address in From. A checker looks at one, and a reader may see the other."""
     flag: str = ""
     """The field by which a filter in front of us has called it spam."""
 
@@ -47,6 +49,10 @@ class Origin(Struct, frozen=True, gc=False):
         if checks.dmarc_failed and (domain == self.domain or domain not in checks.passed):
             return True
         return domain in checks.spf_failed and domain not in checks.passed
+
+    @property
+    def is_author_forged(self) -> bool:
+        return bool(self.other_domain) or self.is_forged(self.domain)
 
 
 def authors(value: bytes) -> list[str]:
@@ -83,9 +89,10 @@ def origin_of(raw: bytes, settings: MailSettings) -> Origin:
     author = named[0] if named else ""
     domain = owner(domain_of(author))
     checks = authentication(results if settings.authserv_ids else (), settings.authserv_ids)
-    # With two authors, the checker may have looked at one and the reader sees the other.
-    is_authentic = len(named) == 1 and domain in checks.passed and not checks.dmarc_failed
-    return Origin(author, domain, checks, is_authentic, tuple(references[-MAX_REFERENCES:]), flag)
+    other = min({owner(domain_of(each)) for each in named[1:]} - {domain}, default="")
+    is_authentic = domain in checks.passed and not (checks.dmarc_failed or other)
+    latest = tuple(references[-MAX_REFERENCES:])
+    return Origin(author, domain, checks, is_authentic, latest, other, flag)
 
 
 @lru_cache(maxsize=8)
@@ -112,7 +119,7 @@ def findings(
         found.append(("reply_elsewhere", answer_to))
     if origin.flag:
         found.append(("flagged_upstream", origin.flag))
-    if not known.is_empty and not origin.is_forged(origin.domain):
+    if not known.is_empty and not origin.is_author_forged:
         if any(known.was_sent(each, origin.domain) for each in origin.references):
             found.append(("reply", ""))
         if origin.is_authentic and known.has_address(origin.author):
@@ -122,6 +129,8 @@ def findings(
 
 def _forgery(origin: Origin, client: str, ours: frozenset[str], by_list: bool) -> Iterator[Finding]:
     checks, domain = origin.checks, origin.domain
+    if origin.other_domain:
+        yield "two_authors", f"{domain}, {origin.other_domain}"
     if checks.dmarc_failed:
         yield "dmarc_fail", domain
     if by_list:
@@ -147,7 +156,7 @@ def _imitation(
     for each in [domain] * is_stranger + [linked for linked, _ in sure_links(document)]:
         if _resembles(each, ours) and not known.has_domain(each):
             yield "lookalike", each
-    if is_stranger:
+    if is_stranger and not _resembles(domain, ours):
         names = (name_of(domain), *name_of(domain).split("-"))
         if known.has_name(domain) or any(name_of(own) in names for own in ours):
             yield "namesake", domain

@@ -33,7 +33,9 @@ class Rulebook:
         if not self._recent.is_empty:
             found += self._recent.find(subject)
         if found and (origin := subject.origin):
-            found = [each for each in found if not _allows_forgery(each[0], origin)]
+            found = [
+                each for each in found if not _allows_forgery(each[0], origin, subject.envelope)
+            ]
         return _deciding(subject.envelope, found) if found else {}
 
     def deciding_early(self, envelope: Envelope) -> dict[str, Rule]:
@@ -52,9 +54,8 @@ def is_on_content(rule: Rule) -> bool:
     return KINDS[rule.kind].narrowness(rule.pattern) == CONTENT
 
 
-def _allows_forgery(rule: Rule, origin: Origin) -> bool:
-    claimed = rule.effect == "allow" and KINDS[rule.kind].names_sender
-    return claimed and origin.is_forged(rule.pattern.rpartition("@")[2])
+def _allows_forgery(rule: Rule, origin: Origin, envelope: Envelope) -> bool:
+    return rule.effect == "allow" and KINDS[rule.kind].is_forged(origin, envelope)
 
 
 _Spans = dict[Rule, list[tuple[int, int]]]

@@ -28,6 +28,7 @@ WORDING = {
     "qr_only": "There is a QR code with a link, and hardly any text",
     "dmarc_fail": "The From address fails DMARC",
     "forged": "Its domain says that such mail is not its own",
+    "two_authors": "From has addresses at two domains",
     "own_domain": "From is at our own domain, but the mail came from outside",
     "own_name": "A stranger's display name has our domain in it",
     "lookalike": "A domain looks like ours or a correspondent's",

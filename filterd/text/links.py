@@ -26,6 +26,7 @@ _URL = re.compile(
 _FULL_STOP = re.compile(r"(?<=[a-z0-9])。(?=[a-z0-9])")
 _DOT = re.compile(r"[.。．｡﹒․](?:(?<=\.)[\w-]|[^\W\u4e00-\u9fff])")
 """Every link has one, and most text has none."""
+_USER = re.compile(r"^((?:\w+:)?/+)[^/?#]*@")
 _TO_SPACE = re.compile(r"[^ \n]*")
 
 
@@ -86,6 +87,7 @@ def canonical_path(path: str) -> str:
 
 
 def target(link: str) -> str:
-    """A browser undoes the escapes in a host, and escapes what it must in a path."""
-    parts = re.split(r"(?<=[^/])(?=/[^/])", link.replace("\\", "/"), maxsplit=1)
+    """A browser skips a user name, undoes a host's escapes, and escapes what it must in a path."""
+    link = _USER.sub(r"\1", link.replace("\\", "/"))
+    parts = re.split(r"(?<=[^/])(?=/[^/])", link, maxsplit=1)
     return unquote(parts[0]) + quote(unquote("".join(parts[1:])), safe="/:+=@?#&")

@@ -172,10 +172,13 @@ def test_a_helo_name_that_would_mislead_opendmarc_is_replaced(chain):
     assert b"smtp.helo=invalid" in forged.delivered and "forged" in forged.signals
 
 
-@pytest.mark.parametrize("authors", [f"{PARTNER}, {STRANGER}", f"{STRANGER}\r\nFrom: {PARTNER}"])
+@pytest.mark.parametrize(
+    "authors",
+    [f"{PARTNER}, {STRANGER}", f"{STRANGER}\r\nFrom: {PARTNER}", f"<{STRANGER}> <{PARTNER}>"],
+)
 def test_a_second_author_does_not_hide_a_forged_one(chain, authors):
-    with pytest.raises(smtplib.SMTPDataError, match="550"):
-        chain.send(letter(authors), STRANGER, server_of(STRANGER))
+    forged = chain.send(letter(authors), STRANGER, server_of(STRANGER))
+    assert forged.action == "tag" and "two_authors" in forged.signals
 
 
 def test_a_reply_to_our_mail_passes_though_its_text_alone_is_flagged(chain):

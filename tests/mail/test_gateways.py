@@ -182,4 +182,4 @@ def test_every_corpus_mail_reaches_smtp_sink_unchanged_or_is_released_unchanged(
         arrived[number] = file.unlink()
     dump.rmdir()
     assert len(arrived) == len(mails) > 8000 and unmarked == len(held) > 0
-    assert {line["reason"] for line in site.events("message")} == {"model"}
+    assert {line["reason"] for line in site.events("message")} <= {"model", "signals"}

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from filterd.text.bounds import WINDOW, Budget
 from filterd.text.mail.document import MAX_ENCODED_DEPTH, read_mail
-from filterd.text.mail.mime import MAX_NAME, MAX_OPENED
+from filterd.text.mail.mime import MAX_NAME
 from filterd.text.mail.transfer import undo_transfer
 
 ADVERT = "本公司代开各类发票，价格优惠，欢迎来电咨询。"
@@ -61,8 +61,6 @@ IMAGE = encoded("\x89PNG" * 100_000, "image/png")
         pytest.param(multipart("mixed", "stray line\n" + encoded(ADVERT)), id="stray line"),
         pytest.param(multipart("mixed", ADVERT), id="part with no header"),
         pytest.param(multipart("digest", "\n" + encoded(ADVERT)), id="digest"),
-        pytest.param(multipart("mixed", attached(ADVERT)), id="only attached"),
-        pytest.param(attached(ADVERT, "application/octet-stream", "a.HTM"), id="by file name"),
         pytest.param(multipart("alternative", part(LETTER), HTML), id="innocent alternative"),
         pytest.param(multipart("alternative", *[part(LETTER)] * 99, HTML), id="many alternatives"),
         pytest.param(multipart("alternative", part(LETTER, "text/html"), HTML), id="last is shown"),
@@ -109,17 +107,18 @@ def test_mails_encoded_in_mails_are_followed_only_so_far():
     assert text(encoded(mail, "message/rfc822")).startswith("Content-Type")
 
 
-def test_attached_text_counts_only_beside_a_short_note():
-    assert text(multipart("mixed", attached(ADVERT), part("See file."))) == f"See file.\n{ADVERT}"
-    assert text(multipart("mixed", attached(ADVERT), part(LETTER))) == LETTER.strip()
+@pytest.mark.parametrize("kind", [("text/plain", "a"), ("application/octet-stream", "a.HTM")])
+def test_attached_text_is_kept_apart_from_the_note(kind):
+    document = read_mail(multipart("mixed", attached(ADVERT, *kind), part("See file.")).encode())
+    assert (document.text, [file.text for file in document.files]) == ("See file.", [ADVERT])
 
 
 @pytest.mark.parametrize("media", ["text/html", "message/rfc822"])
 def test_many_long_attachments_do_not_make_a_mail_overgrown(media):
     body = part("<p><b>A line.</b></p>" * 3000, "text/html")
-    mail = multipart("mixed", part("See files."), *[attached(body, media)] * (10 * MAX_OPENED))
+    mail = multipart("mixed", part("See files."), *[attached(body, media)] * 10)
     document = read_mail(mail.encode())
-    assert document.text.startswith("See files.") and "A line." in document.text
+    assert "A line." in document.text + "".join(file.text for file in document.files)
     assert not document.overgrown
 
 

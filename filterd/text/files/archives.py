@@ -107,9 +107,12 @@ def _of_7z(data: bytes) -> Iterator[Member]:
 def _of_rar(data: bytes) -> Iterator[Member]:
     import rarfile
 
-    archive = rarfile.RarFile(BytesIO(data), charset="gb18030")
+    archive = rarfile.RarFile(BytesIO(data))
     if archive.needs_password() and not archive.infolist():
         yield Member("", None, encrypted=True)
     for entry in archive.infolist():
         if not entry.is_dir():
-            yield Member(entry.filename, None, entry.needs_password())
+            # Before RAR 5 a name may be in the sender's code page, which rarfile takes for UTF-16.
+            is_unicode = not entry.orig_filename or entry.flags & rarfile.RAR_FILE_UNICODE
+            name = entry.filename if is_unicode else decode(entry.orig_filename)
+            yield Member(name, None, entry.needs_password())

@@ -35,13 +35,13 @@ def is_document(names: Collection[str]) -> bool:
     return not _MARKERS.isdisjoint(names)
 
 
-def is_wordless(name: str) -> bool:
-    return bool(_WORDLESS.match(name))
+def is_xml(name: str) -> bool:
+    return name.endswith((".xml", ".rels"))
 
 
 def xml_bytes(name: str) -> int:
-    """How much to read of a part, or 0 if it is not XML."""
-    if not name.endswith((".xml", ".rels")):
+    """How much to read of a part."""
+    if _WORDLESS.match(name):
         return 0
     return MAX_SHEET_BYTES if name.startswith("xl/worksheets/") else MAX_PART_BYTES
 

@@ -7,7 +7,7 @@ from filterd.text.files import kinds
 from filterd.text.files.contents import Contents
 from filterd.text.mail.html import read_html
 
-FEW_CHARACTERS = 200
+FEW_BYTES = 150
 """A page with a script and less text than this is built by the script, where no filter sees it."""
 
 _SCRIPT = re.compile(
@@ -25,7 +25,7 @@ def read_page(name: str, source: str, contents: Contents) -> list[bytes]:
     contents.add_text(f"{page.shown}\n{page.asides}")
     contents.links += page.links
     script, form = _SCRIPT.search(source), _FORM.search(source)
-    is_bare = len(page.shown) < FEW_CHARACTERS
+    is_bare = len(page.shown.encode()) < FEW_BYTES
     if _PASSWORD.search(source) or ((script or form) and (is_bare or kinds.poses(name))):
         contents.note("login_page", name)
     elif script or form:

@@ -20,7 +20,7 @@ MAX_DEPTH = 4
 """How deep a file may lie in archives and documents."""
 MAX_MEMBERS = 20_000
 MAX_MEMBER_BYTES = 64 * 2**20
-PROJECT_FILES = 4
+PROJECT_FILES = 3
 """An archive with at least so many files may be a folder of source code."""
 MAX_OPENED = 30
 """Of the documents, pages and images in an archive. Of the rest, only the kind is looked at."""
@@ -92,10 +92,8 @@ class _Reader:
                 contents.note("encrypted", name)
             contents.note(kinds.danger(member.name, "other", in_project=in_project), member.name)
             with self._trying(name):
-                if not member.read or (is_document and office.is_wordless(member.name)):
-                    continue
-                if is_document and (size := office.xml_bytes(member.name)):
-                    office.read_xml(self._unpack(member, size), contents)
+                if is_document and office.is_xml(member.name):
+                    office.read_xml(self._unpack(member, office.xml_bytes(member.name)), contents)
                 else:
                     self._read_member(member, depth, in_project)
 

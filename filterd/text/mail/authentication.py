@@ -11,7 +11,7 @@ from typing import NamedTuple
 from filterd.addresses import canonical_domain
 from filterd.text.domains import owner
 
-_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"?|\\.|[();]|[^"\\();]++', re.DOTALL)
+_TOKEN = re.compile(r'"(?:[^"\\]++|\\.|(?!))*+"?|\\.|[();]|[^"\\();]++', re.DOTALL)
 _RESULT = re.compile(r"\s*(spf|dkim|dmarc)\s*(?:/\s*\d+\s*)?=\s*(\w+)")
 _DOMAINS = {
     method: re.compile(rf"\s{name}\s*=\s*(?:\S*@)?([^\s@]+)")

@@ -178,7 +178,7 @@ class _Content:
 
     def _bytes(self, part: MimePart) -> bytes:
         if part.encoding == "base64":
-            return unbase64(bytes(part.body), self._budget)
+            return unbase64(part.body, self._budget)
         return undo_transfer(bytes(part.body), part.encoding, self._budget)[0]
 
     def _texts(self) -> list[str]:

@@ -6,6 +6,7 @@ Nothing here raises. What is labelled base64 and is not comes back as it is.
 import binascii
 import re
 from collections.abc import Iterator
+from io import BytesIO
 from string import ascii_letters, digits
 
 from filterd.text.bounds import WINDOW, Budget, windows
@@ -43,20 +44,21 @@ def undo_transfer(body: bytes, encoding: str, budget: Budget) -> list[bytes]:
     return [data] if _is_text(data[len(head) :], rest) else [head, rest]
 
 
-def unbase64(text: bytes, budget: Budget) -> bytes:
+def unbase64(text: bytes | memoryview, budget: Budget) -> bytes:
     """Decode base64, whatever is wrong with its padding. Some senders pad every line."""
-    data: list[bytes] = []
-    rest = b""
-    for window in windows(text):
-        window = rest + window.translate(None, _NOT_BASE64)
+    # Not a join, so that a large file is in memory only once.
+    data, rest = BytesIO(), b""
+    for start in range(0, len(text), WINDOW):
+        window = rest + bytes(text[start : start + WINDOW]).translate(None, _NOT_BASE64)
         if b"=" in window:
             runs = window.split(b"=") if budget.spend(window.count(b"=")) else []
-            data += map(unbase64_run, filter(None, runs[:-1]))
+            data.writelines(map(unbase64_run, filter(None, runs[:-1])))
             window = runs[-1] if runs else window.replace(b"=", b"")
         whole = len(window) - len(window) % 4
-        data.append(binascii.a2b_base64(window[:whole]))
+        data.write(binascii.a2b_base64(window[:whole]))
         rest = window[whole:]
-    return b"".join([*data, unbase64_run(rest)])
+    data.write(unbase64_run(rest))
+    return data.getvalue()
 
 
 def unbase64_run(run: bytes) -> bytes:

@@ -1,0 +1,230 @@
+"""What is read from attached files, and what the sandbox does when a parser fails."""
+
+import base64
+import bz2
+import gzip
+import io
+import random
+import struct
+import sys
+import tarfile
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pypdfium2
+import pytest
+from PIL import Image
+
+from benchmarks.attacks import files, hostile
+from benchmarks.attacks.files import docx, pdf, program, qr, zipped
+from filterd.errors import UnavailableError
+from filterd.text.files import sandbox
+from filterd.text.files.sandbox import Enclosure, read_files
+from filterd.text.mail.document import read_mail
+from tests.harness import until
+
+TEXT, LINK = "请于今日内扫码领取补贴", "https://claim.example/a?b=1"
+
+
+def read(name, data):
+    return read_files([Enclosure(name, data)])[0]
+
+
+def traits(name, data):
+    return dict(read(name, data).traits)
+
+
+def tar(members):
+    out = io.BytesIO()
+    with tarfile.open(fileobj=out, mode="w") as archive:
+        for name, data in members.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(data)
+            archive.addfile(entry, io.BytesIO(data))
+    return out.getvalue()
+
+
+def rar(name, flags=0):
+    """Version 4, with one empty member."""
+
+    def block(kind, flags, body):
+        rest = struct.pack("<BHH", kind, flags, 7 + len(body)) + body
+        return struct.pack("<H", zlib.crc32(rest) & 0xFFFF) + rest
+
+    member = struct.pack("<IIBIIBBHI", 0, 0, 2, 0, 0x21 << 16, 20, 0x30, len(name), 32) + name
+    return b"Rar!\x1a\x07\0" + block(0x73, 0, bytes(6)) + block(0x74, 0x8000 | flags, member)
+
+
+@pytest.mark.parametrize("build", [docx, files.xlsx, files.pptx, pdf])
+@pytest.mark.parametrize("name", ["a.bin", "a.jpg"])
+def test_a_document_gives_its_text_and_codes_whatever_its_name(build, name):
+    file = read(name, build(TEXT, qr(LINK)))
+    assert (file.text, file.codes, file.traits, file.members) == (TEXT, (LINK,), (), ())
+    assert file.kind == ("pdf" if build is pdf else "document")
+
+
+def test_links_in_documents():
+    assert read("a.pdf", pdf(TEXT, link=LINK)).links == (LINK,)
+    parts = {
+        "[Content_Types].xml": b"<a/>",
+        "word/_rels/a.rels": f'<a><b Target="{LINK}" TargetMode="External"/></a>'.encode(),
+        "word/a.xml": b'<a xmlns="w"><instrText>HYPERLINK "http://b.example/"</instrText></a>',
+    }
+    assert read("a.docx", zipped(parts)).links == (LINK, "http://b.example/")
+
+
+@pytest.mark.parametrize("form", ["PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF"])
+@pytest.mark.parametrize("paper", [(400, 400), (4000, 3000)])
+def test_a_code_in_an_image(form, paper):
+    code = Image.open(io.BytesIO(qr(LINK)))
+    image, out = Image.new("L", paper, 200), io.BytesIO()
+    image.paste(code.resize((paper[1] // 8 + 200,) * 2), (50, 50))
+    image.save(out, form)
+    assert read("", out.getvalue()).codes == (LINK,)
+
+
+def test_a_code_that_is_black_on_nothing():
+    code, out = Image.open(io.BytesIO(qr(LINK))).convert("L"), io.BytesIO()
+    Image.merge("LA", [Image.new("L", code.size), code.point(lambda v: 255 - v)]).save(out, "PNG")
+    assert read("", out.getvalue()).codes == (LINK,)
+
+
+def test_a_code_in_a_data_link():
+    page = f'<img src="data:image/png;base64,{base64.b64encode(qr(LINK)).decode()}">'
+    assert read("a.html", page.encode()).codes == (LINK,)
+    assert read_mail(files.mail("a@b.example", "", html=page)).files[0].codes == (LINK,)
+
+
+@pytest.mark.parametrize(
+    "pack",
+    [
+        zipped,
+        files.seven_zipped,
+        tar,
+        lambda members: gzip.compress(tar(members)),
+        lambda members: bz2.compress(tar(members)),
+        lambda members: b"junk" + zipped(members),
+        lambda members: zipped({"inner.dat": files.seven_zipped(members)}),
+    ],
+)
+def test_an_archive_is_listed_and_its_members_are_known_by_content(pack):
+    file = read("a.zip", pack({"资料/通知.docx": docx(TEXT), "photo.jpg": program()}))
+    assert {"资料/通知.docx", "photo.jpg"} <= set(file.members)
+    assert (file.kind, file.text, file.traits) == ("archive", TEXT, (("program", "photo.jpg"),))
+
+
+def test_names_in_the_senders_code_page():
+    name = "会议资料.exe"
+    stand_in = b"x" * len(name.encode("gbk"))
+    data = zipped({stand_in.decode(): b""}).replace(stand_in, name.encode("gbk"))
+    assert traits("a.zip", data) == traits("a.rar", rar(name.encode("gbk"))) == {"program": name}
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "trait"),
+    [
+        ("会议资料.pdf.exe", b"", "program"),
+        ("a.EXE. ", b"", "program"),
+        ("a．ｓｃｒ", b"", "program"),
+        ("invoice.pdf", program(), "program"),
+        ("a.js", b"WScript.Echo(1)", "program"),
+        ("a.dat", files.disk_image({"a.txt": b"a"}), "program"),
+        ("a.pdf.sh", b"", "program"),
+        ("backup.sh", b"#!/bin/sh", "script"),
+        ("codes.csv", b"MZ001,Maputo\n" * 20, None),
+        ("mail from shop.com", b"Hello", None),
+        ("exe", b"Hello", None),
+        ("a.zip", zipped({"a.js": b""}), "program"),
+        ("a.zip", zipped(dict.fromkeys(["a.js", "a.css", "a.html", "README"], b"")), "script"),
+        ("a.zip", zipped(dict.fromkeys(["a.pdf.js", "a.css", "b", "c"], b"")), "program"),
+        ("a.zip", zipped(dict.fromkeys(["a.exe", "a.css", "b", "c"], b"")), "program"),
+        ("a.docx", zipped({"[Content_Types].xml": b"<a/>", "a.exe": b""}), "program"),
+        ("a.docx", zipped({"mimetype": b"", "word/theme/a.png": program()}), "program"),
+        ("a.zip", zipped({"a.docx": b"a"}, "secret"), "encrypted"),
+        ("a.7z", files.seven_zipped({"a.exe": b"a"}, "secret"), "encrypted"),
+        ("a.rar", rar(b"a.docx", flags=4), "encrypted"),
+        ("a.htm", b"<input type='password'>" + b"word " * 99, "login_page"),
+        ("a.svg", b"<svg onload='go()'/>", "login_page"),
+        ("a.png", b"<html><script>go()</script>", "login_page"),
+        ("a.html", b"<script>sort()</script>" + b"word " * 99, "active_page"),
+        ("a.svg", b"<svg><text>Logo</text></svg>", None),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_traits(name, data, trait):
+    assert list(traits(name, data)) == [trait] * bool(trait)
+
+
+def test_a_program_inside_a_pdf():
+    document, out = pypdfium2.PdfDocument(pdf(TEXT)), io.BytesIO()
+    document.new_attachment("a.dat").set_data(program())
+    document.save(out)
+    assert traits("a.pdf", out.getvalue()) == {"program": "a.dat"}
+
+
+def test_files_in_a_forwarded_mail_and_a_named_text_that_shows():
+    inner = files.mail("a@b.example", "Fwd", text="See", files={"a.exe": program()})
+    outer = files.mail("a@b.example", "", text="Hi", files={"saved.eml": inner})
+    assert [file.kind for file in read_mail(outer).files] == ["program"]
+    shown = read_mail(b'Content-Type: text/plain; name="run.bat"\n\ndel *')
+    assert (shown.text, shown.files[0].traits) == ("del *", (("program", "run.bat"),))
+
+
+@pytest.mark.parametrize(
+    ("name", "found"),
+    [
+        ("10 GB of zeros.gz", []),
+        ("10 GB after a zip's signature.gz", ["unreadable"]),
+        ("200 deep.zip", ["unreadable"]),
+        ("60,000 members.zip", ["unreadable"]),
+        ("40,000 pixels square.png", ["unreadable"]),
+        ("slow to draw.pdf", ["unreadable"]),
+        ("cut short.docx", ["damaged"]),
+        ("cut short.pdf", ["damaged"]),
+    ],
+)
+def test_a_hostile_file_is_marked_and_the_next_is_read(name, found):
+    first, second = read_files([Enclosure(name, hostile.HOSTILE[name]()), Enclosure("", pdf(name))])
+    assert [trait for trait, _ in first.traits] == found
+    assert (second.text, second.traits) == (name, ())
+
+
+def test_damage_anywhere_raises_nothing():
+    chance = random.Random(0)
+    for whole in (docx(TEXT), pdf(TEXT), qr(LINK), files.seven_zipped({"a": b"a"}), rar(b"a")):
+        for _ in range(20):
+            data = bytearray(whole)
+            data[chance.randrange(8, len(data))] ^= chance.randrange(1, 256)
+            assert set(traits("a", bytes(data))) <= {"damaged", "encrypted", "unreadable"}
+
+
+def sandboxes():
+    return [p for p in psutil.Process().children() if "filterd.text.files" in p.cmdline()]
+
+
+def test_a_crash_marks_the_file_and_a_death_at_rest_marks_none():
+    with ThreadPoolExecutor(1) as thread:
+        others = set(sandboxes())
+        thread.submit(read, "a.txt", b"one").result()
+        [child] = set(sandboxes()) - others
+        assert child.rlimit(psutil.RLIMIT_AS)[0] == sandbox.MAX_MEMORY_BYTES
+        slow = thread.submit(traits, "b.pdf", hostile.slow_pdf())
+        until(lambda: child.status() == psutil.STATUS_RUNNING)
+        child.send_signal(11)
+        assert slow.result() == {"unreadable": "b.pdf"}
+
+        thread.submit(read, "a.txt", b"two").result()
+        [child] = set(sandboxes()) - others
+        child.kill()
+        until(lambda: child.status() == psutil.STATUS_ZOMBIE)
+        assert thread.submit(read, "a.txt", b"three").result().text == "three"
+    until(lambda: set(sandboxes()) <= others)
+
+
+def test_a_sandbox_that_cannot_start_is_no_fault_of_the_mail(monkeypatch):
+    monkeypatch.setattr(sys, "executable", "/bin/false")
+    with ThreadPoolExecutor(1) as thread:
+        assert thread.submit(read_mail, b"Subject: a\n\nNo files").result().text == "No files"
+        with pytest.raises(UnavailableError):
+            thread.submit(read, "a.txt", b"a").result()
