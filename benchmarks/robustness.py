@@ -19,7 +19,7 @@ from unittest import mock
 
 import numpy as np
 
-from benchmarks.corpora import TWO_CLASS, channel_of
+from benchmarks.corpora import TWO_CLASS, channel_of, load
 from benchmarks.disguises import DISGUISES, disguised, padded, variant
 from filterd.classifier.model import DefaultModel, Model, initial_model
 from filterd.classifier.recipe import Recipe
@@ -28,6 +28,7 @@ from filterd.classifier.train import fit
 from filterd.config import ChannelSettings, ClassifierSettings
 from filterd.learning.evaluate.measures import Curve
 from filterd.learning.evaluate.trials import scores_of
+from filterd.learning.sources.mailstore import mails
 from filterd.message import CHANNELS, Channel, Document, Example
 from filterd.policy.costs import threshold
 from filterd.text.mail.document import read_mail
@@ -257,6 +258,37 @@ def _as_delivered(row: dict[str, str]) -> Example:
     return Example(read_mail(mail.as_bytes()), "spam" if row["label"] == "spam" else "ham")
 
 
+def unfamiliar(folder: Path) -> Table:
+    yield "site taught", "ham", "messages", "tagged or held, %", "held"
+    real = {
+        name: [read_mail(raw) for _, raw in mails(str(folder / f"{name}-ham.mbox.gz"), 2**30)]
+        for name in ("notices", "bounces")
+    }
+    for taught in (), ("mail-zh",), ("mail-zh", "mail-en"):
+        examples = [each.example() for name in taught for each in load(folder, name)]
+        model = fit("mail", WITH_STARTER, examples, now=NOW)
+        for name, documents in real.items():
+            scores = scores_of(model, documents)
+            site = " and ".join(taught) or "nothing"
+            yield site, name, len(scores), over(scores, TAG), sum(scores > HOLD)
+    for name in "sms-zh", "short-zh":
+        scores = scores_of(taught_whole(folder, name), starter_without(folder, name)[1].ham)
+        yield name, "written SMS", len(scores), over(scores, TAG), sum(scores > HOLD)
+
+
+@cache
+def taught_whole(folder: Path, name: str) -> Model:
+    return fit_on_starter(folder, name, split(folder, name).train)
+
+
+def fraud(folder: Path) -> Table:
+    yield "corpus", "written spam caught by the starter, %", "once the corpus is taught, %"
+    for name in TWO_CLASS:
+        spam = starter_without(folder, name)[1].spam
+        models = fit_on_starter(folder, name, []), taught_whole(folder, name)
+        yield name, *(over(scores_of(model, spam), TAG) for model in models)
+
+
 def speed(folder: Path) -> Table:
     yield "CPU µs a message", "score", "explain", "count and fit"
     for name in TWO_CLASS:
@@ -279,7 +311,10 @@ def _each(work: Callable[[], object], messages: Sequence[object]) -> int:
 
 TABLES = {
     table.__name__: table
-    for table in (fresh, lopsided, disguises, padding, campaigns, left_out, growing, drift, speed)
+    for table in (
+        *(fresh, unfamiliar, fraud, lopsided, disguises, padding),
+        *(campaigns, left_out, growing, drift, speed),
+    )
 }
 
 

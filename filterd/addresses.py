@@ -75,7 +75,8 @@ def _canonical_mailbox(text: str) -> str:
 
 def mailboxes(field: str) -> list[str]:
     """Those of an address list (RFC 5322 3.4), less its names, comments, groups and routes."""
-    found, words, angled, inside, depth = [], [""], "", False, 0
+    found: list[str] = []
+    words, angled, inside, depth = [""], "", False, 0
     for token in _TOKEN.findall(re.sub(r"\s?@\s?", "@", field)):
         if depth or token == "(":
             depth += (token == "(") - (token == ")")

@@ -164,6 +164,7 @@ class SignalWeights(Table, frozen=True, kw_only=True):
     two_authors: Weight = 4.5
     own_domain: Weight = 3
     own_name: Weight = 3
+    misleading_name: Weight = 2
     lookalike: Weight = 4.5
     namesake: Weight = 2
     reply_elsewhere: Weight = 2

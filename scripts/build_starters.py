@@ -147,7 +147,7 @@ def build(
     excerpts = []
     if channel == "sms":
         excerpts = list(_excerpts(DefaultModel.of(recipe, fitted(())), [*written, *public]))
-    cells, scale, bar = fitted([*excerpts, *_with_numbers([*public, *excerpts])])
+    cells, scale, bar, *_ = fitted([*excerpts, *_with_numbers([*public, *excerpts])])
     kept = np.append(0, np.flatnonzero(counts.messages.sum(axis=0) >= recipe.min_df))
     weights = np.rint(table.weights(cells[kept]) * table.WEIGHT_UNIT / WEIGHT_STEP) * WEIGHT_STEP
     strengths = table.strengths(cells[kept]) * table.STRENGTH_UNIT

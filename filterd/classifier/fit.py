@@ -5,6 +5,7 @@ out examples then set the scale, so that the score is log-odds. docs/method.md g
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from filterd.classifier import lessons, table
+from filterd.classifier.familiarity import needed, site_share
+from filterd.classifier.likeness import Likeness
 from filterd.classifier.model import DefaultModel
 from filterd.classifier.passages import bar_for, needless_below
 from filterd.classifier.recipe import Recipe
@@ -32,11 +35,9 @@ MAX_LOPSIDEDNESS = 5
 
 HALF_SHARE = 100
 """With this many examples in its smaller class, a site counts for as much as the starter."""
-MAX_SITE_SHARE = 0.8
-"""The starter keeps the rest. That halves the service messages that a large site wrongly flags."""
-MIN_WRITTEN_WEIGHT = 0.5
-"""The written examples never fade below this. A site's feedback seldom holds sign-in codes."""
 
+WRITTEN_HAM_MARGIN = 1.5
+"""How unlike the site's traffic the written ham is taught to be, where the rest get 1."""
 FOLDS = 4
 PRIOR_PRECISION = Scale(slope=1.0, shift=2.0)
 PRIOR_PRECISION_WITH_STARTER = Scale(slope=8.0, shift=8.0)
@@ -109,9 +110,9 @@ class Fit:
     ) -> None:
         self.recipe, self.starter, self.sample = recipe, starter, sample
         self.tally, self.new = counts.over(sample.terms), new and new.over(sample.terms)
+        self._is_text = recipe.scheme.of_text(sample.terms)
         smaller = int(counts.examples.min())
-        earned = min(smaller / (smaller + HALF_SHARE), MAX_SITE_SHARE)
-        self.site_share = earned if recipe.starter else 1
+        self.site_share = smaller / (smaller + HALF_SHARE) if recipe.starter else 1
         self.prior = starter.cells[sample.terms]
         self.prior_factor = (1 - self.site_share) / starter.scale.slope
         unit = table.WEIGHT_UNIT * self.prior_factor
@@ -124,7 +125,7 @@ class Fit:
         self.class_weights = (
             np.minimum(allowed / np.maximum(sizes, 1), 1).take(sample.spam) * sample.own
         )
-        written = max(1 - self.site_share, MIN_WRITTEN_WEIGHT)
+        written = 1 - self.site_share
         self.costs = np.where(sample.own, self.class_weights, written).astype(np.float32)
         self.costs *= COST[recipe.channel]
         self.twins = NO_TWINS
@@ -136,6 +137,8 @@ class Fit:
         whole = self._learn(self.tally, self.new, self.costs, np.zeros_like(self.costs))
         progress(2 / (FOLDS + 2))
         margins, trials = np.zeros(len(self.costs)), []
+        likeness = self._likeness() if self.recipe.starter else None
+        likenesses = np.full(len(self.costs), np.inf)
         # Each class is dealt out in turn, so that every fold has its share of both.
         folds = np.where(sample.spam, sample.spam.cumsum(), (~sample.spam).cumsum()) % FOLDS
         for fold in range(FOLDS):
@@ -144,6 +147,8 @@ class Fit:
             new = self.new and sample.without(self.new, held & sample.new)
             trial = self._learn(tally, new, self.costs * ~held, whole.duals * ~held)
             margins[held] = (sample.present @ trial.weights / trial.problem.lengths)[held]
+            if likeness and held.any():
+                likenesses[held] = likeness.held_out(held)
             trials.append((np.flatnonzero(held & ~sample.spam)[:MAX_BAR_HAM], trial))
             progress((fold + 3) / (FOLDS + 2))
         scale = self._scale(margins[sample.calibration], sample.spam[sample.calibration])
@@ -152,6 +157,7 @@ class Fit:
         result = Fitted(table.scaled(self.starter.cells, scale.slope * self.prior_factor), scale, 0)
         counted = table.commonness_of(self.tally.messages.sum(axis=0))
         levels = np.maximum(table.commonness(self.prior), counted)
+        levels[0] = 1
         worst = []
         for ham, (problem, weights, _) in trials:
             result.cells[sample.terms] = table.cells(
@@ -165,12 +171,46 @@ class Fit:
 
         weights = scale.slope * whole.weights
         if remember:
-            rare = (levels == 0) & self.recipe.scheme.of_text(sample.terms)
-            weights += self._remembered(result.bias, weights, whole.problem, rare)
-            own = sample.present @ weights.astype(np.float32) / whole.problem.lengths
-            self.twins = self._twins(np.where(sample.calibration, own - scale.slope * margins, 0))
+            lengths = whole.problem.lengths
+            scores = result.bias + sample.present @ weights.astype(np.float32) / lengths
+            own = likeness.of_examples() if likeness else np.full(len(scores), np.inf)
+            # A variant is less like the site's traffic than the example itself is.
+            of_variants = self._mixed(scores, lessons.LIKENESS * (own + 1) - 1)
+            more = self._remembered(of_variants, whole.problem, (levels == 0) & self._is_text)
+            weights += more
+            now = self._mixed(scores, own) + sample.present @ more / lengths
+            before = self._mixed(result.bias + scale.slope * margins, likenesses)
+            self.twins = self._twins(np.where(sample.calibration, now - before, 0))
         result.cells[sample.terms] = table.cells(weights, levels, whole.problem.strengths)
+        if likeness:
+            fallback = table.fallback(self.starter.cells, sample.terms, likeness.weights)
+            result = result._replace(fallback=fallback, fallback_bias=self.starter.bias)
         return result._replace(bar=bar)
+
+    @cached_property
+    def _starter_scores(self) -> Floats:
+        present = self.sample.present
+        strength = present @ (table.strengths(self.prior) * np.float32(table.STRENGTH_UNIT))
+        weight = present @ (table.weights(self.prior) * np.float32(table.WEIGHT_UNIT))
+        lengths = table.length(strength, np.diff(present.indptr) * 1.0)
+        return np.asarray(self.starter.bias + weight / lengths)
+
+    def _likeness(self) -> Likeness:
+        sample = self.sample
+        # A spam that the starter misses must stand out so far that its variants do too.
+        missed = 2 * np.fromiter(map(needed, self._starter_scores.tolist()), float)
+        margins = np.where(
+            sample.own,
+            np.where(sample.spam, missed, 1),
+            np.where(sample.spam, 1, WRITTEN_HAM_MARGIN),
+        )
+        return Likeness(sample.present, self._is_text, sample.own, margins)
+
+    def _mixed(self, scores: Floats, likenesses: Floats) -> Floats:
+        """The site's scores of the examples, as they stand beside the starter's."""
+        starter = self._starter_scores
+        shares = map(site_share, likenesses.tolist(), scores.tolist(), starter.tolist())
+        return np.asarray(starter + np.fromiter(shares, float) * (scores - starter))
 
     def _twins(self, moved: Floats) -> Twins:
         """`moved` is how much more each example scores than it did when it was held out."""
@@ -218,16 +258,9 @@ class Fit:
         # Examples that come in near copies look too easy when held out.
         return Scale(float(np.clip(scale.slope, *SLOPES)), scale.shift)
 
-    def _remembered(
-        self,
-        bias: float,
-        weights: Floats,
-        problem: Problem,
-        rare: NDArray[np.bool_],
-    ) -> Floats:
+    def _remembered(self, scores: Floats, problem: Problem, rare: NDArray[np.bool_]) -> Floats:
         """What to add to the terms that no other example has, so that its like follow it."""
         present, shares = problem.present, rare.astype(np.float32)
-        scores = bias + present @ weights.astype(np.float32) / problem.lengths
         steps = lessons.steps(scores, self.sample.spam) * self.sample.own
         wanting = np.flatnonzero(steps)
         earlier = wanting[self.sample.taught[wanting].argsort(kind="stable")[:-LATEST]]

@@ -7,7 +7,7 @@ Stored bytes that are damaged, or were made under other settings, raise `InputEr
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -15,13 +15,13 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from filterd.classifier import evidence, lessons, passages, table
+from filterd.classifier import evidence, familiarity, lessons, passages, table, twins
 from filterd.classifier.arrays import Buffer, pack, unpack
 from filterd.classifier.lessons import Shifts, TaughtLabels
 from filterd.classifier.recipe import Recipe
 from filterd.classifier.scanner import NO_SEARCH, Weights, scanner
 from filterd.classifier.starter import load_starter
-from filterd.classifier.table import Fitted, Floats
+from filterd.classifier.table import NO_FALLBACK, Cells, Fitted, Floats
 from filterd.classifier.terms import Scheme, Terms, attached_text, shown_text
 from filterd.classifier.twins import NO_TWINS, Twins
 from filterd.config import ClassifierSettings
@@ -50,6 +50,8 @@ class Model(ABC):
     taught: TaughtLabels = _NOTHING_TAUGHT
     shifts: Shifts = _NO_SHIFTS
     twins: Twins = NO_TWINS
+    fallback: Cells = field(default_factory=lambda: NO_FALLBACK)
+    fallback_bias: float = 0
 
     def assess(self, document: Document, enough: float = math.inf) -> Assessment:
         """A message that scores above `enough` as a whole is not searched for a worse passage."""
@@ -67,7 +69,7 @@ class Model(ABC):
         """This model as it is until the next fit, once the examples have been taught."""
         model = replace(self, taught=self.taught.adding(examples))
         for example in examples[-MAX_CORRECTIONS:]:
-            now = model._assess(example.document, LIKELY)
+            now = model._plain(example.document, LIKELY)
             step = lessons.steps(
                 np.array(max(now.score, now.passage)), np.array(example.label == "spam")
             )
@@ -75,14 +77,15 @@ class Model(ABC):
             if step and len(terms):
                 # Whole units keep sums exact, in whatever order they are taken.
                 amounts = np.rint(step * shares / table.WEIGHT_UNIT) * table.WEIGHT_UNIT
-                twins = model.twins.adding([(example.document, float(step))])
-                model = replace(model, shifts=model.shifts.adding(terms, amounts), twins=twins)
+                moved = model.twins.adding([(example.document, float(step))])
+                model = replace(model, shifts=model.shifts.adding(terms, amounts), twins=moved)
         return model
 
     def to_bytes(self) -> bytes:
         arrays = {
-            "numbers": np.array([self.bias, self.bar]),
+            "numbers": np.array([self.bias, self.bar, self.fallback_bias]),
             "table": self.table,
+            "fallback": self.fallback,
             "fitted": self.taught.fitted,
             "since": np.array(list(self.taught.since.items()), np.int64).reshape(-1, 2),
             "shifted": self.shifts.terms,
@@ -95,7 +98,11 @@ class Model(ABC):
     def weights(self, terms: Terms) -> Floats: ...
 
     @abstractmethod
-    def _assess(self, document: Document, enough: float) -> Assessment: ...
+    def _plain(self, document: Document, enough: float) -> Assessment:
+        """By the weights as they are."""
+
+    def _assess(self, document: Document, enough: float) -> Assessment:
+        return self._plain(document, enough)
 
     @abstractmethod
     def _shares(self, document: Document) -> dict[str, float]:
@@ -112,7 +119,7 @@ class TextbookModel(Model):
     def weights(self, terms: Terms) -> Floats:
         return np.asarray(self.table.take(terms) + self.shifts.of(terms))
 
-    def _assess(self, document: Document, enough: float) -> Assessment:
+    def _plain(self, document: Document, enough: float) -> Assessment:
         weights = self.weights(self.recipe.terms(document))
         return Assessment(self.bias + float(weights.sum()) if weights.any() else min(self.bias, 0))
 
@@ -131,7 +138,10 @@ class DefaultModel(Model):
 
     @classmethod
     def of(cls, recipe: Recipe, result: Fitted, taught: TaughtLabels = _NOTHING_TAUGHT) -> Self:
-        return cls(recipe, result.bias, result.cells, result.bar, taught)
+        fallback = result.fallback, result.fallback_bias
+        return cls(
+            recipe, result.bias, result.cells, result.bar, taught, _NO_SHIFTS, NO_TWINS, *fallback
+        )
 
     def weights(self, terms: Terms) -> Floats:
         weights = table.weights(self.table.take(terms)) * table.WEIGHT_UNIT
@@ -140,11 +150,11 @@ class DefaultModel(Model):
     def weigh(self, document: Document, enough: float) -> tuple[float, float, Document]:
         """The score as a whole, that of the worst passage, and the message cut to that passage."""
         scan, (scheme, words, weights) = scanner(), self._loop_inputs
-        whole = self.bias + scan.margin(document, scheme, words, weights, enough - self.bias)
+        whole = scan.score(document, scheme, words, weights, enough)
         worst, telling = 0.0, document
         for _, text, apart in scan.passages:
             cut = msgspec.structs.replace(document, text=text, asides="", links=(), files=())
-            score = self.bias + scan.margin(cut, scheme, words, weights, NO_SEARCH)
+            score = scan.score(cut, scheme, words, weights, NO_SEARCH)
             if apart:
                 score = passages.apart(score, len(text))
             else:
@@ -155,12 +165,27 @@ class DefaultModel(Model):
 
     @cached_property
     def _loop_inputs(self) -> tuple[Scheme, Trie, Weights]:
-        return self.recipe.scheme, self.recipe.words.trie, Weights(self.table, self.shifts)
+        weights = Weights(self.bias, self.table, self.fallback_bias, self.fallback, self.shifts)
+        return self.recipe.scheme, self.recipe.words.trie, weights
 
-    def _assess(self, document: Document, enough: float) -> Assessment:
+    def _plain(self, document: Document, enough: float) -> Assessment:
         unearned = self.twins.unearned(document)
         whole, passage, _ = self._worst(document, enough + unearned)
         return Assessment(_within_reason(document, whole - unearned), passage - unearned)
+
+    def _assess(self, document: Document, enough: float) -> Assessment:
+        assessment = self._plain(document, enough)
+        if assessment.score > LIKELY:
+            scan = scanner()
+            if assessment.score <= enough:
+                # A passage may have been the last thing scanned.
+                scan.score(document, *self._loop_inputs, NO_SEARCH)
+            is_starter = self.recipe.starter and not len(self.fallback)
+            own = 0 if is_starter else scan.site_share
+            narrow, raised = scan.narrow, max(-self.twins.unearned(document), 0)
+            narrow += twins.UNSURE_SHARE * raised
+            assessment.score = familiarity.believed(assessment.score, narrow, own)
+        return assessment
 
     def _worst(self, document: Document, enough: float) -> tuple[float, float, Document]:
         """As `weigh`, with the files too, and with what the passage says of the whole message."""
@@ -169,7 +194,7 @@ class DefaultModel(Model):
         for text in filter(None, map(attached_text, document.files if whole <= enough else ())):
             own, inside, part = self.weigh(alone := Document(text), math.inf)
             score = max(
-                passages.attached(_within_reason(alone, own), self.bar),
+                passages.attached(_within_reason(alone, own)),
                 passages.discounted(inside, self.bar),
             )
             if score > worst:
@@ -183,8 +208,21 @@ class DefaultModel(Model):
 
     def _shares(self, document: Document) -> dict[str, float]:
         document = self._telling(document)
-        length = _length(self.table.take(self.recipe.terms(document)))
-        return evidence.shares(self.recipe, document, lambda terms: self.weights(terms) / length)
+        scanner().score(document, *self._loop_inputs, NO_SEARCH)
+        share, found = scanner().site_share, self.recipe.terms(document)
+        length = _length(self.table.take(found))
+        starter_length = _length(self.fallback.take(found)) if share < 1 else 1
+
+        def weigh(terms: Terms) -> Floats:
+            cells = self.table.take(terms)
+            fitted = table.weights(cells) * table.WEIGHT_UNIT * (table.commonness(cells) > 0)
+            own: Floats = (self.weights(terms) - (1 - share) * fitted) / length
+            if share == 1:
+                return own
+            starter = (self.fallback.take(terms) >> table.STARTER_SHIFT) * table.STARTER_UNIT
+            return np.asarray(own + (1 - share) * starter / starter_length)
+
+        return evidence.shares(self.recipe, document, weigh)
 
     def _spread(self, document: Document) -> tuple[Terms, Floats]:
         terms = self.recipe.terms(self._telling(document))
@@ -213,7 +251,7 @@ def load_model(buffer: Buffer, channel: Channel, settings: ClassifierSettings) -
     """The model that `to_bytes` gave. It reads from `buffer` for as long as it lives."""
     recipe = Recipe.of(channel, settings)
     arrays = unpack(recipe.fingerprint, buffer)
-    bias, bar = arrays["numbers"].tolist()
+    bias, bar, fallback_bias = arrays["numbers"].tolist()
     since = {key: bool(spam) for key, spam in arrays["since"].tolist()}
     return (TextbookModel if recipe.textbook else DefaultModel)(
         recipe,
@@ -223,6 +261,8 @@ def load_model(buffer: Buffer, channel: Channel, settings: ClassifierSettings) -
         TaughtLabels(arrays["fitted"], since),
         Shifts(arrays["shifted"], arrays["shifts"]),
         Twins(arrays["twins"]),
+        arrays["fallback"],
+        fallback_bias,
     )
 
 

@@ -17,6 +17,7 @@ FULL_PASSAGE, FULL_PADDING = 60, 100
 
 _LOWEST_BAR, _BAR_WITHOUT_HAM, _HAM_FOR_HALF = 2.2, 7.0, 100
 _LEAST_APART = 5.0
+_DOUBT_OF_FILES = 1.8
 _HAM_OVER_BAR = 0.0005
 _SHARE_OF_MISTAKES = 1 / 3
 """Or passages may flag this share of as much ham as is flagged whole."""
@@ -42,9 +43,9 @@ def discounted(passage: float, bar: float) -> float:
     return LIKELY + passage - bar if passage > bar else -math.inf
 
 
-def attached(score: float, bar: float) -> float:
-    """The same for an attachment. It was not picked, so under the bar it still says something."""
-    return LIKELY + score - bar
+def attached(score: float) -> float:
+    """The same for a whole attachment. Contracts and price lists are worded like adverts."""
+    return score - _DOUBT_OF_FILES
 
 
 def bar_for(wholes: Floats, scores: Floats) -> float:

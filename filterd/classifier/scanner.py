@@ -11,7 +11,7 @@ import cython
 import numpy as np
 from msgspec.structs import replace
 
-from filterd.classifier import table, terms
+from filterd.classifier import familiarity, table, terms
 from filterd.classifier.lessons import Shifts
 from filterd.classifier.terms import (
     Scheme,
@@ -35,6 +35,12 @@ _WINDOW = cython.declare(cython.long, terms.WINDOW)
 _FIELD_SIZE = cython.declare(cython.long, terms.MAX_FIELD_CHARACTERS)
 _WEIGHT_SHIFT = cython.declare(cython.long, table.WEIGHT_SHIFT)
 _STRENGTH_MASK = cython.declare(cython.long, table.MAX_STRENGTH)
+_COMMONNESS_MASK = cython.declare(cython.long, table.COMMONNESS_MASK)
+_STARTER_SHIFT = cython.declare(cython.long, table.STARTER_SHIFT)
+_LIKENESS_SHIFT = cython.declare(cython.long, table.LIKENESS_SHIFT)
+_LIKENESS_SIGN = cython.declare(cython.long, 1 << table.LIKENESS_BITS - 1)
+_WEIGHT_UNIT = cython.declare(cython.double, table.WEIGHT_UNIT)
+_STARTER_UNIT = cython.declare(cython.double, table.STARTER_UNIT)
 _SPACE = cython.declare(cython.long, fold.SPACE)
 _STOP = cython.declare(cython.long, fold.STOP)
 _IDEOGRAPH = cython.declare(cython.long, fold.IDEOGRAPH)
@@ -63,8 +69,11 @@ _MOST_SLOTS = 1 << 17
 @cython.final
 @cython.cclass
 class Weights:
-    """A model's table, and what has been added to it since the fit."""
+    """A model's tables, and what has been added to its weights since the fit."""
 
+    bias = cython.declare(cython.double)
+    fallback_bias = cython.declare(cython.double)
+    fallback = cython.declare(cython.const[cython.int][::1])
     cells = cython.declare(cython.const[cython.int][::1])
     shifted = cython.declare(cython.const[cython.int][::1])
     amounts = cython.declare(cython.int[::1])
@@ -72,7 +81,15 @@ class Weights:
     """For each value of a term's high bits, where among `shifted` such terms begin."""
     low_bits = cython.declare(cython.long)
 
-    def __init__(self, cells: table.Cells, shifts: Shifts) -> None:
+    def __init__(
+        self,
+        bias: float,
+        cells: table.Cells,
+        fallback_bias: float,
+        fallback: table.Cells,
+        shifts: Shifts,
+    ) -> None:
+        self.bias, self.fallback_bias, self.fallback = bias, fallback_bias, fallback.data
         self.cells, self.shifted = cells.data, shifts.terms.data
         self.amounts = np.rint(shifts.amounts / table.WEIGHT_UNIT).astype(np.int32).data
         self.low_bits = (len(cells) // (2 * len(shifts.terms) + 1)).bit_length()
@@ -99,6 +116,10 @@ class Scanner:
     speller = cython.declare(object, visibility="readonly")
     passages = cython.declare(list, visibility="readonly")
     """The stretches that lean most to spam: each one's sum, its text, and whether it is apart."""
+    site_share = cython.declare(cython.double, visibility="readonly")
+    """How far the last score is the model's own, and not its fallback's."""
+    narrow = cython.declare(cython.double, visibility="readonly")
+    """How much of the last score rests on its strongest term or header."""
     _least_gain = cython.declare(cython.longlong)
     _recent = cython.declare(cython.int[::1])
     # The terms of one window, with their places, weights and cells, and the window's characters.
@@ -107,6 +128,7 @@ class Scanner:
     _lasts = cython.declare(cython.int[::1])
     _weights = cython.declare(cython.int[::1])
     _cells = cython.declare(cython.int[::1])
+    _fallbacks = cython.declare(cython.int[::1])
     _codes = cython.declare(cython.int[::1])
     _kinds = cython.declare(cython.int[::1])
     _gains = cython.declare(cython.int[::1])
@@ -117,12 +139,22 @@ class Scanner:
     _count = cython.declare(cython.long)
     _weight = cython.declare(cython.longlong)
     _strength = cython.declare(cython.longlong)
+    _taught = cython.declare(cython.longlong)
+    _first_header = cython.declare(cython.long)
+    _of_headers = cython.declare(cython.longlong)
+    _strongest = cython.declare(cython.long)
+    _words = cython.declare(cython.long)
+    _known_words = cython.declare(cython.long)
+    _starter_weight = cython.declare(cython.longlong)
+    _starter_strength = cython.declare(cython.longlong)
+    _likeness = cython.declare(cython.longlong)
 
     def __init__(self) -> None:
         self.speller = speller = Speller()
         self._terms, self._firsts, self._lasts = speller.terms, speller.firsts, speller.lasts
         self._codes, self._kinds = speller.reading.codes, speller.reading.kinds
-        self._weights, self._cells = (row.data for row in np.zeros((2, terms.MOST_TERMS), "i"))
+        rows = np.zeros((3, terms.MOST_TERMS), "i")
+        self._weights, self._cells, self._fallbacks = (row.data for row in rows)
         self._slots, self._taken = (row.data for row in np.zeros((2, _MOST_SLOTS), "i"))
         self._gains = np.zeros(terms.WINDOW, "i").data
         self._recent = np.zeros(_RECENT_TERMS, "i").data
@@ -133,11 +165,11 @@ class Scanner:
         if document.files:
             apart = (document.asides, *map(attached_text, document.files))
             document = replace(document, asides="\n".join(apart).strip())
-        self.margin(document, scheme, words, None, NO_SEARCH)
+        self.score(document, scheme, words, None, NO_SEARCH)
         found: Terms = np.asarray(self._slots)[np.asarray(self._taken)[: self._count]] - 1
         return found
 
-    def margin(
+    def score(
         self,
         document: Document,
         scheme: Scheme,
@@ -145,19 +177,23 @@ class Scanner:
         weights: Weights | None,
         enough: float,
     ) -> float:
-        """The sum of the weights over the message's length. Up to `enough`, find `passages`."""
+        """The message's log-odds as a whole. Up to `enough`, find `passages`."""
         text: str = shown_text(document)
         asides: str = document.asides
         allowance: cython.int = scheme.allowance
         named: list[tuple[str, str]] = fields(document) if scheme.field_terms else []
         linked: dict[int, str] = link_terms(document, scheme)
         self._begin(len(text) + len(asides) + _FIELD_SIZE * len(named) + len(linked))
+        self._first_header = scheme.first_header
         self._add_term(0, weights)
         for term in linked:
             self._add_term(term, weights)
+        self._strongest = max(self._strongest, self._of_headers)
         for name, value in named:
+            before: cython.longlong = self._of_headers
             self.speller.spell_field(name, value, scheme, words)
             self._add(0, self.speller.count, weights, len(self._taken))
+            self._strongest = max(self._strongest, self._of_headers - before)
         search: cython.bint = enough > NO_SEARCH
         if search and named:
             self._add_text(names(document), scheme, words, weights, 0, _APART)
@@ -165,18 +201,23 @@ class Scanner:
         search_now: cython.int = _INSIDE * (search and (len(text) > _WINDOW or len(asides) > 0))
         characters: cython.int = self._add_text(text, scheme, words, weights, allowance, search_now)
         self._add_term(scheme.length_term(characters), weights)
-        margin: cython.double = self._margin()
+        if weights is None:
+            self._add_text(asides, scheme, words, None, allowance, 0)
+            return 0
+        score: cython.double = self._score(weights)
         if asides:
             # What seems hidden never lowers a score. Nor does a title or a caption raise it.
             shown: cython.int = self._count
             self._add_text(asides, scheme, words, weights, allowance, _APART * search)
             share: cython.double = min((self._count - shown) / _FEW_TERMS - 1, 1)
-            margin += max(self._margin() - margin, 0) * max(share, 0)
-        if margin > enough:
+            grounds: tuple[float, float] = self.site_share, self.narrow
+            score += max(self._score(weights) - score, 0) * max(share, 0)
+            self.site_share, self.narrow = grounds
+        if score > enough:
             self.passages = []
         elif not search_now and len(text) >= _ROOM_FOR_PADDING:
             self._search(self.speller.count, self.speller.reading.size, _INSIDE)
-        return margin
+        return score
 
     @cython.cfunc
     def _begin(self, characters: cython.longlong) -> cython.void:
@@ -187,14 +228,32 @@ class Scanner:
         self._mask = 63
         while self._mask < min(32 * characters, len(self._slots) - 1):
             self._mask = 2 * self._mask + 1
-        self._count = self._weight = self._strength = 0
+        self._count = self._weight = self._strength = self._taught = 0
+        self._of_headers = self._words = self._known_words = self._strongest = 0
+        self._starter_weight = self._starter_strength = self._likeness = 0
         self._least_gain, self.passages = _MIN_GAIN, []
 
     @cython.cfunc
-    def _margin(self) -> cython.double:
-        length: cython.double = table.length(self._strength * table.STRENGTH_UNIT, self._count)
-        weight: cython.double = self._weight * table.WEIGHT_UNIT
-        return weight / length
+    def _score(self, weights: Weights) -> cython.double:
+        unit: cython.double = _WEIGHT_UNIT / self._length(self._strength)
+        headers: cython.double = self._of_headers * unit
+        if headers > 0:
+            headers *= familiarity.headers_share(self._known_words, self._words)
+        score: cython.double = weights.bias + self._weight * unit + headers
+        self.site_share = 1
+        if len(weights.fallback):
+            other: cython.double = _STARTER_UNIT / self._length(self._starter_strength)
+            starter: cython.double = weights.fallback_bias + self._starter_weight * other
+            likeness: cython.double = self._likeness * table.LIKENESS_UNIT / self._length(0)
+            self.site_share = familiarity.site_share(likeness, score, starter)
+            score = starter + self.site_share * (score - starter)
+        self.narrow = self.site_share * self._strongest * unit
+        return float(score + self._taught * unit)
+
+    @cython.cfunc
+    def _length(self, strength: cython.longlong) -> cython.double:
+        length: cython.double = table.length(strength * table.STRENGTH_UNIT, self._count)
+        return length
 
     @cython.cfunc
     def _add_text(
@@ -233,6 +292,9 @@ class Scanner:
         for at in range(start, end):
             self._cells[at] = weights.cells[self._terms[at]]
             self._weights[at] = self._cells[at] >> _WEIGHT_SHIFT
+        if len(weights.fallback):
+            for at in range(start, end):
+                self._fallbacks[at] = weights.fallback[self._terms[at]]
         if len(weights.shifted):
             for at in range(start, end):
                 self._weights[at] += weights.shift(self._terms[at])
@@ -255,8 +317,30 @@ class Scanner:
             if not self._slots[slot]:
                 self._slots[slot], self._taken[self._count] = entry, slot
                 self._count += 1
-                self._weight += self._weights[at]
-                self._strength += self._cells[at] & _STRENGTH_MASK
+                self._sum(at)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
+    def _sum(self, at: cython.int) -> cython.void:
+        weight: cython.int = self._cells[at] >> _WEIGHT_SHIFT
+        cell: cython.int = self._fallbacks[at]
+        is_known: cython.bint = self._cells[at] & _COMMONNESS_MASK != 0
+        # The weight of a term that only one example has is a lesson's, as a shift is.
+        weight *= is_known
+        self._taught += self._weights[at] - weight
+        self._strength += self._cells[at] & _STRENGTH_MASK
+        self._starter_weight += cell >> _STARTER_SHIFT
+        self._starter_strength += cell & _STRENGTH_MASK
+        if self._terms[at] >= self._first_header:
+            self._of_headers += weight
+        else:
+            self._weight += weight
+            self._words += 1
+            self._known_words += is_known
+            self._strongest = max(self._strongest, weight)
+        likeness: cython.int = cell >> _LIKENESS_SHIFT & 2 * _LIKENESS_SIGN - 1
+        self._likeness += (likeness ^ _LIKENESS_SIGN) - _LIKENESS_SIGN
 
     @cython.cfunc
     def _search(self, count: cython.int, size: cython.int, place: cython.int) -> cython.void:

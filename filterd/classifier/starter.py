@@ -17,7 +17,7 @@ def load_starter(recipe: Recipe) -> Fitted:
     cells = np.zeros(recipe.size, np.int32)
     if not recipe.starter:
         doubt = np.array([-DOUBT * USUAL_SCALE.slope])
-        cells[:1] = table.cells(doubt, np.zeros(1, np.int32), np.zeros(1))
+        cells[:1] = table.cells(doubt, np.ones(1, np.int32), np.zeros(1))
         return Fitted(cells, USUAL_SCALE, bar_for(np.zeros(0), np.zeros(0)))
     with np.load(starter_files(recipe.channel).table) as stored:
         cells[stored["gaps"].cumsum()] = np.ascontiguousarray(stored["bytes"].T).view("<i4")[:, 0]

@@ -2,6 +2,9 @@
 
 From the top a cell holds the weight (20 bits, signed), how common the term is (3 bits) and its
 strength (9 bits).
+
+A site's model has a second table, the fallback. Its cells hold the starter's weight (13 bits,
+signed), how far the term marks the site's own traffic (10 bits, signed) and the starter's strength.
 """
 
 from typing import NamedTuple, TypeVar
@@ -24,9 +27,13 @@ DOUBT = 2.0
 message with little to go on passes, whatever the examples' mix. A long one hardly feels it."""
 
 WEIGHT_SHIFT = 12
-_MAX_WEIGHT = 2**19 - 1
 MAX_STRENGTH = 2**9 - 1
 _MAX_COMMONNESS = 2**3 - 1
+COMMONNESS_MASK = _MAX_COMMONNESS << 9
+
+STARTER_SHIFT, LIKENESS_SHIFT, LIKENESS_BITS = 19, 9, 10
+STARTER_UNIT, LIKENESS_UNIT = 2**-7, 2**-8
+NO_FALLBACK: Cells = np.zeros(0, np.int32)
 
 
 class Scale(NamedTuple):
@@ -46,6 +53,8 @@ class Fitted(NamedTuple):
     scale: Scale
     bar: float
     """What a passage must score to count against a message."""
+    fallback: Cells = NO_FALLBACK
+    fallback_bias: float = 0
 
     @property
     def bias(self) -> float:
@@ -91,9 +100,25 @@ def storable(strength: Floats) -> Floats:
 
 
 def cells(weight: Floats, levels: Cells, strength: Floats) -> Cells:
-    units = np.clip(np.rint(weight / WEIGHT_UNIT), -_MAX_WEIGHT, _MAX_WEIGHT).astype(np.int32)
+    units = _units(weight / WEIGHT_UNIT, 32 - WEIGHT_SHIFT)
     low = (storable(strength) / STRENGTH_UNIT).astype(np.int32)
     return np.asarray(units << WEIGHT_SHIFT | levels << 9 | low)
+
+
+def fallback(starter: Cells, terms: NDArray[np.intp], likeness: Floats) -> Cells:
+    """From the starter's table, and the likeness of some terms."""
+    table = np.zeros(len(starter), np.int32)
+    used = np.flatnonzero(starter)
+    weight = _units(weights(starter[used]) * WEIGHT_UNIT / STARTER_UNIT, 32 - STARTER_SHIFT)
+    table[used] = weight << STARTER_SHIFT | strengths(starter[used])
+    marks = _units(likeness / LIKENESS_UNIT, LIKENESS_BITS) & 2**LIKENESS_BITS - 1
+    table[terms] |= marks << LIKENESS_SHIFT
+    return table
+
+
+def _units(amounts: Floats, bits: int) -> Cells:
+    most = 2 ** (bits - 1) - 1
+    return np.asarray(np.clip(np.rint(amounts), -most, most), np.int32)
 
 
 def scaled(table: Cells, factor: float) -> Cells:

@@ -23,7 +23,7 @@ from filterd.text.reading import Reading, Trie
 WINDOW = 4096
 """How many characters are spelled at a time."""
 OVERLAP = 512
-MOST_TERMS = 10 * WINDOW + 1
+MOST_TERMS = 11 * WINDOW + 1
 """Those of one window, and one more."""
 MAX_FIELD_CHARACTERS = 100
 MAX_HEADERS, MAX_ATTACHMENT_NAMES = 20, 5
@@ -52,6 +52,12 @@ _AS_SECOND = cython.declare(cython.uint, 2)
 _AS_SHAPE = cython.declare(cython.uint, 3)
 _AS_WORD = cython.declare(cython.uint, 4)
 _AS_LENGTH = cython.declare(cython.uint, 5)
+_AS_NUMBER = cython.declare(cython.uint, 6)
+_AS_OPENING = cython.declare(cython.uint, 7)
+_AS_ENDING = cython.declare(cython.uint, 8)
+_EDGE = cython.declare(cython.long, 4)
+_SHORT_NUMBER = cython.declare(cython.long, 6)
+_AREA = cython.declare(cython.long, 3)
 
 Terms = NDArray[np.int32]
 
@@ -66,9 +72,10 @@ class Scheme:
 
     They never take in spaces or marks, since anyone can sprinkle those in.
     """
-    text_bits = cython.declare(cython.long, visibility="readonly")
+    text_bits = cython.declare(cython.long)
+    first_header = cython.declare(cython.long, visibility="readonly")
     field_terms = cython.declare(cython.long, visibility="readonly")
-    """How many numbers after the text's are for the subject, and again for the other headers.
+    """How many numbers after the text's are for the subject, the other headers, and the links.
 
     They are kept apart, or a header in all of a site's mail could hash to a telling subject word.
     """
@@ -78,14 +85,21 @@ class Scheme:
     def __init__(self, *, for_sms: bool, text_bits: int, field_terms: int, allowance: int) -> None:
         self.for_sms = for_sms
         self.text_bits, self.field_terms, self.allowance = text_bits, field_terms, allowance
+        self.first_header = (1 << text_bits) + field_terms
 
     @property
     def size(self) -> int:
-        return (1 << self.text_bits) + 2 * self.field_terms
+        return (1 << self.text_bits) + 3 * self.field_terms
 
     def of_text(self, terms: NDArray[np.integer]) -> NDArray[np.bool_]:
         """Which terms come from the text, and so are not term 0 or the words of a field."""
         return (terms > 0) & (terms < 1 << self.text_bits)
+
+    def link_term(self, hashed: int) -> int:
+        """In a mail it comes after the headers' terms, and counts as one of them."""
+        if not self.field_terms:
+            return hashed >> 32 - self.text_bits
+        return self.first_header + self.field_terms + hashed % self.field_terms
 
     def length_term(self, characters: int) -> int:
         size: cython.uint = ((min(characters, WINDOW) + 1) ** 2).bit_length() - 1
@@ -206,6 +220,8 @@ class Speller:
                 if scheme.for_sms and spelled_at != NOWHERE:
                     self._emit(_joined(spelled, run), spelled_at, at)
                 spelled, spelled_at = run, run_at
+            if kind == DIGIT and scheme.for_sms:
+                self._emit_number(run_at, at + 1)
             if kind != SPACE:
                 # With the words blanked, what is left is the form of a link, a price or a name.
                 hashed = _scrambled(kind) if kind >= LETTER else run
@@ -216,6 +232,23 @@ class Speller:
                     self._emit(shapes, NOWHERE, at)
                 shaped += 1
             run, run_at = _AS_RUN, at + 1
+        # An SMS has its signature and its way to opt out at one end or the other.
+        opening: cython.uint = _AS_OPENING
+        ending: cython.uint = _AS_ENDING
+        for at in range(min(size, _EDGE) * scheme.for_sms):
+            opening = _joined(opening, self._hash_at(at))
+            ending = _joined(ending, self._hash_at(size - 1 - at))
+            self._emit(opening, NOWHERE, at)
+            self._emit(ending, NOWHERE, size - 1)
+
+    @cython.cfunc
+    def _emit_number(self, start: cython.int, end: cython.int) -> cython.void:
+        """A short number such as 95555 by its value, and a long one by its length and its start."""
+        number: cython.uint = _joined(_AS_NUMBER, _scrambled(end - start))
+        at: cython.int
+        for at in range(start, end if end - start <= _SHORT_NUMBER else start + _AREA):
+            number = _joined(number, _scrambled(self._codes[at]))
+        self._emit(number, start, end - 1)
 
     @cython.cfunc
     def _emit_word(self, start: cython.int) -> cython.void:
@@ -295,7 +328,7 @@ class Speller:
             if self._is_plain(at) or self._codes[at] > 127:
                 self._emit(word, start, at)
             word, start = field, at + 1
-        first: cython.int = (1 << scheme.text_bits) + scheme.field_terms * (name != "subject")
+        first: cython.int = scheme.first_header - scheme.field_terms * (name == "subject")
         for at in range(self.count):
             self.terms[at] = first + self.terms[at] % scheme.field_terms
 
@@ -319,7 +352,7 @@ def names(document: Document) -> str:
 def link_terms(document: Document, scheme: Scheme) -> dict[int, str]:
     """Each term of the message's links, with its domain. Here digits keep their values."""
     return {
-        hashed >> 32 - scheme.text_bits: domain
+        scheme.link_term(hashed): domain
         for domain, link in sure_links(document)[:MAX_LINKS]
         for hashed in _link_hashes(domain, link.host, _file_type(link.path))
     }

@@ -23,6 +23,10 @@ MOST_LESSONS = 2000
 SHARED_BANDS = 3
 """Of a sketch. Two texts that share two thirds of their words mostly have this many."""
 
+TAKEN_BACK, UNSURE_SHARE = 1.2, 0.5
+"""How far a twin has moved is only known roughly. So a little more than the lesson's own move is
+taken back, and half of that cannot help to hold a message."""
+
 _UNIT = 2**-10
 _NO_DOMAINS = 0
 
@@ -65,7 +69,7 @@ class Twins:
             taught = {domains for _, domains in own}
             if len(taught) == 1 and _domains(document) not in taught:
                 total += sum(moved for moved, _ in own)
-        return total * _UNIT
+        return total * _UNIT * TAKEN_BACK
 
     @cached_property
     def _bands(self) -> dict[int, list[int]]:

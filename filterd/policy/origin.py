@@ -28,6 +28,8 @@ _REFERRING = (b"in-reply-to", b"references")
 _MESSAGE_ID = re.compile(rb"<([^<>\s]{1,500})>")
 _PRIVATE = ("10.0.0.0/8", "127.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "::1", "fc00::/7")
 _SHORTEST_MISSPELT = 6
+_POSING = re.compile(r"\.(?:com|net|org|edu|gov|cn|jp|uk|hk|tw)$")
+"""The endings that make a reader take a name for a domain. Mr.Li and Dr.No have others."""
 
 
 class Origin(Struct, frozen=True, gc=False):
@@ -147,11 +149,17 @@ def _imitation(
     origin: Origin, document: Document, ours: frozenset[str], known: Correspondents, by_list: bool
 ) -> Iterator[Finding]:
     domain = origin.domain
-    if not domain or domain in ours or (known.is_empty and not ours):
+    if not domain or domain in ours:
         return
     if not by_list and "." in (name := display_name(document.sender)):
-        named = (owner(link.host) for link in links_in(name.replace("@", " ")))
-        yield from (("own_name", own) for own in sorted(ours.intersection(named)))
+        for link in links_in(name.replace("@", " @ ")):
+            named = owner(link.host)
+            if named in ours:
+                yield "own_name", named
+            elif _POSING.search(link.host) and name_of(named) != name_of(domain):
+                yield "misleading_name", f"{named} → {domain}"
+    if known.is_empty and not ours:
+        return
     is_stranger = not (is_free_mail(domain) or known.has_domain(domain))
     for each in [domain] * is_stranger + [linked for linked, _ in sure_links(document)]:
         if _resembles(each, ours) and not known.has_domain(each):

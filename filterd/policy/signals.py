@@ -31,6 +31,7 @@ WORDING = {
     "two_authors": "From has addresses at two domains",
     "own_domain": "From is at our own domain, but the mail came from outside",
     "own_name": "A stranger's display name has our domain in it",
+    "misleading_name": "The display name is one domain, and the address is at another",
     "lookalike": "A domain looks like ours or a correspondent's",
     "namesake": "The sender's domain shares a name with ours or a correspondent's",
     "reply_elsewhere": "A reply would go to another domain",

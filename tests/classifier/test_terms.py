@@ -62,7 +62,7 @@ def test_the_densest_text_fits_the_buffers_and_stops_at_the_allowance(channel):
 
 @pytest.mark.parametrize("filler", [".", "好", "la ", "\u200b"])
 def test_filler_does_not_use_up_the_allowance(filler):
-    assert len(terms(SPAM) - terms(f"{filler * 10 * WINDOW}\n{SPAM}")) <= 1
+    assert len(terms(SPAM) - terms(f"{filler * 10 * WINDOW}\n{SPAM}")) <= 5  # Length and opening.
 
 
 def test_no_number_of_headers_fills_the_set_of_terms():

@@ -1,0 +1,43 @@
+"""Learning to tell a site's examples from the starter's written ones, by their text alone."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from filterd.classifier import table
+from filterd.classifier.solver import Problem, solve
+from filterd.classifier.table import Floats
+
+COST = 3
+
+
+class Likeness:
+    """The same solver as for spam, with the site's examples for one class."""
+
+    def __init__(
+        self,
+        present: "csr_array[np.float32]",
+        is_text: NDArray[np.bool_],
+        own: NDArray[np.bool_],
+        margins: Floats,
+    ) -> None:
+        ones = np.ones(len(own), np.float32)
+        self._problem = Problem(
+            present,
+            is_text * np.float32(table.TERM_LENGTH),
+            table.length(0 * ones, np.diff(present.indptr) * ones),
+            np.where(own, ones, -ones),
+            margins.astype(np.float32),
+            COST * ones,
+        )
+        self.weights, self._duals = solve(self._problem, 0 * ones)
+        """For each term."""
+
+    def of_examples(self) -> Floats:
+        return np.asarray(self._problem.present @ self.weights / self._problem.lengths)
+
+    def held_out(self, rows: NDArray[np.bool_]) -> Floats:
+        """The likeness that these examples have if they are not learned from."""
+        problem = self._problem._replace(costs=self._problem.costs * ~rows)
+        weights, _ = solve(problem, self._duals * ~rows)
+        return np.asarray((problem.present @ weights / problem.lengths)[rows])
