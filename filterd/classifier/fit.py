@@ -178,9 +178,9 @@ class Fit:
             of_variants = self._mixed(scores, lessons.LIKENESS * (own + 1) - 1)
             more = self._remembered(of_variants, whole.problem, (levels == 0) & self._is_text)
             weights += more
-            now = self._mixed(scores, own) + sample.present @ more / lengths
             before = self._mixed(result.bias + scale.slope * margins, likenesses)
-            self.twins = self._twins(np.where(sample.calibration, now - before, 0))
+            moved = np.where(sample.calibration, self._mixed(scores, own) - before, 0)
+            self.twins = self._twins(moved, sample.present @ more / lengths)
         result.cells[sample.terms] = table.cells(weights, levels, whole.problem.strengths)
         if likeness:
             fallback = table.fallback(self.starter.cells, sample.terms, likeness.weights)
@@ -212,12 +212,13 @@ class Fit:
         shares = map(site_share, likenesses.tolist(), scores.tolist(), starter.tolist())
         return np.asarray(starter + np.fromiter(shares, float) * (scores - starter))
 
-    def _twins(self, moved: Floats) -> Twins:
-        """`moved` is how much more each example scores than it did when it was held out."""
+    def _twins(self, moved: Floats, steps: Floats) -> Twins:
+        """`moved` is how much more each example scores than when held out, before its step."""
         sample = self.sample
-        lessons = np.flatnonzero(np.where(sample.spam, moved, -moved) > LEAST_MOVE)
-        order = np.lexsort((np.abs(moved[lessons]), sample.taught[lessons]))
-        return NO_TWINS.adding((sample.examples[at].document, moved[at]) for at in lessons[order])
+        sizes = np.where(sample.spam, 1, -1) * (moved + steps)
+        lessons = np.flatnonzero(sample.own & (sizes > LEAST_MOVE))
+        order = np.lexsort((sizes[lessons], sample.taught[lessons]))
+        return NO_TWINS.adding((sample.examples[at], moved[at]) for at in lessons[order])
 
     def _learn(self, tally: Tally, new: Tally | None, costs: Floats, duals: Floats) -> _Learned:
         present = self.sample.present

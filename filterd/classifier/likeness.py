@@ -9,6 +9,8 @@ from filterd.classifier.solver import Problem, solve
 from filterd.classifier.table import Floats
 
 COST = 3
+_MOST_FAVOUR = 10
+"""A site's first few examples each count for so many written ones."""
 
 
 class Likeness:
@@ -28,7 +30,9 @@ class Likeness:
             table.length(0 * ones, np.diff(present.indptr) * ones),
             np.where(own, ones, -ones),
             margins.astype(np.float32),
-            COST * ones,
+            np.where(own, COST * np.clip((~own).sum() / own.sum(), 1, _MOST_FAVOUR), COST).astype(
+                np.float32
+            ),
         )
         self.weights, self._duals = solve(self._problem, 0 * ones)
         """For each term."""

@@ -15,7 +15,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from filterd.classifier import evidence, familiarity, lessons, passages, table, twins
+from filterd.classifier import evidence, familiarity, lessons, passages, table
 from filterd.classifier.arrays import Buffer, pack, unpack
 from filterd.classifier.lessons import Shifts, TaughtLabels
 from filterd.classifier.recipe import Recipe
@@ -77,7 +77,7 @@ class Model(ABC):
             if step and len(terms):
                 # Whole units keep sums exact, in whatever order they are taken.
                 amounts = np.rint(step * shares / table.WEIGHT_UNIT) * table.WEIGHT_UNIT
-                moved = model.twins.adding([(example.document, float(step))])
+                moved = model.twins.adding([(example, 0)])
                 model = replace(model, shifts=model.shifts.adding(terms, amounts), twins=moved)
         return model
 
@@ -169,7 +169,7 @@ class DefaultModel(Model):
         return self.recipe.scheme, self.recipe.words.trie, weights
 
     def _plain(self, document: Document, enough: float) -> Assessment:
-        unearned = self.twins.unearned(document)
+        unearned = self.twins.unearned(document, self._by_lessons)
         whole, passage, _ = self._worst(document, enough + unearned)
         return Assessment(_within_reason(document, whole - unearned), passage - unearned)
 
@@ -182,10 +182,13 @@ class DefaultModel(Model):
                 scan.score(document, *self._loop_inputs, NO_SEARCH)
             is_starter = self.recipe.starter and not len(self.fallback)
             own = 0 if is_starter else scan.site_share
-            narrow, raised = scan.narrow, max(-self.twins.unearned(document), 0)
-            narrow += twins.UNSURE_SHARE * raised
-            assessment.score = familiarity.believed(assessment.score, narrow, own)
+            assessment.score = familiarity.believed(assessment.score, scan.narrow, own)
         return assessment
+
+    def _by_lessons(self, document: Document) -> float:
+        scan = scanner()
+        scan.score(document, *self._loop_inputs, NO_SEARCH)
+        return float(scan.by_lessons)
 
     def _worst(self, document: Document, enough: float) -> tuple[float, float, Document]:
         """As `weigh`, with the files too, and with what the passage says of the whole message."""

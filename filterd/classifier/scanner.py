@@ -120,6 +120,8 @@ class Scanner:
     """How far the last score is the model's own, and not its fallback's."""
     narrow = cython.declare(cython.double, visibility="readonly")
     """How much of the last score rests on its strongest term or header."""
+    by_lessons = cython.declare(cython.double, visibility="readonly")
+    """How much of it comes from the steps that single lessons took."""
     _least_gain = cython.declare(cython.longlong)
     _recent = cython.declare(cython.int[::1])
     # The terms of one window, with their places, weights and cells, and the window's characters.
@@ -248,7 +250,8 @@ class Scanner:
             self.site_share = familiarity.site_share(likeness, score, starter)
             score = starter + self.site_share * (score - starter)
         self.narrow = self.site_share * self._strongest * unit
-        return float(score + self._taught * unit)
+        self.by_lessons = self._taught * unit
+        return float(score + self.by_lessons)
 
     @cython.cfunc
     def _length(self, strength: cython.longlong) -> cython.double:

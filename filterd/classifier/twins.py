@@ -6,7 +6,7 @@ label differ only in their domains, the domain has proved not to matter, and not
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from zlib import crc32
@@ -16,19 +16,19 @@ from numpy.typing import NDArray
 
 from filterd.classifier.scanner import scanner
 from filterd.classifier.terms import SKETCH_BANDS, shown_text
-from filterd.message import Document
+from filterd.message import Document, Example
 from filterd.text.links import sure_links
 
 MOST_LESSONS = 2000
 SHARED_BANDS = 3
 """Of a sketch. Two texts that share two thirds of their words mostly have this many."""
 
-TAKEN_BACK, UNSURE_SHARE = 1.2, 0.5
-"""How far a twin has moved is only known roughly. So a little more than the lesson's own move is
-taken back, and half of that cannot help to hold a message."""
+TAKEN_BACK = 1.1
+"""How far the fit has moved a twin is only known roughly, so a little more is taken back."""
 
 _UNIT = 2**-10
 _NO_DOMAINS = 0
+_FACTS = 3
 
 
 def _domains(document: Document) -> int:
@@ -42,42 +42,46 @@ def _sketch(document: Document) -> list[int]:
 @dataclass(frozen=True, eq=False)
 class Twins:
     rows: NDArray[np.int64]
-    """For each lesson, oldest first: how far it moved, its domains, and its sketch."""
+    """For each lesson, oldest first: 1 for spam, how far it moved, its domains and its sketch."""
 
-    def adding(self, lessons: Iterable[tuple[Document, float]]) -> "Twins":
-        """Each lesson is a message and how far it moved."""
+    def adding(self, lessons: Iterable[tuple[Example, float]]) -> "Twins":
+        """Each is an example, and how far the fit of the common terms moved it."""
         rows = [
-            (round(moved / _UNIT), domains, *sketch)
-            for document, moved in lessons
+            (example.label == "spam", round(moved / _UNIT), domains, *sketch)
+            for example, moved in lessons
             # Spam that had no link is no less spam with one.
-            if (domains := _domains(document)) != _NO_DOMAINS or moved < 0
-            if (sketch := _sketch(document))
+            if (domains := _domains(example.document)) != _NO_DOMAINS or example.label == "ham"
+            if (sketch := _sketch(example.document))
         ]
         added = np.array(rows, np.int64).reshape(-1, self.rows.shape[1])
         return Twins(np.concatenate((self.rows, added))[-MOST_LESSONS:])
 
-    def unearned(self, document: Document) -> float:
-        """How much of the message's score comes from lessons about its twins."""
+    def unearned(self, document: Document, taught: Callable[[Document], float]) -> float:
+        """How much of the message's score comes from lessons about its twins.
+
+        `taught` gives what the steps of all lessons have added to a message.
+        """
         bands = self._bands
         if not bands or bands.keys().isdisjoint(sketch := _sketch(document)):
             return 0
         shared = Counter(at for band in sketch for at in bands.get(band, ()))
-        alike = [self.rows[at, :2].tolist() for at, n in shared.items() if n >= SHARED_BANDS]
-        total = 0
-        for is_spam in (False, True) if alike else ():
-            own = [(moved, domains) for moved, domains in alike if (moved > 0) == is_spam]
-            taught = {domains for _, domains in own}
-            if len(taught) == 1 and _domains(document) not in taught:
-                total += sum(moved for moved, _ in own)
-        return total * _UNIT * TAKEN_BACK
+        alike = [self.rows[at, :_FACTS].tolist() for at, n in shared.items() if n >= SHARED_BANDS]
+        total = 0.0
+        for is_spam, towards in ((False, min), (True, max)) if alike else ():
+            own = [(moved, domains) for label, moved, domains in alike if label == is_spam]
+            places = {domains for _, domains in own}
+            if len(places) == 1 and _domains(document) not in places:
+                fitted = sum(moved for moved, _ in own) * _UNIT * TAKEN_BACK
+                total += towards(fitted, 0) + towards(taught(document), 0)
+        return total
 
     @cached_property
     def _bands(self) -> dict[int, list[int]]:
         bands: dict[int, list[int]] = {}
-        for at, sketch in enumerate(self.rows[:, 2:].tolist()):
+        for at, sketch in enumerate(self.rows[:, _FACTS:].tolist()):
             for band in filter(None, sketch):
                 bands.setdefault(band, []).append(at)
         return bands
 
 
-NO_TWINS = Twins(np.zeros((0, 2 + SKETCH_BANDS), np.int64))
+NO_TWINS = Twins(np.zeros((0, _FACTS + SKETCH_BANDS), np.int64))
