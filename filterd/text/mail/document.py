@@ -24,6 +24,7 @@ from filterd.text.mail.headers import (
 )
 from filterd.text.mail.html import read_html
 from filterd.text.mail.mime import MAX_NAME, PART_FIELDS, Alternative, MimePart, Structure
+from filterd.text.mail.subject import untagged
 from filterd.text.mail.tnef import read_winmail
 from filterd.text.mail.transfer import unbase64, undo_transfer
 from filterd.text.mail.wrapped import Wrapped, read_invitation, signed_entity
@@ -79,9 +80,7 @@ def skim_mail(raw: bytes, subject_tag: str = "") -> Skimmed:
     raw = _with_lf(raw)
     values, body = _header(raw, _FIELDS)
     charset = content_field(values.get(b"content-type", b"")).charset
-    subject = decode_value(values.get(b"subject", b""), charset)
-    if subject_tag:
-        subject = f"{subject} ".removeprefix(f"{one_line(subject_tag)} ")
+    subject = untagged(decode_value(values.get(b"subject", b""), charset), subject_tag)
     budget = Budget()
     content = _Content(raw, values, body, budget, 0)
     links = tuple(dict.fromkeys(content.links))
@@ -194,7 +193,7 @@ class _Content:
 
     def _read(self, part: MimePart) -> list[str]:
         if part.kind == "subject":
-            return [decode_value(bytes(part.body))]
+            return [untagged(decode_value(bytes(part.body)))]
         contents = undo_transfer(bytes(part.body), part.encoding, self._budget)
         whole = contents[0] or contents[-1]
         if part.kind == "winmail":
@@ -245,4 +244,4 @@ class _Content:
         self.captions += content.captions
         self.has_images |= content.has_images
         self.files += content.files
-        return [decode_value(values.get(b"subject", b"")), content.text]
+        return [untagged(decode_value(values.get(b"subject", b""))), content.text]
