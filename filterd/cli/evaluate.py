@@ -7,7 +7,7 @@ import click
 from msgspec.structs import replace
 
 from filterd.cli import Invocation
-from filterd.cli.inputs import input_options, read, stored, write_private
+from filterd.cli.inputs import input_options, name_giveaways, read, stored, write_private
 from filterd.cli.terminal import print_json, progress
 from filterd.errors import InputError
 from filterd.learning.evaluate import summary, trials
@@ -82,7 +82,7 @@ def command(
 
     It takes the same inputs as train or, with none, the stored examples. Nothing is taught.
     """
-    tests = Inputs(test, test_ham, test_spam, inputs.channel, inputs.encoding)
+    tests = replace(inputs, tables=test, ham=test_ham, spam=test_spam)
     hold_budget = hold_budget or round(tag_budget / 10, 12)
     if bool(folds) + bool(tests.paths) + (replay or bool(feedback)) > 1:
         raise click.UsageError("choose one of --folds, --test and --replay")
@@ -102,6 +102,8 @@ def command(
         raise InputError("there are no stored examples; name a TABLE, --ham PATH or --spam PATH")
     if inputs.paths and (untaught := tested.keys() - given.keys()):
         raise InputError(f"only the test messages are {min(untaught)}; give --channel")
+
+    name_giveaways(given)
 
     results, refusals = [], []
     for channel, examples in tested.items():

@@ -9,9 +9,10 @@ from typing import Any
 import click
 
 from filterd.cli import Invocation
-from filterd.cli.terminal import inert, progress
+from filterd.cli.terminal import inert, one_line, progress
 from filterd.config import Settings
 from filterd.errors import InputError
+from filterd.learning import giveaways
 from filterd.learning.sources.inputs import Inputs, gather
 from filterd.message import CHANNELS, Channel, Example
 from filterd.store import Store
@@ -26,6 +27,22 @@ encoding_option = click.option(
 )
 
 
+def _column(context: click.Context, option: click.Parameter, value: str) -> str:
+    if value.isdecimal() and (len(value) > 5 or not int(value)):
+        raise click.BadParameter("columns are numbered from 1")
+    return value
+
+
+def _column_option(field: str) -> Callable[[Command], Command]:
+    return click.option(
+        f"--{field}-column",
+        default="",
+        callback=_column,
+        metavar="NAME",
+        help=f"Where tables and JSON have the {field}: a heading, or a number from 1.",
+    )
+
+
 def input_options(command: Command) -> Command:
     """Hands the command one keyword argument, `inputs`."""
 
@@ -38,6 +55,8 @@ def input_options(command: Command) -> Command:
         help="By default mail goes to the mail channel and the rest to sms.",
     )
     @encoding_option
+    @_column_option("label")
+    @_column_option("text")
     @functools.wraps(command)
     def bundled(*arguments: Any, **options: Any) -> None:
         inputs = Inputs(*(options.pop(name) for name in Inputs.__struct_fields__))
@@ -58,7 +77,23 @@ def read(
         click.echo(inert(note), err=True)
     if not examples:
         raise InputError(f"no messages in {', '.join(inputs.paths)}")
+    # `forget` teaches nothing, and `evaluate` looks for itself, at stored examples too.
+    if click.get_current_context().command.name == "train":
+        name_giveaways(examples)
     return examples
+
+
+def name_giveaways(examples: dict[Channel, list[Example]]) -> None:
+    for channel, own in examples.items():
+        found = giveaways.find(own)
+        for giveaway in found:
+            click.echo(one_line(f"{channel}: {giveaway}"), err=True)
+        if found:
+            click.echo(
+                f"{channel}: if live traffic is not like that, the model will do worse than it "
+                "seems to; remove the term, or take both classes from the same source",
+                err=True,
+            )
 
 
 def stored(invocation: Invocation, channel: Channel) -> list[Example]:

@@ -36,7 +36,7 @@ class Trickle(io.BytesIO):
 def split(data, step=1 << 20, limit=1 << 20):
     stream = Trickle(data)
     stream.step = step
-    return [raw for _, raw in mailstore.split(Source("box", stream), limit)]
+    return [mail.raw for mail in mailstore.split(Source("box", stream), limit)]
 
 
 LINES = st.sampled_from([SEPARATOR, b">" + SEPARATOR, b"\n", b"From me\n", b"\xb7\xa2\xc6\xb1\n"])

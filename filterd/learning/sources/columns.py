@@ -1,4 +1,4 @@
-"""Which column of a table holds what, going by its header or else by its cells.
+"""A table's rows as records: where its header and its examples begin, and each row's fields.
 
 Where that could be read in two ways, or a row does not fit, `RowError` says which and why.
 """
@@ -8,20 +8,22 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
+from filterd.learning.sources.choice import (
+    ASK_LABEL,
+    NO_LABELS,
+    Chosen,
+    NoLabelsError,
+    Table,
+    filled_width,
+    place_of,
+)
 from filterd.learning.sources.names import column_of, inverts, is_word, label_of
 from filterd.learning.sources.rows import SAMPLE_ROWS, NumberedRow, RowError
 from filterd.message import Label
 
 Record = dict[str, str]
 
-_MOST_COLUMNS = 100
-"""How many are searched, where no header names them."""
 _MOST_TITLES = 5
-_ASK = 'add a header row that names the columns "label" and "text"'
-
-
-class NoLabelsError(RowError):
-    """The rows may be something other than a table of examples."""
 
 
 class Layout(NamedTuple):
@@ -44,81 +46,123 @@ def _lines(lines: list[int]) -> str:
 
 
 def records(
-    rows: Iterable[NumberedRow], delimiter: str = ""
+    rows: Iterable[NumberedRow], delimiter: str, chosen: Chosen, label: Label | None
 ) -> tuple[Layout, Iterator[tuple[int, Record]]]:
-    """With `delimiter`, a text in the last column may hold it unquoted."""
-    filled = (row for row in rows if any(map(str.strip, row[1])))
-    sample = list(islice(filled, SAMPLE_ROWS))
+    """With `delimiter`, a text in the last column may hold it unquoted.
+
+    With `label`, the table is of one class and has no labels.
+    """
+    filled = (row for row in rows if _filled(row[1]))
+    sample = list(filled if label else islice(filled, SAMPLE_ROWS))
     if not sample:
         raise NoLabelsError(0, "holds no examples")
-    header, titles, first = _top(sample)
-    body = [cells for _, cells in sample[first:] if cells != header]
-    columns = _columns(header, body, sample[first][0])
+    top = sample[:SAMPLE_ROWS]
+    at = _chosen_header(top, chosen, label)
+    if at is None:
+        at = _unlabelled_header(top) if label else _header(top)
+    if at is None:
+        header, first = [], 0 if label else _first_example(top)
+    else:
+        header, first = sample[at][1], at + 1
+    # A table may be sorted by its labels, so the last rows are looked at too where they are known.
+    spread = top[first:] + sample[SAMPLE_ROWS:][-SAMPLE_ROWS:]
+    if not (body := [cells for _, cells in spread if cells != header]):
+        raise NoLabelsError(0, "holds a header but no examples")
+    columns = Table(header, body, sample[first][0], chosen).columns(label)
     used = max(columns.values()) + 1
-    width = max(used, _filled_width(header) or min(map(_filled_width, body)))
-    layout = Layout(columns, width, titles, [])
+    width = max(used, filled_width(header) or min(map(filled_width, body)))
+    layout = Layout(columns, width, [line for line, _ in sample[: first - bool(header)]], [])
     # Files that were joined end to end repeat their header.
     below = (row for row in chain(sample[first:], filled) if row[1] != header)
     return layout, ((row[0], _record(row, layout, delimiter)) for row in below)
 
 
 def refuse_labels(rows: Iterable[NumberedRow], label: Label) -> None:
-    """A table given as --spam would teach its ham as spam."""
+    """For text with a message on each line, which as --spam would teach a table's ham as spam."""
     sample = [cells for _, cells in islice(rows, SAMPLE_ROWS) if _filled(cells)]
     labels = Counter(
         place
         for cells in sample
-        for at, cell in enumerate(cell.strip(' "') for cell in cells[:_MOST_COLUMNS])
+        for at, cell in enumerate(cell.strip(' "') for cell in cells[:SAMPLE_ROWS])
         # Not yes and no, with which a message may well begin.
         if len(cells) > 1 and label_of(cell) and (is_word(cell) or cell[0].isdigit())
         for place in (at, at - len(cells))
     )
     if max(labels.values(), default=0) > max(1, len(sample) / 2):
-        raise RowError(0, f"is a table with labels of its own; give it without --{label}")
-
-
-def with_label(rows: Iterable[NumberedRow], label: Label) -> Iterator[NumberedRow]:
-    """A table of one class, with the label column that it lacks."""
-    filled = [row for row in rows if _filled(row[1])]
-    refuse_labels(filled, label)
-    headers = (
-        at
-        for at, (_, cells) in enumerate(filled[:_MOST_TITLES])
-        if {"text", "subject"} & set(map(column_of, cells))
-        and (at == 0 or _filled(cells) > _filled(filled[0][1]))
-    )
-    header = next(headers, -1)
-    for at, (line, cells) in enumerate(filled):
-        yield line, cells if at < header else ["label" if at == header else label, *cells]
-
-
-def _filled_width(cells: list[str]) -> int:
-    return max((at + 1 for at, cell in enumerate(cells) if cell.strip()), default=0)
-
-
-def _top(sample: list[NumberedRow]) -> tuple[list[str], list[int], int]:
-    """Return the header, the lines of any titles, and where the examples begin."""
-    for at, (_, cells) in enumerate(sample):
-        if _is_header(cells):
-            if at + 1 == len(sample):
-                raise NoLabelsError(0, "holds a header but no examples")
-            if _is_header(sample[at + 1][1]) and not any(map(label_of, sample[at + 1][1])):
-                continue
-            return cells, [line for line, _ in sample[:at]], at + 1
-        if _filled(cells) > 1 and any(map(label_of, cells)):
-            for line, above in sample[:at]:
-                if _filled(above) > 1:
-                    raise RowError(line, f"has no label; if it is a header or a title, {_ASK}")
-            return [], [line for line, _ in sample[:at]], at
-    raise NoLabelsError(
-        0,
-        "has no column of labels (spam/ham, 1/0, 垃圾/正常) beside a column of text; "
-        "give mail, or text with no labels, as --ham or --spam",
-    )
+        raise RowError(
+            0,
+            f"is a table with labels of its own; give it without --{label} or, if they are not "
+            "labels, with --text-column",
+        )
 
 
 def _filled(cells: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
+
+
+def _chosen_header(sample: list[NumberedRow], chosen: Chosen, label: Label | None) -> int | None:
+    """The row that has the headings that the user names, or that is above the chosen labels."""
+    choices = [chosen.text] if label else chosen
+    headings = [each for each in choices if each and not each.isdecimal()]
+    wide = [at for at, (_, cells) in enumerate(sample) if _filled(cells) > 1] or [0]
+    if headings:
+        found = (
+            at
+            for at in (range(len(sample)) if label else wide)
+            if any(place_of(heading, sample[at][1]) is not None for heading in headings)
+        )
+        # With no such row, the first one is the likeliest header for the error to quote.
+        return next(found, wide[0])
+    if chosen.label and not label and _header(sample) is None:
+        cell = "".join(sample[wide[0]][1][int(chosen.label) - 1 :][:1])
+        return None if label_of(cell) else wide[0]
+    return None
+
+
+def _header(sample: list[NumberedRow]) -> int | None:
+    for at, (_, cells) in enumerate(sample):
+        if _is_header(cells):
+            below = sample[at + 1][1] if at + 1 < len(sample) else []
+            if not _is_header(below) or any(map(label_of, below)):
+                return at
+        elif _is_example(cells):
+            break
+    return None
+
+
+def _unlabelled_header(sample: list[NumberedRow]) -> int | None:
+    first, *below = (cells for _, cells in sample)
+    for at, (_, cells) in enumerate(sample[:_MOST_TITLES]):
+        if {"text", "subject"} & set(map(column_of, cells)) and (
+            at == 0 or _filled(cells) > _filled(first)
+        ):
+            return at
+    # Headings that are not known still show, as words above a column of numbers or dates.
+    numeric = (
+        all(at < len(cells) and _is_figure(cells[at]) for cells in below)
+        for at, heading in enumerate(first)
+        if not any(map(str.isdigit, heading))
+    )
+    return 0 if below and _filled(first) > 1 and any(numeric) else None
+
+
+def _is_figure(cell: str) -> bool:
+    return sum(map(str.isdigit, cell)) * 2 > len(cell.strip())
+
+
+def _first_example(sample: list[NumberedRow]) -> int:
+    """In a table with no header."""
+    first = next((at for at, (_, cells) in enumerate(sample) if _is_example(cells)), None)
+    if first is None:
+        raise NoLabelsError(0, NO_LABELS)
+    for line, above in sample[:first]:
+        if _filled(above) > 1:
+            raise RowError(line, f"has no label; if it is a header, {ASK_LABEL}")
+    return first
+
+
+def _is_example(cells: list[str]) -> bool:
+    return _filled(cells) > 1 and any(map(label_of, cells))
 
 
 def _is_header(cells: list[str]) -> bool:
@@ -130,52 +174,9 @@ def _is_header(cells: list[str]) -> bool:
     return _filled(cells) > 1 and any(names) and not labels
 
 
-def _columns(header: list[str], body: list[list[str]], line: int) -> dict[str, int]:
-    named: dict[str, list[int]] = {}
-    for at, heading in enumerate(header):
-        if name := column_of(heading):
-            named.setdefault(name, []).append(at)
-    values = [
-        [cells[at] for cells in body if at < len(cells) and cells[at].strip()]
-        for at in range(max(len(header), min(max(map(len, body), default=0), _MOST_COLUMNS)))
-    ]
-
-    def labelled(at: int) -> tuple[bool, bool, int]:
-        labels = [cell for cell in values[at] if label_of(cell)]
-        return len(labels) * 2 > len(body), any(map(is_word, labels)), len(labels)
-
-    named.pop("other", None)
-    kinds = [at for at in named.pop("kind", []) if labelled(at)[0]]
-    candidates = named.pop("label", None) or kinds or range(len(values))
-    label = max(candidates, key=labelled)
-    if sum(labelled(at) == labelled(label) for at in candidates) > 1:
-        raise RowError(line, f"the label could be in more than one column; {_ASK}")
-    if label < len(header) and inverts(header[label]) and not labelled(label)[1]:
-        raise RowError(line, f"under {header[label]!r} it is unclear which label is spam; {_ASK}")
-
-    columns = {name: found[0] for name, found in named.items() if found[0] != label}
-    texts = named.get("text") or _worded(values, header, body, {label, *columns.values()})
-    texts = [at for at in texts if header[at : at + 1] == ["text"]] or texts
-    if len(texts) > 1:
-        raise RowError(line, f"the text could be in more than one column; {_ASK}")
-    if not texts and "subject" not in columns:
-        raise RowError(line, f"has no column of text; {_ASK}")
-    return {**columns, "label": label} | ({"text": texts[0]} if texts else {})
-
-
-def _worded(
-    values: list[list[str]], header: list[str], body: list[list[str]], taken: set[int]
-) -> list[int]:
-    """The columns that could be the text: not numbers, dates, or the spill of unquoted commas."""
-    narrowest = _filled_width(header) or max(2, min(map(_filled_width, body)))
-    free = [at for at in range(min(narrowest, len(values))) if at not in taken and values[at]]
-    worded = [at for at in free if any(sum(map(str.isalpha, cell)) > 2 for cell in values[at])]
-    return worded or free
-
-
 def _record(row: NumberedRow, layout: Layout, delimiter: str) -> Record:
     line, cells = row
-    if len(cells) > layout.width and _filled_width(cells) > layout.width:
+    if len(cells) > layout.width and filled_width(cells) > layout.width:
         cells = _rejoined(line, cells, layout, delimiter)
     elif len(cells) < layout.width:
         cells = cells + [""] * (layout.width - len(cells))
@@ -186,7 +187,7 @@ def _rejoined(line: int, cells: list[str], layout: Layout, delimiter: str) -> li
     if not delimiter:
         # A workbook has no delimiter to spill over, so this is a note beside the table.
         return cells
-    cells = cells[: _filled_width(cells)]
+    cells = cells[: filled_width(cells)]
     text = layout.columns.get("text")
     if text == layout.width - 1:
         layout.rejoined.append(line)

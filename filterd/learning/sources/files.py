@@ -1,15 +1,17 @@
-"""Opening a file or standard input, gzipped or not, and reading it as text.
+"""Opening a file or standard input, compressed or not, and reading it as text.
 
 A file that is missing, damaged, too big or not text raises `InputError`.
 """
 
+import bz2
 import codecs
 import gzip
 import io
+import lzma
 import re
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import PurePath
 
@@ -17,6 +19,11 @@ import webencodings
 
 from filterd.errors import InputError
 from filterd.text.charset import decode, detected, named
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 MAX_FILE_BYTES = 1 << 30
 """Of a file that is read whole, once unpacked. Mailboxes and `check --lines` are streamed."""
@@ -32,6 +39,14 @@ _NUL_IN_FIRST_LINE = re.compile(rb"[^\n\0]*+\n?\0")
 _CHINESE = ("utf-8", "gb18030", "big5")
 _UTF8_CHINESE = re.compile(rb"(?:[\xe4-\xe9][\x80-\xbf]{2}){6}")
 _CHINESE_BYTES = re.compile(rb"(?:[\x81-\xfe][@-\xfe]){4}")
+_COMPRESSED_SUFFIX = re.compile(r"\.(?:gz|bz2|xz|zst)$")
+# Dovecot compresses a mail in any of these, and leaves no sign of it in the file's name.
+_COMPRESSIONS: dict[str, tuple[bytes, Callable[[io.BufferedReader], io.BufferedIOBase]]] = {
+    "gzip": (rb"\x1f\x8b", lambda stream: gzip.GzipFile(fileobj=stream)),
+    "bzip2": (rb"BZh[1-9](?:1AY&SY|\x17rE8P)", bz2.BZ2File),
+    "xz": (rb"\xfd7zXZ\0", lzma.LZMAFile),
+    "zstd": (rb"\x28\xb5\x2f\xfd", zstd.ZstdFile),
+}
 
 
 class Source:
@@ -44,7 +59,7 @@ class Source:
 
     @property
     def suffix(self) -> str:
-        return PurePath(self.name.lower().removesuffix(".gz")).suffix
+        return PurePath(_COMPRESSED_SUFFIX.sub("", self.name.lower())).suffix
 
     def error(self, cause: str, line: int = 0) -> InputError:
         return InputError(f"{self.name}, line {line}: {cause}" if line else f"{self.name}: {cause}")
@@ -53,6 +68,15 @@ class Source:
         """Wait for enough to tell the kind by, which a pipe may not give in one read."""
         self.head += self._stream.read(_HEAD - len(self.head))
         return self.head
+
+    def start(self) -> bytes:
+        """The head in a form in which ASCII is itself, with no byte order mark."""
+        head = self.fill_head()
+        if self.is_wide():
+            head = head.decode(
+                self._encoding.name if self._encoding else "utf-16", "replace"
+            ).encode()
+        return head.removeprefix(codecs.BOM_UTF8)
 
     def blocks(self) -> Iterator[bytes]:
         """Each as soon as it arrives, so that a pipe gets its answers as it goes."""
@@ -77,7 +101,7 @@ class Source:
     def lines(self) -> Iterator[list[str]]:
         """Every line, blank ones too, some thousands at a time."""
         self._expect_text()
-        if self._is_wide():
+        if self.is_wide():
             # A byte 0x0A need not end a line here, so the file cannot be cut before it is decoded.
             yield split_lines(self.text())
             return
@@ -105,7 +129,7 @@ class Source:
         except UnicodeError as error:
             raise self.error("is not in the encoding that --encoding names") from error
 
-    def _is_wide(self) -> bool:
+    def is_wide(self) -> bool:
         name = self._encoding.name if self._encoding else ""
         marked = self.head.startswith(_UTF16) and not self.head.startswith(codecs.BOM_UTF32_LE)
         return marked or name.startswith(("utf-16", "utf-32"))
@@ -115,7 +139,7 @@ class Source:
             raise self.error("is a zip archive or a workbook, not text")
         if self.head.startswith(b"\xd0\xcf\x11\xe0"):
             raise self.error("is an old or encrypted Office file; save it as .xlsx, .csv or .eml")
-        if not self._is_wide() and _NUL_IN_FIRST_LINE.match(self.head):
+        if not self.is_wide() and _NUL_IN_FIRST_LINE.match(self.head):
             raise self.error(
                 "is not text, or is UTF-32, or UTF-16 with no byte order mark; give --encoding"
             )
@@ -153,18 +177,21 @@ def split_lines(text: str) -> list[str]:
 @contextmanager
 def opened(path: str, encoding: str = "") -> Iterator[Source]:
     name = "standard input" if path == STANDARD_INPUT else path
+    compression = ""
     try:
         with ExitStack() as stack:
             file = sys.stdin.fileno() if path == STANDARD_INPUT else path
             stream = stack.enter_context(open(file, "rb", closefd=path != STANDARD_INPUT))
-            if stream.peek(2).startswith(b"\x1f\x8b"):
-                yield Source(name, stack.enter_context(gzip.GzipFile(fileobj=stream)), encoding)
-            else:
-                yield Source(name, stream, encoding)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{name}: the gzip data is damaged or cut short") from error
-    except OSError as error:
-        raise InputError(f"{name}: {error.strerror}") from error
+            for kind, (magic, unpacked) in _COMPRESSIONS.items():
+                if re.match(magic, stream.peek(10)):
+                    compression = kind
+                    yield Source(name, stack.enter_context(unpacked(stream)), encoding)
+                    return
+            yield Source(name, stream, encoding)
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
+        # gzip and bz2 raise an OSError with no number for bad data.
+        cause = getattr(error, "strerror", "") or f"the {compression} data is damaged or cut short"
+        raise InputError(f"{name}: {cause}") from error
 
 
 def lines(path: str, encoding: str = "") -> Iterator[list[str]]:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import lru_cache
 
 from filterd.message import Label
@@ -22,17 +23,25 @@ _WORDS = _table(
 _ANSWERS = _table(spam="1 true yes y 是", ham="0 false no n 否")
 _ZERO_OR_ONE = re.compile(r"\s*([01])([.,]0+)?([Ee][+-]?0+)?\s*")
 
+_PHONE = (
+    "address number phone phonenumber mobile msisdn tel contact contactname threadid datesent "
+    "号码 號碼 手机 手机号 手机号码 手機號碼 电话 電話 电话号码 電話號碼 对方号码 联系人 聯絡人"
+)
 _COLUMNS = _table(
     label="label labels spam isspam spamham hamspam spamorham hamorspam v1 标签 標籤 標簽 "
+    "isjunk spamlabel spamflag 是否为垃圾 "
     "标注 標註 是否垃圾 是否垃圾短信 是否垃圾邮件 是否为垃圾短信 是否为垃圾邮件",
-    kind="class category type target y 类别 類別 分类 分類 类型 類型 标记 標記",
+    kind="class category target y 类别 類別 分类 分類 标记 標記",
+    type="type 类型 類型",
+    detail=f"{_PHONE} id index date time timestamp to cc name file filename path read seen status "
+    "state priority importance locked protocol direction 序号 编号 日期 时间 姓名 状态 狀態 已读 "
+    "优先级 收件人 文件名",
     text="text message messages msg body content sms comment messagetext messagebody smstext "
     "emailtext v2 内容 內容 文本 正文 短信 簡訊 消息 訊息 评论 短信内容 簡訊內容 消息内容 信息内容 "
     "邮件内容 郵件內容 邮件正文 评论内容 文本内容",
     subject="subject 主题 主題 主旨 邮件主题 郵件主旨",
     sender="from sender 发件人 寄件人 寄件者",
-    other="id index date time flag tag result email mail txt sentence description 序号 编号 日期 "
-    "时间 结果 判定 原文 邮件",
+    other="flag tag result email mail txt sentence description 结果 判定 原文 邮件",
     html="html",
     channel="channel",
     taught="taught",
@@ -45,6 +54,7 @@ _COLUMNS = _table(
     captions="captions",
     has_images="hasimages",
 )
+NOT_FIELDS = ("kind", "type", "detail", "other")
 _ANY_PATTERN = (
     "pattern patterns value rule rules blacklist blocklist whitelist 规则 黑名单 白名单 名单"
 )
@@ -91,9 +101,23 @@ def is_word(label: str) -> bool:
 def column_of(heading: str) -> str | None:
     """A remark in brackets is ignored.
 
-    `kind` is the label if no column has a surer name, and `other` only shows a row to be a header.
+    `kind` may head labels of any spelling, and `type` only those in words. `detail` never heads
+    the text, and `other` only shows a row to be a header.
     """
     return _COLUMNS.get(_plain(heading[:_LONGEST]).partition("(")[0])
+
+
+def same(heading: str, other: str) -> bool:
+    return _plain(heading) == _plain(other)
+
+
+def is_phone_export(headings: Iterable[str]) -> bool:
+    """In such a table, 1 and 0 say whether a message was received, read or locked."""
+    return not set(_PHONE.split()).isdisjoint(_plain(heading[:_LONGEST]) for heading in headings)
+
+
+def unclear(heading: str) -> str:
+    return f"under {heading!r} it is unclear which label is spam; write them as spam and ham"
 
 
 def heads_patterns(heading: str, kind: str) -> bool:
@@ -102,6 +126,7 @@ def heads_patterns(heading: str, kind: str) -> bool:
     return _plain(heading[:_LONGEST]).partition("(")[0] in names
 
 
+@lru_cache(maxsize=256)
 def inverts(heading: str) -> bool:
     """Whether 1 may mean ham under this heading, as in "is_ham" or "label (0=spam)"."""
     plain = _plain(heading[:_LONGEST])

@@ -14,7 +14,7 @@ from itertools import islice
 
 from filterd.errors import InputError
 from filterd.learning.sources.files import MAX_FILE_BYTES, MAX_LINE_BYTES, Source, split_lines
-from filterd.learning.sources.names import column_of, label_of
+from filterd.learning.sources.names import column_of, label_of, same
 
 NumberedRow = tuple[int, list[str]]
 
@@ -29,17 +29,39 @@ class RowError(InputError):
         self.line = line
 
 
-def delimiter_of(text: str) -> str:
-    """The one that parts known headings in the first line or, failing that, the most labels."""
+def delimiter_of(text: str, headings: Iterable[str] = ()) -> str:
+    """The one that parts known `headings` in the first line or, failing that, the most labels."""
     sample = text[:SAMPLE_CHARACTERS]
 
     def fitness(delimiter: str) -> tuple[bool, int, bool]:
         rows = islice(bare(sample, delimiter), SAMPLE_ROWS)
         cells = [[cell.strip(' "') for cell in row] for _, row in rows] or [[]]
         labelled = sum(len(row) > 1 and any(map(label_of, row)) for row in cells)
-        return {"label", "text"} <= set(map(column_of, cells[0])), labelled, len(cells[0]) > 1
+        named = any(same(cell, each) for cell in cells[0] for each in filter(None, headings))
+        known = named or {"label", "text"} <= set(map(column_of, cells[0]))
+        return known and len(cells[0]) > 1, labelled, len(cells[0]) > 1
 
     return max(_DELIMITERS, key=fitness)
+
+
+def parting(text: str, text_column: str) -> str:
+    """The delimiter under which the first line is a header with the text's column, if any is."""
+    for delimiter in _DELIMITERS:
+        lines = islice(bare(text[:SAMPLE_CHARACTERS], delimiter), SAMPLE_ROWS)
+        top = [cells for _, cells in lines if any(cells)]
+        if len(top) < 2 or min(map(len, top[:2])) < 2:
+            continue
+        headings = [cell.strip(' "') for cell in top[0]]
+        known = list(filter(None, map(column_of, headings)))
+        if text_column.isdecimal():
+            found = sum(len(cells) >= max(2, int(text_column)) for cells in top) > 0.8 * len(top)
+        elif text_column:
+            found = any(same(heading, text_column) for heading in headings)
+        else:
+            found = "text" in known and (len(known) > 1 or delimiter in "\t;")
+        if found:
+            return delimiter
+    return ""
 
 
 def bare(text: str, delimiter: str) -> Iterator[NumberedRow]:
@@ -85,7 +107,10 @@ def sheets(source: Source) -> list[tuple[str, list[NumberedRow]]]:
                 sheet.reset_dimensions()
             return [(each.title, _cells(each.iter_rows(values_only=True))) for each in visible]
     except (zipfile.BadZipFile, zlib.error, LookupError, OSError, SyntaxError, ValueError) as error:
-        raise source.error("is damaged, or not an .xlsx workbook; save it as .csv") from error
+        raise source.error(
+            "is a zip archive or a document, and not an .xlsx workbook, or is damaged; "
+            "unpack it, or save it as .csv"
+        ) from error
 
 
 def _cells(rows: Iterable[Iterable[object]]) -> list[NumberedRow]:

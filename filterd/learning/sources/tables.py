@@ -4,16 +4,16 @@ The first bad row raises `InputError`, naming its line.
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import msgspec
 
-from filterd.learning.sources import columns, export, rows
+from filterd.learning.sources import columns, export, formats, objects, rows
+from filterd.learning.sources.choice import Chosen, NoLabelsError
 from filterd.learning.sources.files import ZIP, Source, split_lines
 from filterd.learning.sources.mailstore import is_mail
-from filterd.learning.sources.names import column_of, inverts, label_of
+from filterd.learning.sources.names import label_of
 from filterd.learning.sources.rows import NumberedRow, RowError
 from filterd.message import CHANNELS, Channel, Document, Example, Label
 from filterd.text.mail.document import read_mail
@@ -21,6 +21,7 @@ from filterd.text.visible import one_line
 
 Found = list[tuple[Channel, Example]]
 _JSON = re.compile(r"\s*(\[\s*)?\{")
+_SURELY_JSON = re.compile(r'\s*(?:[\[{]\s*)+"')
 _CHANNELS: dict[str, Channel] = {channel: channel for channel in CHANNELS}
 
 
@@ -32,6 +33,7 @@ class TableReader(msgspec.Struct):
     now: float
     subject_tag: str
     note: Callable[[str], None]
+    chosen: Chosen
     label: Label | None = None
     """The class of every message, in a file that has no labels."""
 
@@ -43,11 +45,14 @@ class TableReader(msgspec.Struct):
         try:
             if source.head.startswith(ZIP):
                 return self._workbook(source)
+            if cause := formats.foreign(source) or (self.label and formats.markup(source)):
+                raise source.error(cause)
             text = source.text()
-            if _JSON.match(text) and (not self.label or source.suffix in (".json", ".jsonl")):
-                return [self._example(*record) for record in _json_records(text)]
+            if self._is_json(text, source.suffix):
+                records = objects.records(text, self.chosen, labelled=not self.label)
+                return [self._example(*record) for record in records]
             if not self.label:
-                found, remarks = self._delimited(text, rows.delimiter_of(text))
+                found, remarks = self._delimited(text, rows.delimiter_of(text, self.chosen))
             else:
                 found, remarks = self._unlabelled(text, source.suffix, self.label)
         except RowError as error:
@@ -56,18 +61,19 @@ class TableReader(msgspec.Struct):
             self.note(f"{source.name}, {remark}")
         return found
 
+    def _is_json(self, text: str, suffix: str) -> bool:
+        if not self.label:
+            return bool(_JSON.match(text))
+        return suffix in (".json", ".jsonl") or bool(_SURELY_JSON.match(text))
+
     def _unlabelled(self, text: str, suffix: str, label: Label) -> tuple[Found, list[str]]:
-        """Only its name tells a spreadsheet's one column from text with a message on each line."""
-        if text.lstrip().startswith('{"'):
-            raise RowError(
-                1, "looks like JSON Lines; end its name in .jsonl, or give it as a TABLE"
-            )
+        """Only a header or its name tells a table from text with a message on each line."""
+        if delimiter := rows.parting(text, self.chosen.text):
+            return self._delimited(text, delimiter)
         sample = text[: rows.SAMPLE_CHARACTERS]
         columns.refuse_labels(rows.bare(sample, rows.delimiter_of(text)), label)
         if suffix in (".csv", ".tsv") and text.strip():
-            top = sample.partition("\n")[0]
-            headed = (each for each in "\t;" if "text" in map(column_of, top.split(each)[1:]))
-            return self._delimited(text, next(headed, export.DELIMITERS[suffix[1:]]))
+            return self._delimited(text, export.DELIMITERS[suffix[1:]])
         texts = filter(None, map(str.strip, split_lines(text)))
         channel, taught = self.channel or "sms", self.default_taught
         return [(channel, Example(Document(each), label, taught)) for each in texts], []
@@ -82,7 +88,7 @@ class TableReader(msgspec.Struct):
         for name, sheet in rows.sheets(source):
             try:
                 found += self._table(sheet)[0]
-            except columns.NoLabelsError as error:
+            except NoLabelsError as error:
                 if any(any(cells) for _, cells in sheet):
                     unlabelled.append(f"sheet {name!r} {error}")
             except RowError as error:
@@ -119,9 +125,7 @@ class TableReader(msgspec.Struct):
         return max(readings, key=lambda reading: len(reading[0]))
 
     def _table(self, table: Iterable[NumberedRow], delimiter: str = "") -> tuple[Found, list[str]]:
-        if self.label:
-            table = columns.with_label(table, self.label)
-        layout, records = columns.records(table, delimiter)
+        layout, records = columns.records(table, delimiter, self.chosen, self.label)
         cleaned = export.unguarded if "taught" in layout.columns else _trimmed
         found = [self._example(line, cleaned(record)) for line, record in records]
         return found, list(layout.remarks())
@@ -172,40 +176,3 @@ def _string(record: Mapping[str, Any], name: str) -> str:
 
 def _trimmed(record: columns.Record) -> columns.Record:
     return {name: cell.strip().replace("\r\n", "\n") for name, cell in record.items()}
-
-
-def _json_records(text: str) -> Iterator[tuple[int, dict[str, Any]]]:
-    decode = msgspec.json.Decoder(dict[str, Any]).decode
-    for line, item in _json_items(text):
-        try:
-            fields = decode(item)
-        except (msgspec.MsgspecError, RecursionError) as error:
-            raise RowError(line, f"is not one JSON object: {error}") from error
-        keys = _keys(tuple(fields))
-        if not keys.keys() & {"text", "subject"}:
-            raise RowError(line, 'has no "text"')
-        yield line, {name: fields[key] for name, key in keys.items() if fields[key] is not None}
-
-
-def _json_items(text: str) -> Iterator[tuple[int, str]]:
-    if not text.lstrip().startswith("["):
-        yield from (each for each in enumerate(split_lines(text), 1) if each[1].strip())
-        return
-    try:
-        items = msgspec.json.decode(text, type=list[msgspec.Raw])
-    except (msgspec.MsgspecError, RecursionError) as error:
-        raise RowError(0, f"is not a JSON array: {error}") from error
-    line, position = 1, 0
-    for item in (bytes(raw).decode() for raw in items):
-        start = text.index(item, position)
-        line += text.count("\n", position, start)
-        yield line, item
-        line, position = line + item.count("\n"), start + len(item)
-
-
-@lru_cache(maxsize=64)
-def _keys(keys: tuple[str, ...]) -> dict[str, str]:
-    """Each field's key. A field's own name beats its other names, and an earlier one a later."""
-    ranked = sorted(keys, key=lambda key: key != column_of(key))[::-1]
-    found = {name: key for key in ranked if (name := column_of(key)) and not inverts(key)}
-    return {"label": found["kind"], **found} if "kind" in found else found
