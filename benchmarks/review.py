@@ -29,8 +29,9 @@ from filterd.message import MAIL_ROUTE, Channel, Message
 from filterd.policy.decide import MODEL
 from filterd.review import campaigns, upkeep
 from filterd.store import Store
-from filterd.store.quarantine import Copy, new_id
-from filterd.store.queue import Filter
+from filterd.store.filters import Filter
+from filterd.store.ids import new_id
+from filterd.store.quarantine import Copy
 from filterd.store.states import UNGROUPED
 from tests.harness import TOKEN, Site
 from tests.peers.postgres import Postgres

@@ -95,7 +95,11 @@ class ChannelSettings(Table, frozen=True, kw_only=True):
             raise ValueError("quarantine_cost must not be below tag_cost")
 
 
+SamplesPerDay = Annotated[int, Meta(ge=0, le=10_000)]
+
+
 class MailSettings(ChannelSettings, frozen=True, kw_only=True):
+    sample_per_day: SamplesPerDay = 0
     relay: str = "127.0.0.1:10025"
     relay_tls: bool = False
     relay_ca: str | None = None
@@ -174,6 +178,7 @@ class SignalWeights(Table, frozen=True, kw_only=True):
 
 
 class SmsSettings(ChannelSettings, frozen=True, kw_only=True):
+    sample_per_day: SamplesPerDay = 0
     part_seconds: Positive = 1
 
 
@@ -242,6 +247,11 @@ class QuarantineSettings(Table, frozen=True, kw_only=True):
         return int(self.max_megabytes * 2**20)
 
 
+class JournalSettings(Table, frozen=True, kw_only=True):
+    keep_days: Annotated[float, Meta(ge=0, le=1e6)] = 30
+    max_megabytes: Positive = 1000
+
+
 class DigestSettings(Table, frozen=True, kw_only=True):
     local_domains: tuple[str, ...] = ()
     url: Annotated[str, Meta(pattern=r"^https?://[^\s/]+\S*$")]
@@ -294,6 +304,7 @@ class MilterSettings(ListenerSettings, frozen=True, kw_only=True):
 class SpamdSettings(ListenerSettings, frozen=True, kw_only=True):
     listen: str = "127.0.0.1:10783"
     allow_tell: bool = False
+    teachers: tuple[str, ...] = ("root", "filterd")
 
 
 class SmsProxySettings(TlsListenerSettings, frozen=True, kw_only=True):
@@ -335,6 +346,7 @@ class Settings(Table, frozen=True, kw_only=True):
     sms: SmsSettings = SmsSettings()
     signals: SignalWeights = SignalWeights()
     quarantine: QuarantineSettings = QuarantineSettings()
+    journal: JournalSettings = JournalSettings()
     digest: DigestSettings | None = None
     smtp: SmtpSettings | None = None
     milter: MilterSettings | None = None
@@ -373,8 +385,17 @@ class Settings(Table, frozen=True, kw_only=True):
         ours = channel == "mail" and addresses.in_networks(client, self.mail.local_networks)
         return Context(direction or ("out" if account or ours else "in"), account, client)
 
-    def channel(self, channel: Channel) -> ChannelSettings:
+    def channel(self, channel: Channel) -> MailSettings | SmsSettings:
         return self.mail if channel == "mail" else self.sms
+
+    @property
+    def channels_served(self) -> list[Channel]:
+        """HTTP takes both, so it tells only where it is the one listener."""
+        served: dict[Channel, object] = {
+            "mail": self.smtp or self.milter or self.spamd,
+            "sms": self.smpp or self.cmpp,
+        }
+        return [channel for channel in CHANNELS if served[channel]] or list(CHANNELS)
 
     def listeners(self) -> dict[str, ListenerSettings]:
         return {name: table for name in LISTENERS if (table := getattr(self, name))}

@@ -1,6 +1,10 @@
 """Messages for the tests. They are model-written."""
 
+from filterd.learning import learn
 from filterd.message import GTUBE
+from filterd.store.audit import Actor, Event
+
+TESTER = Actor("test")
 
 HAM = [
     "明天下午三点在二楼会议室开会，请带上上周的报告",
@@ -14,6 +18,20 @@ SPAM = [
     "无抵押贷款当天放款，黑户可做，加微信咨询",
     "兼职刷单日赚五百，在家即可操作，名额有限",
 ]
+
+
+def teach(store, channel, examples):
+    return learn.teach(store, Event.new(TESTER, "teach"), channel, examples)
+
+
+def forget(store, channel, documents):
+    return learn.forget(store, Event.new(TESTER, "forget"), channel, documents)
+
+
+def queue_release(store, id):
+    """As if the process that was asked to release it had died before it sent."""
+    addresses = [copy.address for copy in store.queue.copies([id])[id]]
+    store.releases.queue({id: addresses}, Event.new(TESTER, "release"))
 
 
 def table(folder):

@@ -25,6 +25,7 @@ from filterd.pipeline.judge import Judge
 from filterd.pipeline.live import LiveJudge
 from filterd.policy.origin import message_id
 from filterd.store import Store
+from filterd.store.audit import Actor, Event
 
 _LINE = "第三季度采购评审会议纪要：与会人员讨论了交货期、验收标准和下一步的安排。"
 
@@ -35,7 +36,7 @@ def site(folder: str, examples: Sequence[Example] = ()) -> Judge:
     settings = Settings(state=folder, mail=mail)
     store = Store(settings)
     if examples:
-        learn.teach(store, "mail", examples)
+        learn.teach(store, Event.new(Actor("benchmark"), "train"), "mail", examples)
         refit(settings, store, "mail")
     live = LiveJudge(settings, store)
     for sent in cases.sent():

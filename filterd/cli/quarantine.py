@@ -17,14 +17,18 @@ from filterd.cli import Invocation
 from filterd.cli.findings import links_and_files, signal_line
 from filterd.cli.reviewing import actor, words
 from filterd.cli.terminal import cell, inert, one_line, print_json, progress, when
+from filterd.cli.train import refit
 from filterd.errors import FilterdError
 from filterd.message import CHANNELS
 from filterd.pipeline.judge import Judge
 from filterd.pipeline.live import LiveJudge
-from filterd.review import campaigns, lessons, overview, view
+from filterd.review import campaigns, history, lessons, overview, view
 from filterd.review.choices import Choice, carry_out
 from filterd.store import Store
-from filterd.store.queue import Entry, Filter
+from filterd.store.filters import Filter
+from filterd.store.ids import first_id
+from filterd.store.queue import Entry
+from filterd.store.traffic import HANDLINGS
 
 _ALL = 2**31
 _DAY = click.DateTime(["%Y-%m-%d"])
@@ -39,11 +43,19 @@ def command() -> None:
 @command.command("list")
 @_json
 @click.option("--tagged", is_flag=True, help="List tagged messages, which are already delivered.")
+@click.option(
+    "--sampled", is_flag=True, help="List the passed messages that were kept to be labelled."
+)
+@click.option(
+    "--observed",
+    is_flag=True,
+    help="List what would have been held, had the site not only observed.",
+)
 @click.option("--grouped", is_flag=True, help="List one message for each campaign, with a count.")
 @click.option("--channel", type=click.Choice(CHANNELS))
 @click.option("--sender", type=words, default="", metavar="TEXT", help="Any part of the sender.")
 @click.option("--recipient", type=words, default="", metavar="TEXT", help="Or of a recipient.")
-@click.option("--search", type=words, default="", metavar="WORDS", help="All of these words.")
+@click.option("--search", type=words, default="", metavar="WORDS", help="Words, addresses or ids.")
 @click.option("--since", type=_DAY, help="From this day.")
 @click.option("--until", type=_DAY, help="To the end of this day.")
 @click.option(
@@ -59,6 +71,8 @@ def list_(
     /,
     as_json: bool,
     tagged: bool,
+    sampled: bool,
+    observed: bool,
     grouped: bool,
     since: datetime | None,
     until: datetime | None,
@@ -70,7 +84,8 @@ def list_(
         click.echo(inert(f"There is no store in {invocation.settings.state}."), err=True)
         return
     filter = Filter(
-        shelf="tagged" if tagged else "held",
+        shelf="sampled" if sampled else "tagged" if tagged or observed else "held",
+        action="quarantine" if observed else None,
         since=since.date() if since else None,
         until=until.date() if until else None,
         **fields,
@@ -87,13 +102,13 @@ def list_(
 
 
 def _listed(store: Store, filter: Filter, grouped: bool, limit: int) -> Iterable[tuple[Entry, int]]:
-    if grouped:
-        campaigns.gather(store, "tagged" if filter.shelf == "tagged" else "held", math.inf)
+    if grouped and filter.shelf != "releasing":
+        campaigns.gather(store, filter.shelf, math.inf)
         return [(group.latest, group.count) for group in store.queue.groups(filter, limit)]
     ids = store.queue.ids(filter, limit)
     if filter.shelf == "held":
         ids += store.queue.ids(structs.replace(filter, shelf="releasing"), limit - len(ids))
-    return ((entry, 1) for entry in store.queue.entries(ids))
+    return ((entry, 1) for entry in store.queue.entries(ids, filter.recipient))
 
 
 def _line(entry: Entry, count: int) -> str:
@@ -145,6 +160,7 @@ def show(invocation: Invocation, id: str, raw: bool, as_json: bool) -> None:
         ("Account", entry.account),
         ("Client", entry.client),
         ("Gateway id", entry.gateway_id),
+        ("Message-ID", entry.message_id),
         (
             "Spam",
             f"{entry.probability:.2%}; tagged above {reading.tag_above:.2%},"
@@ -152,7 +168,7 @@ def show(invocation: Invocation, id: str, raw: bool, as_json: bool) -> None:
         ),
         *(("Signal", f"{one.weight:+.1f} {signal_line(one)}") for one in entry.signals),
         ("Evidence", ", ".join(f"{one.term} {one.weight:+.2f}" for one in reading.terms)),
-        ("Taught", reading.taught),
+        ("Taught", reading.taught and f"{reading.taught} {reading.taught_by}"),
         ("From", document.sender),
         ("Subject", document.subject),
         *links_and_files(document),
@@ -200,7 +216,7 @@ _FATES = {
     "released": "released",
     "queued": "queued; the daemon sends it as soon as it can",
     "deleted": "deleted",
-    "dismissed": "reviewed; it was delivered when it was tagged",
+    "dismissed": "reviewed; it was delivered already",
 }
 
 
@@ -230,7 +246,8 @@ def _decide(
             problems.append(f"{result.id}: {view.AbsentError()}{whom}")
         elif result.fate == "failed":
             reasons = "; ".join(f"{to}: {reason}" for to, reason in result.errors.items())
-            problems.append(f"{result.id}: still held for {reasons}")
+            sent = f"released to {', '.join(result.released)}, but " if result.released else ""
+            problems.append(f"{result.id}: {sent}still held for {reasons}")
         elif not as_json:
             click.echo(f"{result.id} {_FATES[result.fate]}")
     if report.taught and not as_json:
@@ -246,18 +263,29 @@ def _decide(
 @click.argument("event", type=words)
 @click.pass_obj
 def undo(invocation: Invocation, event: str) -> None:
-    """Take back what a decision taught, and restore what it has just deleted."""
+    """Take back a lesson, a training or a change of rules, and restore what was just deleted."""
+    before = invocation.store.counters()
     undone = lessons.undo(invocation.store, actor(), event)
     click.echo(f"Teachings taken back: {undone.examples}. Messages restored: {undone.restored}.")
+    if undone.gone:
+        click.echo(f"Too late to restore: {undone.gone}.")
+    if undone.rules:
+        click.echo(f"Rules changed back: {undone.rules}.")
+    after = invocation.store.counters()
+    for channel in CHANNELS:
+        # What the fit has taken in stays until the next one.
+        position, edition = f"{channel}.position", after[f"{channel}.edition"] / 1e6
+        if after[position] != before[position] and event < first_id(edition):
+            refit(invocation, channel)
 
 
-@command.command()
+@command.command("history")
 @click.option("--limit", type=click.IntRange(1, _ALL), default=50, metavar="N", show_default=True)
 @_json
 @click.pass_obj
-def history(invocation: Invocation, limit: int, as_json: bool) -> None:
+def history_(invocation: Invocation, limit: int, as_json: bool) -> None:
     """Show who did what and when, newest first."""
-    records = overview.history(invocation.store, limit)
+    records = history.history(invocation.store, limit)
     if as_json:
         print_json(records)
         return
@@ -265,8 +293,14 @@ def history(invocation: Invocation, limit: int, as_json: bool) -> None:
         notes = [
             record.messages > 1 and f"x{record.messages}",
             record.detail,
-            record.taught and f"(taught {record.taught} as {record.label})",
-            record.undone and "(undone)",
+            record.recipient and f"to {record.recipient}",
+            record.message,
+            record.sent and f"({record.sent} sent)",
+            record.failed and f"({record.failed} not sent)",
+            record.waiting and f"({record.waiting} yet to be sent)",
+            record.tagged and f"({record.tagged} delivered already)",
+            record.label and record.taught and f"(taught {record.taught} as {record.label})",
+            record.undone and (f"(undone, but {record.gone} gone)" if record.gone else "(undone)"),
         ]
         what = " ".join(str(note) for note in chain([record.deed], notes) if note)
         click.echo(f"{record.id}  {when(record.time)}  {cell(record.actor, 26)} {one_line(what)}")
@@ -289,7 +323,7 @@ def overview_(invocation: Invocation, as_json: bool) -> None:
         click.echo(
             f"{name}: {channel.state}, taught {examples['ham']} ham, {examples['spam']} spam"
         )
-    heads = ("pass", "tag", "quarantine", "taught ham", "taught spam")
+    heads = (*HANDLINGS, "taught ham", "taught spam")
     click.echo(f"\n{'day':10}" + "".join(f"{head:>13}" for head in heads))
     for day in state.days:
         counts = chain(day.traffic.values(), day.corrections.values())

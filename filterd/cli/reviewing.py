@@ -7,15 +7,16 @@ import click
 import msgspec
 
 from filterd.cli.terminal import inert
-from filterd.store.queue import MAX_QUERY, Words
+from filterd.store.audit import Actor
+from filterd.store.filters import MAX_QUERY, Words
 
 
-def actor() -> str:
+def actor() -> Actor:
     try:
         name = os.environ.get("SUDO_USER") or getpass.getuser()
     except (KeyError, OSError):
         name = f"uid {os.getuid()}"
-    return f"{inert(name)} (command line)"
+    return Actor(f"{inert(name)} (command line)")
 
 
 def words(text: str) -> str:

@@ -109,7 +109,7 @@ def add(
     typed = rules.checked_patterns(kind, patterns)
     if not (files or replace):
         for form in forms:
-            for rule in rules.add_rules(invocation.store, actor(), form, typed):
+            for rule in rules.add_rules(invocation.store, actor(), form, typed).rules:
                 click.echo(_line(rule))
         return
     with progress("Importing"):
@@ -118,7 +118,7 @@ def add(
             with opened(file, encoding) as source:
                 found |= read_patterns(source, kind)
         done = [
-            rules.import_rules(invocation.store, actor(), form, found, replace=replace)
+            rules.import_rules(invocation.store, actor(), form, found, replace=replace)[1]
             for form in forms
         ]
         _index(invocation)
@@ -156,12 +156,16 @@ def remove(
         raise click.UsageError("give a NUMBER or --list")
     for first, last in numbers:
         try:
-            _, removed = rules.remove_rules(invocation.store, actor(), first, last)
+            _, [rule], count = rules.remove_rules(invocation.store, actor(), first, last)
         except InputError as error:
             raise InputError(f"{first}: {error}") from error
-        click.echo(f"Removed: {one_line(removed)}")
+        click.echo(
+            f"Removed: {one_line(rule.describe())}"
+            if count == 1
+            else f"Removed: {count:,} rules, from {first} to {last}"
+        )
     for name in names:
-        count = rules.remove_list(invocation.store, actor(), name)
+        count = rules.remove_list(invocation.store, actor(), name).size
         click.echo(f"Removed: the list {one_line(name)}, of {count:,} rules")
     _index(invocation)
 

@@ -1,9 +1,11 @@
 """`filterd train`: teach examples, and return once the model is fitted."""
 
 import click
+from msgspec.structs import astuple
 
 from filterd.cli import Invocation
 from filterd.cli.inputs import input_options, read
+from filterd.cli.reviewing import actor
 from filterd.cli.terminal import progress
 from filterd.errors import InputError
 from filterd.learning import learn
@@ -11,18 +13,22 @@ from filterd.learning import refit as refitting
 from filterd.learning.sources.inputs import Inputs
 from filterd.message import CHANNELS, Channel, Example
 from filterd.pipeline.live import LiveJudge
+from filterd.store.audit import Event
+from filterd.store.lessons import Standing
 
 
 @click.command("train")
 @input_options
 @click.option("--old", is_flag=True, help='Count these examples as old, for selection = "stable".')
+@click.option("--overrule", is_flag=True, help="Also change the labels that reviewers have given.")
 @click.pass_obj
-def command(invocation: Invocation, inputs: Inputs, old: bool) -> None:
+def command(invocation: Invocation, inputs: Inputs, old: bool, overrule: bool) -> None:
     """Teach labelled messages, and fit the model.
 
     A TABLE is CSV, TSV, JSON Lines or xlsx, with a label and a text column. A PATH is a .eml
     file, an mbox, a Maildir, a folder, or text with a message on each line. Any file may be
-    gzipped, and - is standard input. If one row is bad, nothing is taught.
+    gzipped, and - is standard input. If one row is bad, nothing is taught. A run is one
+    entry in the history, and `quarantine undo` takes it back.
 
     With no input, rebuild the model from the stored examples.
     """
@@ -30,20 +36,32 @@ def command(invocation: Invocation, inputs: Inputs, old: bool) -> None:
         _rebuild(invocation, inputs.channel)
         return
     found = read(inputs, invocation.settings, old=old)
+    event = Event.new(actor(), "train", ", ".join(inputs.paths))
+    is_bulk = sum(map(len, found.values())) > 1
+    standing: Standing = "import" if is_bulk and not overrule else "feedback"
     for channel in list(found):
         # The fit reads the examples back from the store, so let go of this copy first.
-        _teach(invocation, channel, found.pop(channel))
+        _teach(invocation, event, channel, found.pop(channel), standing)
         refit(invocation, channel)
+    if invocation.store.audit.find(event.id):
+        click.echo(f"To undo: quarantine undo {event.id}")
 
 
-def _teach(invocation: Invocation, channel: Channel, examples: list[Example]) -> None:
+def _teach(
+    invocation: Invocation,
+    event: Event,
+    channel: Channel,
+    examples: list[Example],
+    standing: Standing,
+) -> None:
     with progress(f"Teaching {channel}") as advance:
-        taught = learn.teach(invocation.store, channel, examples, advance)
+        taught = learn.teach(invocation.store, event, channel, examples, standing, advance)
     spam = sum(example.label == "spam" for example in examples)
     outcomes = {
         "moved from the other label": taught.moved,
         "already known": taught.known,
         "skipped (no text, or GTUBE)": taught.skipped,
+        "left as a reviewer labelled them (see --overrule)": len(examples) - sum(astuple(taught)),
     }
     rest = "".join(f", {count:,} {what}" for what, count in outcomes.items() if count)
     ham = len(examples) - spam

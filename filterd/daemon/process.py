@@ -6,7 +6,6 @@ import importlib
 import os
 import socket
 import threading
-from collections import Counter
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 
@@ -23,7 +22,7 @@ FINISH_SECONDS = 25
 
 STUCK_SECONDS = 10
 FOLLOW_SECONDS = 0.25
-TALLY_SECONDS = 5
+RECORD_SECONDS = 1
 
 
 def _gateway(name: str, services: Services) -> Gateway:
@@ -53,7 +52,7 @@ async def serving(
     gc.freeze()
     stopping = threading.Event()
     threading.Thread(target=_follow, args=(services, stopping), daemon=True).start()
-    tallying = asyncio.create_task(repeat("tally", TALLY_SECONDS, lambda: _tally(services)))
+    tallying = asyncio.create_task(repeat("tally", RECORD_SECONDS, lambda: _record(services)))
     noting = asyncio.create_task(repeat("correspondents", FOLLOW_SECONDS, lambda: _note(services)))
     try:
         yield services
@@ -72,7 +71,7 @@ async def serving(
         tallying.cancel()
         noting.cancel()
         with suppress(UnavailableError):
-            await _tally(services)
+            await _record(services, last=True)
             await _note(services)
 
 
@@ -91,8 +90,6 @@ async def _note(services: Services) -> None:
         await asyncio.to_thread(correspondents.save, services.store)
 
 
-async def _tally(services: Services) -> None:
-    screen = services.screen
-    if tallies := Counter(screen.tallies):
-        await asyncio.to_thread(services.store.traffic.add, tallies)
-        screen.tallies -= tallies
+async def _record(services: Services, *, last: bool = False) -> None:
+    journal = bool(services.settings.journal.keep_days)
+    await services.screen.records.save(services.store, journal=journal, last=last)

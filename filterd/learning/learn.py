@@ -1,9 +1,10 @@
 """Teaching and forgetting. The stored examples are the truth; the rest derives.
 
-Every call blocks. A call that is cut short leaves the store consistent, and can be repeated.
+Every call blocks, and is one event in the history. A call that is cut short leaves the store
+consistent, and can be repeated.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
 from msgspec import Struct
@@ -11,9 +12,11 @@ from msgspec.structs import replace
 
 from filterd.message import Channel, Document, Example, Label, Progress
 from filterd.store import Store
+from filterd.store.audit import Actor, Event
+from filterd.store.lessons import MOST_SINGLE, Changed, Standing
 
-MOST_SINGLE = 200
-"""More examples than this in one call are a bulk load, which takes effect with the next fit."""
+AGREEING_USERS = 3
+"""So many more reports for a label than against it make a lesson."""
 
 _PER_COMMIT = 20_000
 """Few enough that a daemon's holds get their turn at the store during a bulk load."""
@@ -27,33 +30,74 @@ class Taught(Struct):
     skipped: int = 0
     """Messages with no text, and GTUBE tests."""
 
+    @property
+    def changed(self) -> int:
+        return self.added + self.moved
+
 
 def teach(
-    store: Store, channel: Channel, examples: Sequence[Example], progress: Progress | None = None
+    store: Store,
+    event: Event,
+    channel: Channel,
+    examples: Sequence[Example],
+    standing: Standing = "feedback",
+    progress: Progress | None = None,
 ) -> Taught:
-    """Of two examples with one identity, the later counts."""
+    """Of two examples with one identity, the later counts.
+
+    Those that an import leaves as a reviewer has them are in none of the counts.
+    """
     usable = [example for example in examples if learnable(example.document)]
     wanted = {example.document.identity(): example for example in usable}
-    taught = Taught(skipped=len(examples) - len(usable))
-    changed = len(wanted)
-    if superseded := dict.fromkeys(_without_files(each.document for each in usable)):
-        list(_change(store, channel, superseded, None))
-    for before in _change(store, channel, wanted, progress):
-        moved = sum(wanted[identity].label != label for identity, label in before.items())
-        taught.moved += moved
-        changed -= len(before) - moved
-    taught.added = changed - taught.moved
-    taught.known = len(usable) - changed
+    taught = Taught(len(wanted), 0, len(usable) - len(wanted), len(examples) - len(usable))
+    left_alone: set[bytes] = set()
+    for before, spared in _change(store, event, channel, wanted, standing, progress):
+        had = [wanted[key].label == label for key, label in before.items() if key not in spared]
+        taught.added -= len(had) + len(spared)
+        taught.known += sum(had)
+        taught.moved += len(had) - sum(had)
+        left_alone |= spared
+    documents = [each.document for key, each in wanted.items() if key not in left_alone]
+    list(_change(store, event, channel, _without_files(documents), "feedback", None))
     return taught
 
 
 def forget(
-    store: Store, channel: Channel, documents: Sequence[Document], progress: Progress | None = None
+    store: Store,
+    event: Event,
+    channel: Channel,
+    documents: Sequence[Document],
+    progress: Progress | None = None,
 ) -> int:
     """Return how many were examples."""
-    wanted = dict.fromkeys(document.identity() for document in documents)
-    wanted |= dict.fromkeys(_without_files(documents))
-    return sum(map(len, _change(store, channel, wanted, progress)))
+    wanted = dict.fromkeys(each.identity() for each in documents) | _without_files(documents)
+    changes = _change(store, event, channel, wanted, "feedback", progress)
+    return sum(len(changed.before) for changed in changes)
+
+
+def report(
+    store: Store,
+    event: Event,
+    channel: Channel,
+    document: Document,
+    reporter: str,
+    label: Label | None,
+) -> bool:
+    """One user's word, which `None` takes back. Say whether it was news."""
+    if not learnable(document):
+        return False
+    reports = store.reports.add(channel, document, reporter, label, event)
+    if reports and label:
+        agreeing = [user for user, said in reports.items() if said == label]
+        if 2 * len(agreeing) - len(reports) >= AGREEING_USERS:
+            agreed = Event.new(Actor(", ".join(agreeing[:AGREEING_USERS])), "teach", label=label)
+            taught = teach(
+                store, agreed, channel, [Example(document, label, agreed.time)], "import"
+            )
+            # If a reviewer has said otherwise, the reports wait for an operator.
+            if taught.changed or taught.known:
+                store.reports.close(channel, document.identity(), agreed)
+    return reports is not None
 
 
 def learnable(document: Document) -> bool:
@@ -62,21 +106,25 @@ def learnable(document: Document) -> bool:
     return bool(written) and not document.is_gtube()
 
 
-def _without_files(documents: Iterable[Document]) -> Iterator[bytes]:
+def _without_files(documents: Sequence[Document]) -> dict[bytes, None]:
     """The identities under which a store of format m005 has the mails that have named files."""
     with_files = (each for each in documents if each.files and each.attachments)
-    return (replace(each, files=()).identity() for each in with_files)
+    return dict.fromkeys(replace(each, files=()).identity() for each in with_files)
 
 
 def _change(
     store: Store,
+    event: Event,
     channel: Channel,
     wanted: Mapping[bytes, Example | None],
+    standing: Standing,
     progress: Progress | None,
-) -> Iterator[dict[bytes, Label]]:
+) -> Iterator[Changed]:
     items, done = iter(wanted.items()), 0
     while batch := dict(islice(items, _PER_COMMIT)):
-        yield store.examples.change(channel, batch, single=len(wanted) <= MOST_SINGLE)
+        yield store.lessons.change(
+            channel, batch, event, standing, single=len(wanted) <= MOST_SINGLE
+        )
         done += len(batch)
         if progress:
             progress(done / len(wanted))

@@ -11,6 +11,7 @@ from msgspec import Struct
 from filterd.config import Settings
 from filterd.learning.live import ChannelModel
 from filterd.message import Assessment, Channel, Document, Evidence, Message, Signal
+from filterd.pipeline.live_reports import Reports
 from filterd.policy import bait, origin, signals
 from filterd.policy.correspondents import Correspondents
 from filterd.policy.decide import Case, Decision, Reason, decide
@@ -56,6 +57,7 @@ class Judge(Struct, frozen=True):
     channels: Mapping[Channel, ChannelModel]
     rules: Rulebook
     known: Correspondents
+    reports: Reports
 
     def state(self, channel: Channel) -> str:
         """What the channel does with spam, in a sentence."""
@@ -93,6 +95,9 @@ class Judge(Struct, frozen=True):
         # A signal for the message may bring it under a threshold, where a passage would count.
         enough = math.inf if found else self.policies.highest_tag
         case = Case(message, document, live.model.assess(document, enough), live.holds, found)
+        if isinstance(raw := message.content, bytes):
+            case.message_id = source.message_id if source else origin.message_id(raw)
+            case.reports = self.reports.get(document.identity()) if self.reports else None
         if not self.rules.is_empty:
             words = live.model.recipe.words
             rules = self.rules.deciding(Subject(envelope, document, message.content, words, source))

@@ -14,11 +14,11 @@ from filterd.learning.live import LiveModel, file_version
 from filterd.message import CHANNELS, Channel
 from filterd.pipeline.judge import Judge
 from filterd.pipeline.live_correspondents import LiveCorrespondents
+from filterd.pipeline.live_reports import LiveReports
 from filterd.pipeline.live_rules import LiveRules
 from filterd.policy.limits import Limits
 from filterd.policy.policies import Policies
-from filterd.store import Store
-from filterd.store.correspondents import COUNTER
+from filterd.store import Store, correspondents, reports
 from filterd.text.domains import suffixes
 
 
@@ -32,6 +32,7 @@ class LiveJudge:
         self._lock = threading.RLock()
         self._rules = LiveRules(Path(settings.state), read_only=read_only)
         self.correspondents = LiveCorrespondents()
+        self._reports = LiveReports()
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
@@ -64,7 +65,8 @@ class LiveJudge:
         for model in models.values():
             model.refresh(self._store, counters)
         self._rules.refresh(self._store, counters["rules"])
-        self.correspondents.refresh(self._store, counters[COUNTER])
+        self.correspondents.refresh(self._store, counters[correspondents.COUNTER])
+        self._reports.refresh(self._store, counters[reports.COUNTER])
 
     def _swap(
         self,
@@ -78,6 +80,12 @@ class LiveJudge:
             # Built here, since on first use it would stall the loop.
             _ = live.model.recipe.words.trie, suffixes()
         self.judge = Judge(
-            settings, policies, limits, current, self._rules.book, self.correspondents.known
+            settings,
+            policies,
+            limits,
+            current,
+            self._rules.book,
+            self.correspondents.known,
+            self._reports.labels,
         )
         self._models = models

@@ -16,20 +16,21 @@ from filterd import metrics
 from filterd.addresses import canonical_address
 from filterd.errors import UnavailableError
 from filterd.log import log, log_bug, output
-from filterd.message import Action, Channel, Document, Message
+from filterd.message import CHANNELS, Assessment, Message
 from filterd.pipeline.group_commit import GroupCommit
 from filterd.pipeline.judge import Judgement
 from filterd.pipeline.live import LiveJudge
 from filterd.pipeline.rates import Rates
-from filterd.policy.decide import Decision
+from filterd.pipeline.records import Records
+from filterd.pipeline.samples import Sampler
+from filterd.policy.decide import Case, Decision
 from filterd.policy.limits import exceeded
-from filterd.policy.origin import message_id
 from filterd.policy.outcome import Outcome, combine
 from filterd.policy.scope import Envelope
 from filterd.store import Store
-from filterd.store.quarantine import Copy, new_id
+from filterd.store.ids import new_id
+from filterd.store.quarantine import Copy
 from filterd.store.states import Kept
-from filterd.store.traffic import TrafficKey
 from filterd.text.mail.document import Skimmed
 
 LARGE_BYTES = 200_000
@@ -46,7 +47,8 @@ class Screen:
         self._openers = ThreadPoolExecutor(2, "opener")
         """They wait for the sandbox, so a slow file delays only other mail that has files."""
         self.commits = GroupCommit(store, lambda: live.judge.settings.quarantine.max_bytes)
-        self.tallies: Counter[TrafficKey] = Counter()
+        self.records = Records()
+        self._samplers = {channel: Sampler() for channel in CHANNELS}
 
     def __call__(self, message: Message, *, explain: bool = False) -> asyncio.Future[Outcome]:
         """The future is already done unless the message is large, has files or is being held.
@@ -80,10 +82,8 @@ class Screen:
 
     def repeat(self, message: Message, earlier: Outcome) -> asyncio.Future[Outcome]:
         """Act on decisions that are already made, as for a late part of a held SMS."""
-        document = self._live.judge.read(message.content)
-        return self._act(
-            message, document, combine(message, earlier.decisions), time.perf_counter()
-        )
+        case = Case(message, self._live.judge.read(message.content), Assessment(0), False)
+        return self._act(case, combine(message, earlier.decisions), time.perf_counter())
 
     @property
     def refuses_recipients(self) -> bool:
@@ -95,14 +95,15 @@ class Screen:
         Where the login is not yet known, the refusal must be due whatever it is.
         """
         judge, started = self._live.judge, time.perf_counter()
-        outcome = judge.early(message).outcome()
+        early = judge.early(message)
+        outcome = early.outcome()
         if outcome.fate != "reject":
             return False
         if not knows_login:
             outbound = replace(message, context=replace(message.context, direction="out"))
             if judge.spares_an_account(message) or judge.early(outbound).outcome().fate != "reject":
                 return False
-        self._report(message, outcome, None, started)
+        self.records.write(early.case, outcome, None, started)
         return True
 
     def observes(self, message: Message) -> bool:
@@ -125,8 +126,9 @@ class Screen:
             outcomes += [self._limited(judgement, charge=True) for judgement in judged]
             await asyncio.sleep(0)
         actions = Counter(outcome.decision.action for outcome in outcomes)
-        for action, count in actions.items():
-            self._count(messages[0].gateway, messages[0].channel, action, count)
+        # The texts of a batch have one policy, so an action has one fate.
+        for outcome in {outcome.decision.action: outcome for outcome in outcomes}.values():
+            self.records.count(messages[0], outcome, actions[outcome.decision.action])
         log.info("batch", gateway="http", messages=len(messages), actions=dict(actions))
         return outcomes
 
@@ -191,24 +193,19 @@ class Screen:
         return outcome
 
     def _settle(self, judgement: Judgement, started: float) -> asyncio.Future[Outcome]:
-        case = judgement.case
-        return self._act(
-            case.message, case.document, self._limited(judgement, charge=True), started
-        )
+        return self._act(judgement.case, self._limited(judgement, charge=True), started)
 
-    def _act(
-        self, message: Message, document: Document, outcome: Outcome, started: float
-    ) -> asyncio.Future[Outcome]:
+    def _act(self, case: Case, outcome: Outcome, started: float) -> asyncio.Future[Outcome]:
         future: asyncio.Future[Outcome] = self._loop.create_future()
 
         def conclude(failure: UnavailableError | None) -> None:
             if failure:
                 self.refund(outcome)
-            elif message.route and outcome.fate in ("deliver", "observe"):
-                self._keep_flagged(message, document, outcome)
-                if message.context.direction == "out" and isinstance(message.content, bytes):
-                    self._note_sent(message, message.content, document)
-            self._report(message, outcome, failure, started)
+            elif case.message.route and outcome.fate in ("deliver", "observe"):
+                self._keep_delivered(case, outcome)
+                if case.message.context.direction == "out" and case.message.channel == "mail":
+                    self._note_sent(case)
+            self.records.write(case, outcome, failure, started)
             if future.cancelled():
                 return
             if failure:
@@ -217,82 +214,63 @@ class Screen:
                 future.set_result(outcome)
 
         if outcome.held:
-            due = dict(zip(message.recipients or [""], outcome.decisions, strict=True))
-            copy = _copy("held", message, document, outcome, {to: due[to] for to in outcome.held})
+            due = dict(zip(case.message.recipients or [""], outcome.decisions, strict=True))
+            copy = _copy("held", case, {to: due[to] for to in outcome.held})
             outcome.id = copy.id
             self.commits.keep(copy, conclude)
         else:
             conclude(None)
         return future
 
-    def _note_sent(self, message: Message, raw: bytes, document: Document) -> None:
+    def _note_sent(self, case: Case) -> None:
         # A bounce or an out-of-office reply goes to whoever wrote, spammers too (RFC 3834).
-        automatic = dict(document.headers).get("auto-submitted", "").lower()
-        if message.sender and not automatic.startswith("auto-replied"):
-            recipients = list(map(canonical_address, message.recipients))
-            self._live.correspondents.note(message_id(raw), recipients)
+        automatic = dict(case.document.headers).get("auto-submitted", "").lower()
+        if case.message.sender and not automatic.startswith("auto-replied"):
+            recipients = list(map(canonical_address, case.message.recipients))
+            self._live.correspondents.note(case.message_id, recipients)
 
-    def _keep_flagged(self, message: Message, document: Document, outcome: Outcome) -> None:
-        """A copy to review, for those who get a message that is tagged or only observed."""
+    def _keep_delivered(self, case: Case, outcome: Outcome) -> None:
+        """A copy to review, of a message that is tagged or only observed, or else as a sample."""
+        message, settings = case.message, self._live.judge.settings
+        due = dict(zip(message.recipients or [""], outcome.decisions, strict=True))
         flagged = {
             to: decision
-            for to, decision in zip(message.recipients or [""], outcome.decisions, strict=True)
+            for to, decision in due.items()
             if decision.action != "pass" and decision.fate in ("deliver", "observe")
         }
-        if flagged and self._live.judge.settings.quarantine.tagged_days:
-            copy = _copy("tagged", message, document, outcome, flagged)
-            outcome.id = outcome.id or copy.id
-            self.commits.keep(copy, _tagged_copy_done)
-
-    def _report(
-        self, message: Message, outcome: Outcome, failure: UnavailableError | None, started: float
-    ) -> None:
-        decision, gateway = outcome.decision, message.gateway
-        line: dict[str, object] = {
-            "gateway": gateway,
-            "action": decision.action,
-            "fate": "deferred" if failure else outcome.fate,
-            "score": round(decision.score, 2),
-            "reason": str(decision.reason),
-            "sender": message.sender,
-            "recipients": len(message.recipients),
-            "direction": message.context.direction,
-        }
-        if message.context.account:
-            line["account"] = message.context.account
-        if decision.policy.name:
-            line["policy"] = decision.policy.name
-        if outcome.signals:
-            line["signals"] = [signal.name for signal in outcome.signals]
-        if failure:
-            metrics.count_error("hold")
-            log.warning("message", **line, error=str(failure))
+        per_day = settings.channel(message.channel).sample_per_day
+        if flagged and settings.quarantine.tagged_days:
+            copy = _copy("tagged", case, flagged)
+        elif per_day and not flagged and _is_instructive(case, outcome):
+            copy, sampler = _copy("sampled", case, due), self._samplers[message.channel]
+            if not sampler.wants(copy.id, copy.score, copy.received, per_day):
+                return
+            copy.per_day = per_day
+        else:
             return
-        if 0 < (stopped := len(outcome.held) + len(outcome.rejected)) < len(message.recipients):
-            line["stopped"] = stopped
-        if outcome.id:
-            line["id"] = outcome.id
-        log.info("message", **line)
-        self._count(gateway, message.channel, decision.action, 1)
-        metrics.seconds(gateway).observe(time.perf_counter() - started)
-
-    def _count(self, gateway: str, channel: Channel, action: Action, count: int) -> None:
-        metrics.messages(gateway, action).inc(count)
-        self.tallies[int(time.time() // 3600), channel, action] += count
+        outcome.id = outcome.id or copy.id
+        self.commits.keep(copy, _delivered_copy_done)
 
 
-def _copy(
-    kept: Kept, message: Message, document: Document, outcome: Outcome, due: dict[str, Decision]
-) -> Copy:
+def _is_instructive(case: Case, outcome: Outcome) -> bool:
+    """Whether the model passed it, and has yet to be told. Our own users' mail is not sampled."""
+    is_own_mail = (case.message.channel, case.message.context.direction) == ("mail", "out")
+    by_model = outcome.decision.reason.cause in ("model", "signals")
+    return by_model and outcome.is_delivered_to_all and not (is_own_mail or case.assessment.taught)
+
+
+def _copy(kept: Kept, case: Case, due: dict[str, Decision]) -> Copy:
     """One copy for these recipients, under the first one's reason."""
-    now, content = time.time(), message.content
+    now, message, first = time.time(), case.message, next(iter(due.values()))
+    content = message.content
     parts = message.parts or [content if isinstance(content, bytes) else content.encode()]
-    first = next(iter(due.values()))
-    grounds = first.score, first.reason, first.policy.name, outcome.signals
-    return Copy(new_id(now), kept, now, message, document, list(due), parts, *grounds)
+    grounds = first.score, first.reason, first.policy.name, case.signals, first.action
+    return Copy(
+        new_id(now), kept, now, message, case.document, list(due), parts, *grounds, case.message_id
+    )
 
 
-def _tagged_copy_done(failure: UnavailableError | None) -> None:
+def _delivered_copy_done(failure: UnavailableError | None) -> None:
     """The message is delivered anyway, so a lost copy is only counted."""
     if failure:
         metrics.count_error("tagged_copy")

@@ -1,17 +1,19 @@
 """What a running process offers its gateways and pages."""
 
 import hmac
-import time
+from contextlib import suppress
 from pathlib import Path
 
 from filterd import state
 from filterd.config import Settings
+from filterd.errors import UnavailableError
 from filterd.learning import learn
 from filterd.message import Channel, Example, Label
 from filterd.pipeline.live import LiveJudge
 from filterd.pipeline.rates import Rates
 from filterd.pipeline.screen import Screen
 from filterd.store import Store
+from filterd.store.audit import Actor, Event
 
 
 class Services:
@@ -34,17 +36,32 @@ class Services:
         self.live.configure(settings)
         self.token = token
 
-    def teach(self, channel: Channel, content: bytes | str, label: Label) -> learn.Taught:
+    def teach(
+        self, actor: Actor, channel: Channel, content: bytes | str, label: Label
+    ) -> learn.Taught:
         """Blocks until the example is stored, and this process scores by it."""
-        example = Example(self.live.judge.read(content), label, time.time())
-        taught = learn.teach(self.store, channel, [example])
-        self.live.refresh()
+        event = Event.new(actor, "teach", label=label)
+        example = Example(self.live.judge.read(content), label, event.time)
+        taught = learn.teach(self.store, event, channel, [example])
+        self.follow()
         return taught
 
-    def forget(self, channel: Channel, content: bytes | str) -> int:
-        forgotten = learn.forget(self.store, channel, [self.live.judge.read(content)])
-        self.live.refresh()
+    def forget(self, actor: Actor, channel: Channel, content: bytes | str) -> int:
+        document = self.live.judge.read(content)
+        forgotten = learn.forget(self.store, Event.new(actor, "forget"), channel, [document])
+        self.follow()
         return forgotten
+
+    def report(self, user: str, mail: bytes, label: Label | None) -> bool:
+        event, document = Event.new(Actor(user), "teach"), self.live.judge.read(mail)
+        is_news = learn.report(self.store, event, "mail", document, user, label)
+        self.follow()
+        return is_news
+
+    def follow(self) -> None:
+        """Take up a change that is stored. If it cannot be read back, the daemon's watch will."""
+        with suppress(UnavailableError):
+            self.live.refresh()
 
     def is_token(self, candidate: str) -> bool:
         return bool(self.token) and hmac.compare_digest(

@@ -1,13 +1,14 @@
 """The one place where an action is chosen: `decide`, for one recipient of one message."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from filterd.addresses import is_role
-from filterd.message import Action, Assessment, Document, Message, Signal
+from filterd.message import Action, Assessment, Document, Label, Message, Signal
 from filterd.policy.costs import LEAST_FOR_WORDS, Thresholds
 from filterd.policy.limits import Limit
 from filterd.policy.policies import Policy
@@ -21,6 +22,7 @@ UNFINISHED_COST = 3
 Cause = Literal[
     "model",
     "signals",
+    "report",
     "overgrown",
     "gtube",
     "rule",
@@ -82,6 +84,9 @@ class Case(Struct, gc=False):
     may_hold: bool
     """False while the site has taught too little for the model to do more than tag."""
     signals: Sequence[Signal] = ()
+    reports: Mapping[str, Label] | None = None
+    """What users have called this very message."""
+    message_id: str = ""
 
     def weigh(self, thresholds: Thresholds) -> tuple[Action, float]:
         weight = sum(signal.weight for signal in self.signals) if self.signals else 0
@@ -93,6 +98,12 @@ def decide(
 ) -> Decision:
     """`rule` is the one that decides for this recipient, and `limit` one that they are over."""
     message, document, settings = case.message, case.document, policy.settings
+    # A mailbox may be known to its server by its local part alone.
+    said = case.reports and (
+        case.reports.get(recipient) or case.reports.get(recipient.split("@")[0])
+    )
+    if said:
+        case = replace(case, assessment=replace(case.assessment, taught=said), signals=())
     action, score = case.weigh(policy.thresholds)
     stop = _FATE_OF.get(settings.on_spam, "held")
     by_limits = False
@@ -113,7 +124,7 @@ def decide(
         action, reason, by_limits = "pass", _by_rule(rule), True
     else:
         action, reason = _by_model(case, action, policy)
-        by_limits = True
+        reason, by_limits = Reason("report") if said and reason is MODEL else reason, True
 
     if message.channel == "mail":
         if is_role(recipient):

@@ -42,6 +42,7 @@ class Origin(Struct, frozen=True, gc=False):
     references: tuple[str, ...] = ()
     other_domain: str = ""
     """That of another address in From. A checker looks at one, and a reader may see the other."""
+    message_id: str = ""
     flag: str = ""
     """The field by which a filter in front of us has called it spam."""
 
@@ -74,16 +75,18 @@ def _ids(value: bytes) -> list[str]:
 @lru_cache(maxsize=8)
 def _field_names(flags: tuple[str, ...]) -> frozenset[bytes]:
     flagging = (flag.partition(":")[0].encode() for flag in flags)
-    return frozenset((_FROM, _RESULTS, *_REFERRING, *flagging))
+    return frozenset((_FROM, _RESULTS, _ID, *_REFERRING, *flagging))
 
 
 def origin_of(raw: bytes, settings: MailSettings) -> Origin:
-    named, results, references, flag = [], [], [], ""
+    named, results, references, own_ids, flag = [], [], [], [], ""
     for name, value in all_values(raw, _field_names(settings.upstream_flags)):
         if name == _FROM:
             named += authors(value)
         elif name == _RESULTS:
             results.append(value)
+        elif name == _ID:
+            own_ids += _ids(value)
         elif name in _REFERRING:
             references += _ids(value)
         elif settings.is_upstream_flag(name, value):
@@ -94,7 +97,7 @@ def origin_of(raw: bytes, settings: MailSettings) -> Origin:
     other = min({owner(domain_of(each)) for each in named[1:]} - {domain}, default="")
     is_authentic = domain in checks.passed and not (checks.dmarc_failed or other)
     latest = tuple(references[-MAX_REFERENCES:])
-    return Origin(author, domain, checks, is_authentic, latest, other, flag)
+    return Origin(author, domain, checks, is_authentic, latest, other, "".join(own_ids[:1]), flag)
 
 
 @lru_cache(maxsize=8)

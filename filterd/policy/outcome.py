@@ -1,6 +1,7 @@
 """From a decision for each recipient to the one thing that a gateway can do with the message."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec import Struct
 
@@ -34,6 +35,8 @@ class Outcome(Struct, gc=False):
     terms: Sequence[Evidence] = ()
     """Worked out only on request."""
     signals: Sequence[Signal] = ()
+    entry: Any = None
+    """In the journal, for what the next hop answers."""
 
     @property
     def is_refused(self) -> bool:

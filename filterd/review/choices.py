@@ -13,14 +13,15 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, structs
 
 from filterd.config import Settings
-from filterd.learning import learn
 from filterd.message import Channel, Document, Progress
 from filterd.review import lessons
 from filterd.review.send import send_these
 from filterd.review.view import read_document
 from filterd.store import Store
-from filterd.store.audit import Event
-from filterd.store.queue import Entry, Filter, Words
+from filterd.store.audit import Actor, Event
+from filterd.store.filters import Filter, Words
+from filterd.store.lessons import MOST_SINGLE
+from filterd.store.queue import Entry
 from filterd.store.states import paced
 
 MAX_CHOSEN = 1000
@@ -37,7 +38,7 @@ class Choice(Struct, frozen=True, forbid_unknown_fields=True):
     ids: Chosen = ()
     campaigns: Chosen = ()
     filter: Filter = Filter()
-    """Which of the campaigns' messages are meant."""
+    """The list's own: it says which of the campaigns' messages, and which recipients, are meant."""
     recipient: Words | None = None
     """Decide for this one alone."""
     teach: bool = True
@@ -49,26 +50,32 @@ class Result(Struct, omit_defaults=True):
     """`dismissed` is for a tagged copy, and `absent` for a message that was not waiting."""
     errors: dict[str, str] = {}
     """For each recipient who is held again, the reason."""
+    released: list[str] = []
+    """Where it failed for some, the others."""
 
 
-class Report(Struct):
+class Report(Struct, omit_defaults=True):
     event: str | None
     """What to undo. None if nothing was changed."""
     taught: int
     results: list[Result]
+    reported: int = 0
+    """A limited user's labels are reports, and not yet lessons."""
 
 
 async def carry_out(
     settings: Settings,
     store: Store,
-    actor: str,
+    actor: Actor,
     choice: Choice,
     *,
     patience: float = math.inf,
     progress: Progress | None = None,
 ) -> Report:
     """Mail that is not sent within `patience` seconds is reported `queued`, for the daemon."""
-    event = lessons.new_event(actor, choice.action)
+    event = Event.new(actor, choice.action)
+    if choice.teach and choice.action != "delete":
+        event.label = "spam" if choice.action == "spam" else "ham"
     results, mail = await asyncio.to_thread(_apply, settings, store, event, choice)
     deadline = time.monotonic() + patience
     await send_these(settings, store, list(mail), deadline, progress)
@@ -79,12 +86,15 @@ async def carry_out(
             own = [copy for copy in copies if copy.address in mail[id]]
             if not any(copy.state in ("queued", "sending") for copy in own):
                 errors = {copy.address: copy.error for copy in own if copy.state != "released"}
-                results[id] = Result(id, "failed" if errors else "released", errors)
+                others = [copy.address for copy in own if errors and copy.address not in errors]
+                results[id] = Result(id, "failed" if errors else "released", errors, others)
                 del mail[id]
         if time.monotonic() > deadline:
             break
         await asyncio.sleep(0.05 if mail else 0)
-    return Report(event.id if event.messages else None, len(event.lessons), list(results.values()))
+    if not (done := await asyncio.to_thread(store.audit.find, event.id)):
+        return Report(None, 0, list(results.values()))
+    return Report(done.id, done.taught, list(results.values()), done.reported)
 
 
 def _apply(
@@ -100,33 +110,60 @@ def _apply(
         instructive.update(found[:TAUGHT_PER_CAMPAIGN])
     results = {id: Result(id, "absent") for id in ids}
     mail: dict[str, list[str]] = {}
-    senders: dict[str, None] = {}
     for some in paced(list(results)):
-        entries = {entry.id: entry for entry in store.queue.entries(some)}
-        if held := [id for id, entry in entries.items() if entry.shelf == "held"]:
-            if choice.action == "release":
-                results |= _lapsed([entries[id] for id in held])
-                held = [id for id in held if results[id].fate == "absent"]
-                queued = store.releases.queue(held, choice.recipient, event.id)
-                results |= {id: Result(id, "queued") for id in queued}
-                mail |= {id: to for id, to in queued.items() if entries[id].channel == "mail"}
-            else:
-                deleted = store.quarantine.discard(held, choice.recipient, event.id, "held")
-                results |= {id: Result(id, "deleted") for id in deleted}
-        if tagged := [id for id, entry in entries.items() if entry.shelf == "tagged"]:
-            dismissed = store.quarantine.discard(tagged, choice.recipient, event.id, "tagged")
+        entries = list(store.queue.entries(some, choice.filter.recipient))
+        held, delivered = (
+            _chosen(entries, choice.recipient, state) for state in ("held", "tagged")
+        )
+        _describe(
+            event,
+            [each for each in entries if each.id in held or each.id in delivered],
+            held | delivered,
+        )
+        if held and choice.action == "release":
+            results |= (lapsed := _lapsed([each for each in entries if each.id in held]))
+            held = {id: to for id, to in held.items() if id not in lapsed}
+            queued = store.releases.queue(held, event) if held else {}
+            results |= {id: Result(id, "queued") for id in queued}
+            mail |= {e.id: queued[e.id] for e in entries if e.id in queued and e.channel == "mail"}
+        elif held:
+            deleted = store.quarantine.discard(held, event, held=True)
+            results |= {id: Result(id, "deleted") for id in deleted}
+        if delivered:
+            dismissed = store.quarantine.discard(delivered, event, held=False)
             results |= {id: Result(id, "dismissed") for id in dismissed}
-        if changed := [id for id in entries if results[id].fate in _CHANGED]:
-            senders.update(dict.fromkeys(entries[id].sender for id in changed))
-            event.detail = next(iter(senders)) + (", …" if len(senders) > 1 else "")
-            event.messages += len(changed)
-            store.audit.record(event)
-    if choice.teach and choice.action != "delete":
+        changed = [id for id in some if results[id].fate in _CHANGED]
+        if changed and event.label and not store.reach.is_limited:
+            store.lessons.confirm(changed, event.label, event)
+    if event.label:
         chosen = [id for id in results if id in instructive and results[id].fate in _CHANGED]
-        for start in range(0, len(chosen), learn.MOST_SINGLE):
-            documents = _documents(settings, store, chosen[start : start + learn.MOST_SINGLE])
-            lessons.teach(store, event, "spam" if choice.action == "spam" else "ham", documents)
+        for start in range(0, len(chosen), MOST_SINGLE):
+            lessons.teach(
+                store, event, _documents(settings, store, chosen[start : start + MOST_SINGLE])
+            )
     return results, mail
+
+
+def _chosen(entries: Sequence[Entry], only: str | None, state: str) -> dict[str, list[str]]:
+    """Of each message, the recipients who were shown and are in this state."""
+    chosen: dict[str, list[str]] = {}
+    for entry in entries:
+        # A message that names no recipient has one copy, with no address.
+        shown = set(entry.recipients or [""])
+        for copy in entry.copies:
+            is_meant = only is None or only.lower() == copy.address.lower()
+            if copy.address in shown and copy.state == state and is_meant:
+                chosen.setdefault(entry.id, []).append(copy.address)
+    return chosen
+
+
+def _describe(event: Event, entries: Sequence[Entry], chosen: dict[str, list[str]]) -> None:
+    for entry in entries:
+        if not event.message:
+            event.message, event.detail = entry.id, entry.sender
+            event.recipient = chosen[entry.id][0] + ", …" * (len(chosen[entry.id]) > 1)
+        elif entry.sender != event.detail and not event.detail.endswith(", …"):
+            event.detail += ", …"
 
 
 def _lapsed(entries: Sequence[Entry]) -> dict[str, Result]:

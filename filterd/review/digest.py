@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from email import policy
 from email.message import EmailMessage
 from email.utils import formatdate, make_msgid
+from functools import cache
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -20,6 +21,8 @@ from filterd.config import DAY, DigestSettings, Settings
 from filterd.errors import InputError
 from filterd.review import markup, signing
 from filterd.store import Store
+from filterd.store.filters import Filter
+from filterd.store.reach import Reach
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -28,7 +31,11 @@ LISTED = 50
 """A digest names the least certain messages, up to this many, and counts the rest."""
 
 _PURPOSE = "recipient"
-_LINK_LIKE = re.compile(r"(?<=[A-Za-z0-9_-])[.。．](?=[A-Za-z0-9])|(?<=\w)\.(?=\w)|:(?=//)")
+# A price or a version, which the first group takes, is no link. An IP address has three dots.
+_LINK_LIKE = re.compile(
+    r"((?<![A-Za-z0-9_.。．-])[0-9]+\.[0-9]+(?![0-9]|[A-Za-z_-]*[.。．]\w))|"
+    r"(?<=[A-Za-z0-9_-])[.。．](?=[A-Za-z0-9])|(?<=\w)\.(?=\w)|:(?=//)"
+)
 _POLICY = policy.SMTP.clone(cte_type="7bit")
 
 
@@ -43,10 +50,10 @@ def link(digest: DigestSettings, store: Store, address: str) -> str:
     return f"{digest.url.rstrip('/')}/mine?link={ticket}"
 
 
-def link_holder(settings: Settings, store: Store, ticket: str) -> str | None:
-    """Whose link this is. Links stop working once their domain has no digests."""
-    address = settings.digest and signing.holder(store.audit.secret(), _PURPOSE, ticket)
-    return address if address and _is_local(settings, address) else None
+def link_holder(settings: Settings, store: Store, ticket: str) -> tuple[str, bool] | None:
+    """The mailbox, and whether its link has expired. None once its domain has no digests."""
+    held = settings.digest and signing.holder(store.audit.secret(), _PURPOSE, ticket)
+    return (canonical_address(held[0]), held[1]) if held and _is_local(settings, held[0]) else None
 
 
 def _is_local(settings: Settings, address: str) -> bool:
@@ -58,22 +65,40 @@ def send_digests(settings: Settings, store: Store) -> Iterator[Sent]:
     """Blocks. Nodes take turns, so the second finds nothing left to announce."""
     if not (digest := settings.digest):
         raise InputError("digests are off; add a [digest] table to the settings")
+    with store.engine.lock("digest"):
+        for mailbox, (address, ids) in store.queue.unannounced().items():
+            if _is_local(settings, address):
+                if not (error := _send(settings, digest, store, address, ids)):
+                    store.queue.announce(mailbox, ids)
+                yield Sent(address, len(ids), error)
+
+
+def send_link(settings: Settings, store: Store, mailbox: str) -> str:
+    """Blocks. Mail a digest of all that is held, for its new link. Return the error, if any."""
+    assert settings.digest
+    own = store.within(Reach(mailbox=mailbox)).queue.ids(Filter(channel="mail", order="doubt"))
+    local, _, domain = mailbox.rpartition("@")
+    return _send(settings, settings.digest, store, f"{local}@{domain.encode('idna').decode()}", own)
+
+
+def _send(
+    settings: Settings, digest: DigestSettings, store: Store, address: str, ids: Sequence[str]
+) -> str:
+    mail = _compose(settings, digest, store, _templates(), address, ids)
+    return asyncio.run(relay.send(settings.mail, digest.sender, [address], mail)).get(address, "")
+
+
+@cache
+def _templates() -> "Environment":
     templates = markup.environment("filterd.review")
     templates.filters["defang"] = _defang
-    with store.engine.lock("digest"):
-        for address, ids in store.queue.unannounced().items():
-            if not _is_local(settings, address):
-                continue
-            mail = _compose(settings, digest, store, templates, address, ids)
-            errors = asyncio.run(relay.send(settings.mail, digest.sender, [address], mail))
-            if not errors:
-                store.queue.announce(address, ids)
-            yield Sent(address, len(ids), errors.get(address, ""))
+    return templates
 
 
 def _defang(text: str) -> str:
     """A mail reader would turn a spam's address into a link, under our name."""
-    return _LINK_LIKE.sub(r"[\g<0>]", " ".join(text.split())[:100])
+    line = " ".join(text.split())[:100]
+    return _LINK_LIKE.sub(lambda found: found[1] or f"[{found[0]}]", line)
 
 
 def _compose(

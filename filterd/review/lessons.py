@@ -1,84 +1,89 @@
-"""Teaching in such a way that it can be undone, and undoing it. Every call blocks."""
+"""An operator's own lessons, their word on users' reports, and undoing. Every call blocks."""
 
-import time
 from collections.abc import Iterable
 
 from msgspec import Struct
 
 from filterd.errors import InputError
 from filterd.learning import learn
-from filterd.message import Channel, Document, Example, Label
+from filterd.message import CHANNELS, Channel, Document, Example, Label
+from filterd.review.view import AbsentError
 from filterd.store import Store
-from filterd.store.audit import Deed, Event, Lesson
-from filterd.store.quarantine import new_id
+from filterd.store.audit import Actor, Event
+
+RULE_DEEDS = ("add rule", "remove rule")
 
 
-class Undone(Struct):
+class Undone(Struct, omit_defaults=True):
     examples: int
     """Teachings taken back."""
     restored: int
     """Messages that wait for a decision again."""
+    reports: int = 0
+    rules: int = 0
+    gone: int = 0
+    """Messages that it had deleted, and that are no longer there to bring back."""
 
 
-def new_event(actor: str, deed: Deed, detail: str = "") -> Event:
-    now = time.time()
-    return Event(new_id(now), now, actor, deed, detail)
-
-
-def teach(
-    store: Store, event: Event, label: Label, messages: Iterable[tuple[Channel, Document]]
-) -> None:
-    """Teach the messages, and record the event with the examples that it changed."""
-    fresh: dict[Channel, dict[Lesson, Example]] = {}
+def teach(store: Store, event: Event, messages: Iterable[tuple[Channel, Document]]) -> None:
+    """Give the messages the event's label. A limited user does not speak for the whole site."""
+    assert event.label
+    examples: dict[Channel, list[Example]] = {}
     for channel, document in messages:
-        identity = document.identity()
-        before = store.examples.find(channel, identity)
-        if learn.learnable(document) and not (before and before.label == label):
-            had, since = (before.label, before.taught) if before else (None, 0)
-            lesson = Lesson(channel, identity, label, had, since)
-            fresh.setdefault(channel, {})[lesson] = Example(document, label, event.time)
-    for channel, examples in fresh.items():
-        # Recorded first, so that a crash in between leaves no teaching that cannot be undone.
-        event.lessons = [*event.lessons, *examples]
-        store.audit.record(event)
-        learn.teach(store, channel, list(examples.values()))
+        if not store.reach.is_limited:
+            examples.setdefault(channel, []).append(Example(document, event.label, event.time))
+        elif learn.report(store, event, channel, document, store.reach.login, event.label):
+            store.audit.record(event, reported=1)
+    for channel, some in examples.items():
+        learn.teach(store, event, channel, some, "review")
 
 
 def teach_one(
-    store: Store, actor: str, channel: Channel, document: Document, label: Label
+    store: Store, actor: Actor, channel: Channel, document: Document, label: Label
 ) -> Event:
     if not learn.learnable(document):
         raise InputError("there is nothing to learn from this text")
-    event = new_event(actor, "teach")
-    event.messages = 1
-    teach(store, event, label, [(channel, document)])
-    return event
+    event = Event.new(actor, "teach", label=label)
+    teach(store, event, [(channel, document)])
+    return store.audit.find(event.id) or event
 
 
-def undo(store: Store, actor: str, id: str) -> Undone:
-    """Take back an event's teachings, and restore what it discarded. A release stays sent."""
+def settle_reports(store: Store, actor: Actor, id: str, label: Label | None) -> Event:
+    """Teach a reported message or, with no label, let its reports go."""
+    name, _, identity = id.partition("-")
+    channel = next((each for each in CHANNELS if each == name), None)
+    try:
+        reported = channel and store.reports.find(channel, bytes.fromhex(identity))
+    except ValueError:
+        raise AbsentError from None
+    if not reported:
+        raise AbsentError
+    reporters = ", ".join(list(reported.reporters)[:5])
+    event = Event.new(actor, "teach" if label else "dismiss reports", reporters, label)
+    if label:
+        teach(store, event, [(reported.channel, reported.document)])
+    store.reports.close(reported.channel, reported.identity, event)
+    return store.audit.find(event.id) or event
+
+
+def undo(store: Store, actor: Actor, id: str) -> Undone:
+    """Take back what an event taught, reported, discarded or did to the rules. A release stays."""
     event = store.audit.find(id)
-    if not event or event.deed not in ("release", "spam", "delete", "teach"):
+    if not event or event.deed in ("undo", "dismiss reports", "change user", "remove user"):
         raise InputError("there is no such decision to undo")
     if event.undone:
         raise InputError("that decision is already undone")
-    undone = Undone(0, store.quarantine.restore(id))
-    for lesson in event.lessons:
-        example = store.examples.find(lesson.channel, lesson.identity)
-        # What somebody has taught or forgotten since then stands.
-        if not example or (example.label, example.taught) != (lesson.label, event.time):
-            continue
-        if lesson.had:
-            earlier = Example(example.document, lesson.had, lesson.had_since)
-            learn.teach(store, lesson.channel, [earlier])
-        else:
-            learn.forget(store, lesson.channel, [example.document])
-        undone.examples += 1
-    if not (undone.examples or undone.restored):
+    if event.deed in RULE_DEEDS:
+        undone = Undone(0, 0, rules=store.rules.undo(event))
+    else:
+        restored = store.quarantine.restore(id)
+        undone = Undone(store.lessons.undo(event), restored, store.reports.withdraw(event))
+        if event.deed in ("spam", "delete"):
+            undone.gone = max(event.messages - event.tagged - restored, 0)
+    if not (count := max(undone.examples, undone.restored, undone.reports, undone.rules)):
         raise InputError("nothing is left to undo")
-    event.undone = True
-    store.audit.record(event)
-    record = new_event(actor, "undo", event.detail)
-    record.messages = max(undone.examples, undone.restored)
-    store.audit.record(record)
+    store.audit.record(event, undone=1, restored=undone.restored)
+    record = Event.new(actor, "undo", event.detail)
+    record.message, record.recipient, record.rule = event.message, event.recipient, event.rule
+    store.audit.record(record, messages=count)
     return undone

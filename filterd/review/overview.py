@@ -1,4 +1,4 @@
-"""The state of things: traffic and corrections by the day, the channels, and the history."""
+"""The state of things: traffic and corrections by the day, and the channels."""
 
 import time
 from collections import Counter
@@ -10,19 +10,18 @@ from msgspec import Struct
 
 from filterd.config import Settings
 from filterd.learning.live import ChannelModel
-from filterd.message import ACTIONS, CHANNELS, LABELS, Action, Channel, Label
-from filterd.review.upkeep import UNDO_SECONDS
+from filterd.message import CHANNELS, LABELS, Channel, Label
 from filterd.store import Store
-from filterd.store.audit import Deed, Event
+from filterd.store.filters import Filter
 from filterd.store.states import Shelf
+from filterd.store.traffic import HANDLINGS, Handling
 
 DAYS = 14
-EXCERPT = 80
 
 
 class Day(Struct):
     date: date
-    traffic: dict[Action, int]
+    traffic: dict[Handling, int]
     corrections: dict[Label, int]
 
 
@@ -33,6 +32,7 @@ class ChannelState(Struct):
     min_examples: int
     fitted: float
     unfitted: int
+    samples: bool
 
 
 class Overview(Struct):
@@ -41,23 +41,6 @@ class Overview(Struct):
     max_bytes: int
     channels: dict[Channel, ChannelState]
     days: list[Day]
-
-
-class HistoryEntry(Struct):
-    """An event, as a reviewer is shown it."""
-
-    id: str
-    time: float
-    actor: str
-    deed: Deed
-    detail: str
-    messages: int
-    taught: int
-    label: Label | None
-    excerpt: str
-    """Of an example that it taught, for as long as that is an example."""
-    undone: bool
-    undoable: bool
 
 
 def overview(
@@ -73,7 +56,7 @@ def overview(
     days = [
         Day(
             day,
-            {action: counts[day, action] for action in ACTIONS},
+            {action: counts[day, action] for action in HANDLINGS},
             {label: counts[day, label] for label in LABELS},
         )
         for day in dates
@@ -87,6 +70,16 @@ def overview(
     )
 
 
+def waiting(store: Store) -> dict[str, int]:
+    """For the tabs of the queue: each shelf, what going live would have held, and reports."""
+    observed = store.queue.count(Filter(shelf="tagged", action="quarantine"))
+    reports = 0 if store.reach.is_limited else store.reports.count()
+    return {str(k): n for k, n in store.queue.totals().items()} | {
+        "observed": observed,
+        "reports": reports,
+    }
+
+
 def channel_states(
     settings: Settings, channels: Mapping[Channel, ChannelModel]
 ) -> dict[Channel, ChannelState]:
@@ -95,7 +88,7 @@ def channel_states(
         live, own = channels[channel], settings.channel(channel)
         needed = settings.classifier.min_examples
         states[channel] = one = ChannelState(
-            "holding", live.examples, needed, live.fitted, live.unfitted
+            "holding", live.examples, needed, live.fitted, live.unfitted, bool(own.sample_per_day)
         )
         if own.observe:
             one.state = "observing"
@@ -106,20 +99,3 @@ def channel_states(
         elif own.on_spam == "reject":
             one.state = "rejecting"
     return states
-
-
-def history(store: Store, limit: int, before: str = "") -> list[HistoryEntry]:
-    return [record(store, event) for event in store.audit.latest(limit, before)]
-
-
-def record(store: Store, event: Event) -> HistoryEntry:
-    label, excerpt = None, ""
-    if event.lessons:
-        lesson = event.lessons[0]
-        label = lesson.label
-        if example := store.examples.find(lesson.channel, lesson.identity):
-            excerpt = (example.document.subject or example.document.text)[:EXCERPT]
-    what = event.id, event.time, event.actor, event.deed, event.detail, event.messages
-    restorable = event.deed in ("spam", "delete") and time.time() < event.time + UNDO_SECONDS
-    undoable = not event.undone and (restorable or bool(event.lessons))
-    return HistoryEntry(*what, len(event.lessons), label, excerpt, event.undone, undoable)

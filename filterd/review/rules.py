@@ -5,17 +5,29 @@ Every call blocks, and changes all that it was asked to or nothing.
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
-from filterd import addresses
+from filterd.addresses import mailboxes
 from filterd.errors import InputError
 from filterd.learning.sources.patterns import write_patterns
-from filterd.policy.rules import Rule, check_fit, checked_pattern
-from filterd.review.lessons import new_event
+from filterd.policy.rules import Effect, Rule, check_fit, checked_form, checked_pattern
 from filterd.store import Store
-from filterd.store.audit import Deed
-from filterd.store.rules import Imported
+from filterd.store.audit import Actor, Event
+from filterd.store.queue import Entry
+from filterd.store.rules import Imported, described
+
+MAX_OWN_RULES = 500
+"""Of one recipient, made on their own page."""
 
 _HIGHEST = 2**63 - 1
+
+
+class Change(NamedTuple):
+    event: str
+    """What to undo."""
+    rules: list[Rule]
+    """Those that were added, or one of those that were removed."""
+    size: int
 
 
 def checked_patterns(kind: str, typed: Sequence[str]) -> list[str]:
@@ -28,45 +40,44 @@ def checked_patterns(kind: str, typed: Sequence[str]) -> list[str]:
     return patterns
 
 
-def add_rules(store: Store, actor: str, form: Rule, patterns: Sequence[str]) -> list[Rule]:
+def add_rules(store: Store, actor: Actor, form: Rule, patterns: Sequence[str]) -> Change:
     """`form` comes from `checked_form`, and the patterns from `checked_pattern`."""
     check_fit(form, patterns)
-    rules = store.rules.add(form, patterns)
-    for rule in rules:
-        _record(store, actor, "add rule", rule.describe())
-    return rules
+    named = ", ".join(patterns[:10]) + ", …" * (len(patterns) > 10)
+    event = described(Event.new(actor, "add rule"), form, named)
+    rules = store.rules.add(form, patterns, event)
+    return Change(event.id, rules, len(rules))
 
 
 def import_rules(
-    store: Store, actor: str, form: Rule, patterns: Collection[str], *, replace: bool = False
-) -> Imported:
+    store: Store, actor: Actor, form: Rule, patterns: Collection[str], *, replace: bool = False
+) -> tuple[str, Imported]:
+    """Also return the event to undo."""
     if replace and not form.list:
         raise InputError("name the list to replace")
     if not patterns:
         raise InputError("the list is empty")
     check_fit(form, patterns)
-    done = store.rules.add_many(form, patterns, whole_list=replace)
-    counts = f"(+{done.added:,}, -{done.removed:,})" if done.removed else f"(+{done.added:,})"
-    _record(store, actor, "add rule", form.describe(counts))
-    return done
+    event = Event.new(actor, "add rule")
+    return event.id, store.rules.add_many(form, patterns, event, whole_list=replace)
 
 
-def remove_rules(store: Store, actor: str, first: int, last: int) -> tuple[Rule, str]:
-    """Return one of the rules in this range of numbers, and what was removed in words."""
-    count, rule = store.rules.remove(*(min(max(id, 0), _HIGHEST) for id in (first, last)))
+def remove_rules(store: Store, actor: Actor, first: int, last: int) -> Change:
+    event, (first, last) = (
+        Event.new(actor, "remove rule"),
+        (min(max(n, 0), _HIGHEST) for n in (first, last)),
+    )
+    count, rule = store.rules.remove(first, last, event)
     if not rule:
         raise InputError("there is no such rule")
-    removed = rule.describe() if count == 1 else f"{count:,} rules, from {first} to {last}"
-    _record(store, actor, "remove rule", removed)
-    return rule, removed
+    return Change(event.id, [rule], count)
 
 
-def remove_list(store: Store, actor: str, name: str) -> int:
-    count, rule = store.rules.remove_list(name)
+def remove_list(store: Store, actor: Actor, name: str) -> Change:
+    count, rule = store.rules.remove_list(name, event := Event.new(actor, "remove rule"))
     if not rule:
         raise InputError("there is no such list")
-    _record(store, actor, "remove rule", rule.describe(f"(-{count:,})"))
-    return count
+    return Change(event.id, [rule], count)
 
 
 def export_list(store: Store, name: str) -> bytes:
@@ -80,11 +91,23 @@ def export_list(store: Store, name: str) -> bytes:
 def find_rules(store: Store, typed: str, limit: int) -> tuple[list[Rule], int]:
     """By any part of a pattern or a scope, as it is stored or as it might be typed."""
     spellings = {typed.strip().lower()}
-    for parse in (addresses.typed_address, addresses.typed_domain):
+    for kind in ("sender", "prefix", "domain", "link"):
         with suppress(InputError):
-            spellings.add(parse(typed))
+            spellings.add(checked_pattern(kind, typed))
     return store.rules.search(spellings - {""}, limit)
 
 
-def _record(store: Store, actor: str, deed: Deed, detail: str) -> None:
-    store.audit.record(new_event(actor, deed, detail))
+def own_rules(store: Store) -> list[Rule]:
+    """A recipient's, from the store as they have it."""
+    found, _ = store.rules.search((), MAX_OWN_RULES)
+    return [rule for rule in found if rule.kind in ("from", "sender")]
+
+
+def add_own_rule(store: Store, actor: Actor, effect: Effect, entry: Entry) -> Change:
+    """For the address that the recipient sees. A shop's envelope sender differs in each mail."""
+    if len(own_rules(store)) >= MAX_OWN_RULES:
+        raise InputError("you have as many rules as one recipient may; remove some")
+    authors = mailboxes(entry.author)
+    kind, address = ("from", authors[-1]) if authors else ("sender", entry.sender)
+    form = checked_form(Rule(effect, kind, recipient=store.reach.mailbox))
+    return add_rules(store, actor, form, [checked_pattern(kind, address)])

@@ -1,6 +1,6 @@
 """Signed, expiring tickets, which any node can check without keeping a record of them.
 
-A ticket that is altered, expired or made for another purpose reads as `None`.
+A ticket that is altered or made for another purpose reads as `None`.
 """
 
 import hmac
@@ -17,18 +17,15 @@ def signature(key: bytes, purpose: str, text: str) -> str:
     return _text(hmac.digest(key, signed, "sha256")[:24])
 
 
-def is_signed(key: bytes, purpose: str, text: str, candidate: str) -> bool:
-    return candidate.isascii() and hmac.compare_digest(signature(key, purpose, text), candidate)
-
-
 def issue(key: bytes, purpose: str, holder: str, seconds: float) -> str:
     claim = f"{_text(holder.encode())}.{int(time.time() + seconds)}"
     return f"{claim}.{signature(key, purpose, claim)}"
 
 
-def holder(key: bytes, purpose: str, ticket: str) -> str | None:
+def holder(key: bytes, purpose: str, ticket: str) -> tuple[str, bool] | None:
+    """Whose it is, and whether it has expired."""
     claim, _, candidate = ticket.rpartition(".")
-    if not is_signed(key, purpose, claim, candidate):
+    if not (candidate.isascii() and hmac.compare_digest(signature(key, purpose, claim), candidate)):
         return None
     name, _, expiry = claim.partition(".")
-    return urlsafe_b64decode(f"{name}==").decode() if time.time() < int(expiry) else None
+    return urlsafe_b64decode(f"{name}==").decode(), time.time() >= int(expiry)

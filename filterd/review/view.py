@@ -3,7 +3,7 @@
 Every call blocks. A message that is not waiting raises `InputError`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Annotated
 
@@ -16,10 +16,12 @@ from filterd.learning.live import ChannelModel
 from filterd.message import Channel, Document, Evidence, FileKind, Label
 from filterd.policy.costs import probability
 from filterd.policy.policies import Policies, Policy
+from filterd.policy.rules import Rule
 from filterd.policy.scope import Envelope
 from filterd.review import campaigns
 from filterd.store import Store
-from filterd.store.queue import CampaignRow, Content, Entry, Filter
+from filterd.store.filters import Filter
+from filterd.store.queue import CampaignRow, Content, Entry
 from filterd.text.mail.document import read_mail
 
 MAX_SHOWN, MAX_LISTED = 20_000, 100
@@ -52,6 +54,8 @@ class Paging(Struct, frozen=True, omit_defaults=True):
 class Page(Struct):
     groups: list[CampaignRow]
     more: bool
+    total: int
+    """Messages that match, on all pages."""
 
 
 class MessageView(Struct):
@@ -64,6 +68,17 @@ class MessageView(Struct):
     tag_above: float
     quarantine_above: float
     taught: Label | None
+    taught_by: str
+    rule: Rule | None
+    """The one that decided, while it stands."""
+
+
+class ReportView(Struct):
+    id: str
+    channel: Channel
+    time: float
+    reporters: dict[str, Label]
+    document: Document
 
 
 def page(store: Store, filter: Filter, paging: Paging) -> Page:
@@ -75,13 +90,34 @@ def page(store: Store, filter: Filter, paging: Paging) -> Page:
             campaigns.gather(store, filter.shelf, seconds=0)
         groups = store.queue.groups(filter, limit, skip)
     else:
-        entries = store.queue.entries(store.queue.ids(filter, limit, skip))
-        groups = [CampaignRow(entry, 1, entry.score, one_sender=True) for entry in entries]
-    return Page(groups[: paging.limit], len(groups) == limit)
+        entries = store.queue.entries(store.queue.ids(filter, limit, skip), filter.recipient)
+        groups = [
+            CampaignRow(entry, 1, entry.score, one_sender=True, identical=True) for entry in entries
+        ]
+    more = len(groups) == limit
+    total = store.queue.count(filter) if more or skip else sum(group.count for group in groups)
+    return Page(groups[: paging.limit], more, total)
 
 
-def fetch(store: Store, id: str) -> tuple[Entry, Content]:
-    entry, content = next(store.queue.entries([id]), None), store.queue.content(id)
+def rules_of(store: Store, entries: Iterable[Entry]) -> dict[int, Rule]:
+    return store.rules.numbered({entry.number for entry in entries if entry.cause == "rule"})
+
+
+def reports(store: Store, paging: Paging) -> list[ReportView]:
+    return [
+        ReportView(
+            f"{one.channel}-{one.identity.hex()}",
+            one.channel,
+            one.time,
+            one.reporters,
+            excerpt(one.document),
+        )
+        for one in store.reports.waiting(paging.limit, paging.skip)
+    ]
+
+
+def fetch(store: Store, id: str, recipient: str = "") -> tuple[Entry, Content]:
+    entry, content = next(store.queue.entries([id], recipient), None), store.queue.content(id)
     if not entry or not content:
         raise AbsentError
     return entry, content
@@ -132,17 +168,23 @@ def policy_of(policies: Policies, entry: Entry) -> Policy:
 
 
 def read(
-    settings: Settings, channels: Mapping[Channel, ChannelModel], store: Store, id: str
+    settings: Settings,
+    channels: Mapping[Channel, ChannelModel],
+    store: Store,
+    id: str,
+    recipient: str = "",
 ) -> MessageView:
-    entry, content = fetch(store, id)
+    entry, content = fetch(store, id, recipient)
     document = read_document(settings, content)
     thresholds = policy_of(Policies(settings), entry).thresholds
-    example = store.examples.find(entry.channel, document.identity())
+    label, source = store.examples.lesson(entry.channel, document.identity()) or (None, "")
     return MessageView(
         entry,
         excerpt(document),
         channels[entry.channel].model.explain(document),
         probability(thresholds.tag),
         probability(thresholds.quarantine),
-        example.label if example else None,
+        label,
+        "" if store.reach.is_limited else source,
+        rules_of(store, [entry]).get(entry.number),
     )

@@ -4,6 +4,7 @@ Every call blocks, so the daemon makes them in threads. A failing store raises `
 """
 
 from collections import Counter
+from copy import copy
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -15,13 +16,18 @@ from filterd.store.campaigns import Campaigns
 from filterd.store.correspondents import Correspondents
 from filterd.store.engine import Engine
 from filterd.store.examples import Examples
+from filterd.store.journal import Journal
+from filterd.store.lessons import Lessons
 from filterd.store.models import Models
 from filterd.store.quarantine import Quarantine
 from filterd.store.queue import Queue
+from filterd.store.reach import EVERYTHING, Reach
 from filterd.store.releases import Releases
+from filterd.store.reports import Reports
 from filterd.store.rules import Rules
 from filterd.store.sms import Sms
 from filterd.store.traffic import Traffic
+from filterd.store.users import Users
 
 FILE = "filterd.db"
 
@@ -48,13 +54,30 @@ class Store:
         self.campaigns = Campaigns(engine)
         self.correspondents = Correspondents(engine)
         self.examples = Examples(engine)
+        self.journal = Journal(engine)
+        self.lessons = Lessons(engine)
         self.models = Models(engine)
         self.quarantine = Quarantine(engine)
         self.queue = Queue(engine)
         self.releases = Releases(engine)
+        self.reports = Reports(engine)
         self.rules = Rules(engine)
         self.sms = Sms(engine)
         self.traffic = Traffic(engine)
+        self.users = Users(engine)
+        self.reach = EVERYTHING
+
+    def within(self, reach: Reach) -> "Store":
+        """The store as a limited user has it: no message, rule or event beyond their reach.
+
+        A decision is made from the entries that `queue` gives, so it is limited too.
+        """
+        if not reach.is_limited:
+            return self
+        view, engine = copy(self), self.engine
+        view.reach, view.audit, view.journal = reach, Audit(engine, reach), Journal(engine, reach)
+        view.queue, view.rules = Queue(engine, reach), Rules(engine, reach)
+        return view
 
     @staticmethod
     def exists(settings: Settings) -> bool:

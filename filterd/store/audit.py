@@ -1,66 +1,121 @@
-"""Who did what and when, with what it takes to undo a teaching. No message text is kept here."""
+"""Who did what and when, and what came of it. No message text is kept here.
+
+An event is written in the same transaction as each change that it counts.
+"""
 
 import secrets
+import time
 from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct, msgpack
+from msgspec.structs import astuple, replace
 
-from filterd.message import Channel, Label
-from filterd.store.engine import Engine, Row
-from filterd.store.quarantine import first_id
+from filterd.message import Label
+from filterd.policy.rules import Rule
+from filterd.store.engine import Engine, Row, Transaction, slots
+from filterd.store.ids import first_id, new_id
+from filterd.store.reach import EVERYTHING, Reach
 
-Deed = Literal["release", "spam", "delete", "teach", "undo", "add rule", "remove rule"]
+Deed = Literal[
+    "release",
+    "spam",
+    "delete",
+    "teach",
+    "train",
+    "forget",
+    "dismiss reports",
+    "undo",
+    "add rule",
+    "remove rule",
+    "change user",
+    "remove user",
+]
 
 
-class Lesson(Struct, frozen=True, array_like=True):
-    """A change to one example."""
-
-    channel: Channel
-    identity: bytes
-    label: Label
-    had: Label | None
-    had_since: float
+class Actor(Struct, frozen=True):
+    name: str
+    login: str = ""
+    """Empty unless a user has signed in. Whoever has the token may give any name."""
 
 
 class Event(Struct):
     id: str
     time: float
     actor: str
+    login: str
     deed: Deed
     detail: str = ""
-    """A sender, or a rule."""
+    """A sender, the files of a training, a rule or a user."""
+    message: str = ""
+    """The id of the first message that it decided."""
+    recipient: str = ""
+    """One for whom it did."""
+    label: Label | None = None
+    rule: Rule | None = None
+    # The rest are counts.
     messages: int = 0
-    lessons: Sequence[Lesson] = ()
-    undone: bool = False
+    tagged: int = 0
+    """Of the messages, those that were delivered already."""
+    queued: int = 0
+    sent: int = 0
+    failed: int = 0
+    """These three count recipients."""
+    taught: int = 0
+    reported: int = 0
+    undone: int = 0
+    restored: int = 0
+    """Messages that the undo brought back."""
+
+    @classmethod
+    def new(cls, actor: Actor, deed: Deed, detail: str = "", label: Label | None = None) -> "Event":
+        now, (name, detail) = time.time(), map(_storable, (actor.name, detail))
+        return cls(new_id(now), now, name, actor.login, deed, detail, label=label)
 
 
-_COLUMNS = ", ".join(Event.__struct_fields__)
+def _storable(text: str) -> str:
+    """A file's name may be any bytes, and PostgreSQL's text cannot hold a NUL."""
+    return text.encode(errors="replace").decode().replace("\0", "")[:1000]
+
+
+_FIELDS = Event.__struct_fields__
+_RULE = _FIELDS.index("rule")
+_COLUMNS = ", ".join(_FIELDS)
+_SUMS = ", ".join(f"{name} = events.{name} + excluded.{name}" for name in _FIELDS[_RULE + 1 :])
+
+
+def record(transaction: Transaction, event: Event, **counts: int) -> None:
+    """Store an event if it is new, and add to its counts."""
+    nothing = dict.fromkeys(_FIELDS[_RULE + 1 :], 0)
+    row = list(astuple(replace(event, **nothing | counts)))
+    row[_RULE] = event.rule and msgpack.encode(event.rule)
+    transaction.run(
+        f"INSERT INTO events ({_COLUMNS}) VALUES ({slots(row)})"
+        f" ON CONFLICT (id) DO UPDATE SET detail = excluded.detail, {_SUMS}",
+        row,
+    )
+
+
+def count_releases(transaction: Transaction, events: Sequence[tuple[str]], *, sent: bool) -> None:
+    """One recipient's release has ended, for each of these."""
+    column = "sent" if sent else "failed"
+    transaction.run_each(f"UPDATE events SET {column} = {column} + 1 WHERE id = ?", events)
 
 
 def _event(row: Row) -> Event:
-    id, time, actor, deed, detail, messages, lessons, undone = row
-    lessons = msgpack.decode(lessons, type=list[Lesson])
-    return Event(id, time, actor, deed, detail, messages, lessons, bool(undone))
+    fields = list(row)
+    fields[_RULE] = fields[_RULE] and msgpack.decode(fields[_RULE], type=Rule)
+    return Event(*fields)
 
 
 class Audit:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, engine: Engine, reach: Reach = EVERYTHING) -> None:
+        self._engine, self._reach = engine, reach
         self._secret = b""
 
-    def record(self, event: Event) -> None:
-        """Store an event, or its progress."""
+    def record(self, event: Event, **counts: int) -> None:
         with self._engine.write() as transaction:
-            transaction.run(
-                f"INSERT INTO events ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id)"
-                " DO UPDATE SET messages = excluded.messages, lessons = excluded.lessons,"
-                " undone = excluded.undone",
-                (
-                    *(event.id, event.time, event.actor, event.deed, event.detail, event.messages),
-                    *(msgpack.encode(event.lessons), int(event.undone)),
-                ),
-            )
+            record(transaction, event, **counts)
 
     def latest(self, limit: int, before: str = "") -> list[Event]:
         return self._events("id < ? ORDER BY id DESC LIMIT ?", before or "z", limit)
@@ -79,7 +134,7 @@ class Audit:
             transaction.run("DELETE FROM events WHERE id < ?", (first_id(before),))
 
     def secret(self) -> bytes:
-        """The key that signs sessions and links, made at first use and shared by all nodes."""
+        """The key that signs links, made at first use and shared by all nodes."""
         while not self._secret:
             with self._engine.read() as transaction:
                 [(self._secret,)] = transaction.rows("SELECT secret FROM signing") or [(b"",)]
@@ -92,6 +147,8 @@ class Audit:
         return self._secret
 
     def _events(self, condition: str, *values: object) -> list[Event]:
+        if self._reach.is_limited:
+            condition, values = f"login = ? AND {condition}", (self._reach.login, *values)
         with self._engine.read() as transaction:
             rows = transaction.rows(f"SELECT {_COLUMNS} FROM events WHERE {condition}", values)
         return [_event(row) for row in rows]

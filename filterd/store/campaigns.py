@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from filterd.message import Channel
 from filterd.store.engine import Engine, slots
-from filterd.store.quarantine import first_id
-from filterd.store.states import BATCH, UNGROUPED, Kept, batches, paced
+from filterd.store.ids import first_id
+from filterd.store.states import BATCH, UNGROUPED, Kept, batches, next_stamp, paced
 
 
 class Campaign(Struct, frozen=True):
@@ -16,18 +15,29 @@ class Campaign(Struct, frozen=True):
     sketch: bytes
 
 
+class Ungrouped(Struct):
+    id: str
+    kin: int
+    account: str
+    subject: str
+    opening: str
+    letters: str
+
+
 class Campaigns:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
 
-    def ungrouped(self, shelf: Kept) -> list[tuple[str, Channel, str]]:
-        """The id, channel and searched letters of a batch of messages, newest first."""
+    def ungrouped(self, shelf: Kept) -> list[Ungrouped]:
+        """A batch, newest first."""
         with self._engine.read() as transaction:
-            return transaction.rows(
-                "SELECT id, channel, (SELECT letters FROM searched WHERE searched.id = messages.id)"
+            rows = transaction.rows(
+                "SELECT id, kin, account_key, subject, substr(text, 1, 200),"
+                " (SELECT letters FROM searched WHERE searched.id = messages.id)"
                 " FROM messages WHERE shelf = ? AND campaign > ? ORDER BY campaign DESC LIMIT ?",
                 (shelf, UNGROUPED, BATCH),
             )
+        return [Ungrouped(*row) for row in rows]
 
     def marked(self, marks: Sequence[int]) -> dict[int, Campaign]:
         with self._engine.read() as transaction:
@@ -42,6 +52,7 @@ class Campaigns:
 
     def assign(self, members: Mapping[str, str], founded: Mapping[int, Campaign]) -> None:
         with self._engine.write() as transaction:
+            stamp = next_stamp(transaction)
             # Sorted, so that two nodes take their row locks in the same order.
             transaction.run_each(
                 "INSERT INTO campaigns (mark, campaign, sketch) VALUES (?, ?, ?) ON CONFLICT (mark)"
@@ -49,8 +60,8 @@ class Campaigns:
                 [(mark, founded[mark].id, founded[mark].sketch) for mark in sorted(founded)],
             )
             transaction.run_each(
-                "UPDATE messages SET campaign = ? WHERE id = ? AND campaign = ?",
-                [(members[id], id, UNGROUPED + id) for id in sorted(members)],
+                "UPDATE messages SET campaign = ?, stamp = ? WHERE id = ? AND campaign = ?",
+                [(members[id], stamp, id, UNGROUPED + id) for id in sorted(members)],
             )
 
     def trim(self, before: float) -> None:

@@ -16,7 +16,7 @@ from filterd.message import Progress
 from filterd.store.engine import Engine, Row, slots
 from filterd.store.sqlite import Sqlite
 
-_PRECIOUS = ("examples", "messages", "rules")
+_PRECIOUS = ("examples", "messages", "rules", "users")
 
 
 class _Digest:

@@ -15,6 +15,8 @@ Row = tuple[Any, ...]
 WAIT_SECONDS = 5
 """How long a write waits for another writer before it fails as temporary."""
 
+DEFAULTS = {int: "NOT NULL DEFAULT 0", str: "NOT NULL DEFAULT ''", bytes: ""}
+
 _ROWS_A_STATEMENT = 20
 """Each smaller number is a statement to prepare, and both drivers keep about a hundred."""
 
@@ -36,6 +38,9 @@ class Schema(Protocol):
 
     def table(self, name: str, columns: Mapping[str, type], key: Sequence[str]) -> None:
         """Columns are `int`, `float`, `str` or `bytes`."""
+
+    def column(self, table: str, name: str, kind: type) -> None:
+        """Add one that starts as 0 or as empty text or, for `bytes`, as NULL."""
 
     def run(self, sql: str, values: Sequence[object] = ()) -> object: ...
 

@@ -1,20 +1,18 @@
 """The examples, kept as a log so that counts and models can name the point they stand at.
 
 Each change to a channel takes the next position. A forgotten or moved example stays, marked with
-the position of its removal, until counts that no longer hold it are published.
+the position of its removal, until counts that no longer hold it are published. `lessons` writes
+the log, and this module reads it.
 """
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 
 from msgspec import Struct, msgpack
 
 from filterd.message import LABELS, Channel, Document, Example, Label
 from filterd.store import counters
-from filterd.store.engine import Engine, Transaction, insert, slots
+from filterd.store.engine import Engine, Transaction
 
-_LOOKUP = 500
-_encode = msgpack.Encoder().encode
 _decode = msgpack.Decoder(Document).decode
 
 
@@ -32,58 +30,23 @@ class Examples:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
 
-    def change(
-        self, channel: Channel, wanted: Mapping[bytes, Example | None], *, single: bool
-    ) -> dict[bytes, Label]:
-        """Store, by identity, each example; `None` removes it. Return the labels they had.
-
-        `single` marks feedback, which corrects the live model. A bulk load waits for the fit.
-        """
-        encoded = {key: _encode(example.document) for key, example in wanted.items() if example}
-        with self._engine.write() as transaction:
-            start = position = counters.add(transaction, f"{channel}.position", 0)
-            before = _labels(transaction, channel, list(wanted))
-            growth: Counter[Label] = Counter()
-            removals, additions = [], []
-            for key, example in wanted.items():
-                had = before.get(key)
-                if had == (example.label if example else None):
-                    continue
-                position += 1
-                if had:
-                    growth[had] -= 1
-                    removals.append((position, channel, key))
-                if example:
-                    growth[example.label] += 1
-                    label, taught = example.label, example.taught
-                    additions.append(
-                        (channel, position, key, label, taught, int(single), 0, encoded[key])
-                    )
-            transaction.run_each(
-                "UPDATE examples SET removed = ?"
-                " WHERE channel = ? AND identity = ? AND removed = 0",
-                removals,
-            )
-            insert(
-                transaction,
-                "examples (channel, position, identity, label, taught, single, removed, document)",
-                additions,
-            )
-            counters.add(transaction, f"{channel}.position", position - start)
-            for label in LABELS:
-                counters.add(transaction, f"{channel}.{label}", growth[label])
-            self._engine.announce(transaction)
-        return before
-
-    def find(self, channel: Channel, identity: bytes) -> Example | None:
+    def lesson(self, channel: Channel, identity: bytes) -> tuple[Label, str] | None:
+        """An example's label, and who taught it."""
         with self._engine.read() as transaction:
-            for document, label, taught in transaction.rows(
-                "SELECT document, label, taught FROM examples"
+            rows = transaction.rows(
+                "SELECT label, source FROM examples"
                 " WHERE channel = ? AND identity = ? AND removed = 0",
                 (channel, identity),
-            ):
-                return Example(_decode(document), label, taught)
-        return None
+            )
+        return rows[0] if rows else None
+
+    def one_of(self, event: str) -> Document | None:
+        """One that this event taught, for as long as that stands."""
+        with self._engine.read() as transaction:
+            rows = transaction.rows(
+                "SELECT document FROM examples WHERE event = ? AND removed = 0 LIMIT 1", (event,)
+            )
+        return _decode(rows[0][0]) if rows else None
 
     def corrections(self, since: float) -> list[tuple[float, Label]]:
         """When each piece of feedback that still stands was taught, by whatever way."""
@@ -147,18 +110,3 @@ def _example(transaction: Transaction, channel: Channel, position: int) -> Examp
         (channel, position),
     )
     return Example(_decode(document), label, taught)
-
-
-def _labels(
-    transaction: Transaction, channel: Channel, keys: Sequence[bytes]
-) -> dict[bytes, Label]:
-    def found(some: Sequence[bytes]) -> Iterable[tuple[bytes, Label]]:
-        return transaction.rows(
-            "SELECT identity, label FROM examples"
-            f" WHERE channel = ? AND removed = 0 AND identity IN ({slots(some)})",
-            (channel, *some),
-        )
-
-    return dict(
-        row for at in range(0, len(keys), _LOOKUP) for row in found(keys[at : at + _LOOKUP])
-    )

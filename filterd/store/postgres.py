@@ -15,7 +15,7 @@ from psycopg.types.numeric import IntLoader
 
 from filterd.errors import InputError, UnavailableError
 from filterd.store import migrations
-from filterd.store.engine import WAIT_SECONDS, Row, Transaction
+from filterd.store.engine import DEFAULTS, WAIT_SECONDS, Row, Transaction
 
 _PostgresConnection = psycopg.Connection[Row]
 
@@ -62,6 +62,9 @@ class _PostgresTransaction:
     def table(self, name: str, columns: Mapping[str, type], key: Sequence[str]) -> None:
         typed = ", ".join(f'"{column}" {_TYPES[kind]}' for column, kind in columns.items())
         self.run(f"CREATE TABLE {name} ({typed}, PRIMARY KEY ({', '.join(key)}))")
+
+    def column(self, table: str, name: str, kind: type) -> None:
+        self.run(f"ALTER TABLE {table} ADD COLUMN {name} {_TYPES[kind]} {DEFAULTS[kind]}")
 
 
 @contextmanager

@@ -1,42 +1,18 @@
 """Reading the quarantine: lists, single messages, and what a digest has yet to announce."""
 
-import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from datetime import date, timedelta
-from typing import Annotated, Literal
 
-from msgspec import Meta, Struct, json
+from msgspec import Struct, json
 
-from filterd.message import Channel, Context, Direction, Message, Signal
+from filterd.message import Action, Channel, Context, Direction, Message, Signal
 from filterd.policy.costs import probability
 from filterd.policy.decide import Cause
 from filterd.store import counters
 from filterd.store.engine import Engine, Transaction, slots
-from filterd.store.quarantine import first_id, letters
-from filterd.store.states import WAITING, Shelf, State, batches
-
-MAX_QUERY = 320
-
-Words = Annotated[str, Meta(max_length=MAX_QUERY, pattern=r"^[^\x00\ud800-\udfff]*$")]
-
-
-class Filter(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    """Which messages to list. An empty field matches all."""
-
-    shelf: Shelf = "held"
-    channel: Channel | None = None
-    sender: Words = ""
-    recipient: Words = ""
-    """Like `sender`, any part of the address."""
-    search: Words = ""
-    since: date | None = None
-    until: date | None = None
-    """Days in the server's time zone, both included."""
-    campaign: Words = ""
-    newest: Words = ""
-    """No id past this one, so that a decision covers nothing that came after its list."""
-    order: Literal["newest", "doubt"] = "newest"
+from filterd.store.filters import OPEN, Filter, address_part, stamped, where
+from filterd.store.reach import EVERYTHING, Reach
+from filterd.store.states import KEPT, SHELVES, WAITING, Shelf, State, batches
 
 
 class RecipientCopy(Struct, frozen=True):
@@ -69,6 +45,12 @@ class Entry(Struct):
     account: str
     client: str
     gateway_id: str
+    message_id: str
+    author: str
+    """The From header."""
+    action: Action
+    number: int
+    """Of the rule or the limit."""
     signals: list[Signal]
     probability: float
     recipients: list[str]
@@ -90,6 +72,16 @@ class Content(Struct):
     """A mail as it came, or the PDUs of an SMS, one after another."""
 
 
+class Decided(Struct, omit_defaults=True):
+    """What has become of one recipient's kept copy, and by whom."""
+
+    recipient: str
+    state: State
+    error: str = ""
+    actor: str | None = None
+    time: float | None = None
+
+
 class CampaignRow(Struct):
     """The messages of one campaign that match a filter."""
 
@@ -98,61 +90,85 @@ class CampaignRow(Struct):
     lowest: float
     """The score of the least certain one."""
     one_sender: bool
+    identical: bool
 
 
 _COLUMNS = ", ".join(Entry.__struct_fields__[:-3])
 _GLANCE = 1000
-_FIRST_DAY, _LAST_DAY = date(1970, 1, 1), date(2500, 1, 1)
-_OPEN = ("held", "tagged", "queued", "sending")
 
 
 class Queue:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, engine: Engine, reach: Reach = EVERYTHING) -> None:
+        self._engine, self._reach = engine, reach
 
     def ids(self, filter: Filter, limit: int = 2**31, skip: int = 0) -> list[str]:
         with self._engine.read() as transaction:
-            return _first(transaction, "id", filter, limit, skip)
+            return self._first(transaction, "id", filter, limit, skip)
+
+    def count(self, filter: Filter) -> int:
+        condition, values = where(filter, self._reach)
+        with self._engine.read() as transaction:
+            [(count,)] = transaction.rows(
+                f"SELECT count(*) FROM messages WHERE {condition}", values
+            )
+        return int(count)
 
     def groups(self, filter: Filter, limit: int, skip: int = 0) -> list[CampaignRow]:
-        where, values = _where(filter)
+        """Each row's campaign carries the stamp that stands for just the members that it counts."""
+        condition, values = where(filter, self._reach)
         order = "min(score), campaign DESC" if filter.order == "doubt" else "max(id) DESC"
         with self._engine.read() as transaction:
             # Summing up every campaign is slow when there are many. But then the first messages
             # name the page's campaigns, and only those are summed. A search must not run twice.
-            if not (filter.search or filter.recipient or filter.sender):
-                first = _first(transaction, "campaign", filter, _GLANCE + skip, 0)
+            if not (filter.search or filter.recipient or filter.sender or self._reach.is_limited):
+                first = self._first(transaction, "campaign", filter, _GLANCE + skip, 0)
                 named = list(dict.fromkeys(first))[skip : skip + limit]
                 if len(named) == limit:
-                    where, skip = f"{where} AND campaign IN ({slots(named)})", 0
+                    condition, skip = f"{condition} AND campaign IN ({slots(named)})", 0
                     values += named
             rows = transaction.rows(
-                f"SELECT max(id), count(*), min(score) FROM messages WHERE {where}"
+                "SELECT max(id), max(stamp), count(*), min(score), count(DISTINCT sender_key),"
+                f" count(DISTINCT identity), count(identity) FROM messages WHERE {condition}"
                 f" GROUP BY campaign ORDER BY {order} LIMIT ? OFFSET ?",
                 (*values, limit, skip),
             )
-            latest = _entries(transaction, [id for id, _, _ in rows])
-            return [
-                CampaignRow(entry, count, score, count == 1 or _alone(transaction, entry))
-                for entry, (_, count, score) in zip(latest, rows, strict=True)
-            ]
+            latest = self._entries(transaction, [row[0] for row in rows], filter.recipient)
+        groups = []
+        for entry, (_, stamp, count, score, senders, texts, known) in zip(
+            latest, rows, strict=True
+        ):
+            entry.campaign = stamped(entry.campaign, stamp)
+            identical = count == 1 or (texts, known) == (1, count)
+            groups.append(CampaignRow(entry, count, score, senders == 1, identical))
+        return groups
 
-    def entries(self, ids: Sequence[str]) -> Iterator[Entry]:
-        """Those of the messages that still wait, in the order given."""
+    def entries(self, ids: Sequence[str], recipient: str = "") -> Iterator[Entry]:
+        """Those of the messages that still wait, in the order given.
+
+        With part of an address, only for such recipients.
+        """
         for some in batches(ids):
             with self._engine.read() as transaction:
-                entries = _entries(transaction, some)
+                entries = self._entries(transaction, some, recipient)
             yield from entries
 
     def content(self, id: str) -> Content | None:
         """It is there until the message is emptied."""
         with self._engine.read() as transaction:
-            rows = transaction.rows(
+            rows = id in self._copies(transaction, [id]) and transaction.rows(
                 "SELECT channel, text, content FROM messages JOIN parts USING (id)"
-                " WHERE id = ? ORDER BY number",
+                " WHERE id = ? ORDER BY parts.number",
                 (id,),
             )
         return Content(rows[0][0], rows[0][1], b"".join(row[2] for row in rows)) if rows else None
+
+    def heading(self, id: str) -> str:
+        """The subject or the start of the text, until the message is emptied."""
+        with self._engine.read() as transaction:
+            rows = id in self._copies(transaction, [id]) and transaction.rows(
+                "SELECT subject, text FROM messages WHERE id = ?", (id,)
+            )
+        return str(rows[0][0] or rows[0][1]) if rows else ""
 
     def copies(self, ids: Sequence[str]) -> dict[str, list[RecipientCopy]]:
         """Settled messages too."""
@@ -160,14 +176,21 @@ class Queue:
             return {
                 id: copies
                 for some in batches(ids)
-                for id, copies in _copies(transaction, some).items()
+                for id, copies in self._copies(transaction, some).items()
             }
 
-    def totals(self) -> dict[Shelf, int]:
-        shelves: tuple[Shelf, ...] = ("held", "tagged", "releasing")
+    def decided(self, id: str) -> list[Decided]:
         with self._engine.read() as transaction:
-            count = "SELECT count(*) FROM messages WHERE shelf = ?"
-            return {shelf: transaction.rows(count, (shelf,))[0][0] for shelf in shelves}
+            shown = {copy.address for copy in self._copies(transaction, [id]).get(id, ())}
+            rows = transaction.rows(
+                "SELECT address, state, error, actor, time FROM recipients"
+                " LEFT JOIN events ON events.id = event WHERE recipients.id = ? ORDER BY address",
+                (id,),
+            )
+        return [Decided(*row) for row in rows if row[0] in shown]
+
+    def totals(self) -> dict[Shelf, int]:
+        return {shelf: self.count(Filter(shelf=shelf)) for shelf in SHELVES}
 
     def miscounted(self) -> Counter[str]:
         """By how much each counter of bytes differs from the messages that it counts."""
@@ -178,110 +201,77 @@ class Queue:
                     f"SELECT kept, sum(size) FROM messages WHERE {WAITING} GROUP BY kept"
                 )
             )
-        drift = {k: counted[f"{k}.bytes"] - int(sizes.get(k, 0)) for k in ("held", "tagged")}
+        drift = {k: counted[f"{k}.bytes"] - int(sizes.get(k, 0)) for k in KEPT}
         return Counter({kept: size for kept, size in drift.items() if size})
 
-    def held_for(self, address: str) -> list[str]:
-        """The mail that is held for exactly this address, newest first."""
+    def unannounced(self) -> dict[str, tuple[str, list[str]]]:
+        """For each mailbox, an address of it and its held mail that no digest has named.
+
+        The least certain come first.
+        """
         with self._engine.read() as transaction:
             rows = transaction.rows(
-                "SELECT id FROM recipients WHERE state = 'held' AND lower(address) = lower(?)"
-                " AND (SELECT channel FROM messages WHERE messages.id = recipients.id) = 'mail'",
-                (address,),
+                "SELECT mailbox, address_key, id FROM recipients JOIN messages USING (id)"
+                " WHERE state = 'held' AND announced = 0 AND channel = 'mail'"
+                " ORDER BY score, campaign DESC, id DESC"
             )
-        return sorted({id for (id,) in rows}, reverse=True)
+        addresses: dict[str, str] = {}
+        due: dict[str, dict[str, None]] = {}
+        for mailbox, address, id in rows:
+            if len(address) < len(addresses.setdefault(mailbox, address)):
+                addresses[mailbox] = address
+            due.setdefault(mailbox, {})[id] = None
+        return {mailbox: (addresses[mailbox], list(ids)) for mailbox, ids in due.items()}
 
-    def unannounced(self) -> dict[str, list[str]]:
-        """For each address, its held mail that no digest has named, least certain first."""
-        with self._engine.read() as transaction:
-            rows = transaction.rows(
-                "SELECT DISTINCT lower(address), id, score FROM recipients JOIN messages USING (id)"
-                " WHERE state = 'held' AND announced = 0 AND channel = 'mail' ORDER BY score, id"
-            )
-        due: dict[str, list[str]] = {}
-        for address, id, _ in rows:
-            due.setdefault(address, []).append(id)
-        return due
-
-    def announce(self, address: str, ids: Sequence[str]) -> None:
+    def announce(self, mailbox: str, ids: Sequence[str]) -> None:
         for some in batches(ids):
             with self._engine.write() as transaction:
                 transaction.run(
                     "UPDATE recipients SET announced = 1"
-                    f" WHERE id IN ({slots(some)}) AND lower(address) = ?",
-                    (*some, address),
+                    f" WHERE id IN ({slots(some)}) AND mailbox = ?",
+                    (*some, mailbox),
                 )
 
+    def _first(
+        self, transaction: Transaction, column: str, filter: Filter, limit: int, skip: int
+    ) -> list[str]:
+        condition, values = where(filter, self._reach)
+        order = "score, campaign DESC, id DESC" if filter.order == "doubt" else "id DESC"
+        rows = transaction.rows(
+            f"SELECT {column} FROM messages WHERE {condition} ORDER BY {order} LIMIT ? OFFSET ?",
+            (*values, limit, skip),
+        )
+        return [value for (value,) in rows]
 
-def _first(
-    transaction: Transaction, column: str, filter: Filter, limit: int, skip: int
-) -> list[str]:
-    where, values = _where(filter)
-    order = "score, campaign DESC, id DESC" if filter.order == "doubt" else "id DESC"
-    rows = transaction.rows(
-        f"SELECT {column} FROM messages WHERE {where} ORDER BY {order} LIMIT ? OFFSET ?",
-        (*values, limit, skip),
-    )
-    return [value for (value,) in rows]
+    def _copies(
+        self, transaction: Transaction, ids: Sequence[str]
+    ) -> dict[str, list[RecipientCopy]]:
+        """Those within reach. Whatever is read of a message by its id is first looked up here."""
+        reach = self._reach
+        copies: dict[str, list[RecipientCopy]] = {}
+        for id, account, direction, sender, *copy in transaction.rows(
+            "SELECT id, account_key, direction, sender, address, state, error"
+            f" FROM recipients JOIN messages USING (id) WHERE id IN ({slots(ids)})"
+            " ORDER BY id, address",
+            ids,
+        ):
+            if reach.has_message(account, direction, sender) or reach.has_recipient(copy[0]):
+                copies.setdefault(id, []).append(RecipientCopy(*copy))
+        return copies
 
-
-def _where(filter: Filter) -> tuple[str, list[object]]:
-    def midnight(day: date, later: int = 0) -> str:
-        day = min(max(day, _FIRST_DAY), _LAST_DAY) + timedelta(later)
-        return first_id(time.mktime(day.timetuple()))
-
-    # `id || ''` keeps SQLite on the index that covers the query, and off the table's wide rows.
-    tests: list[tuple[str, object]] = [
-        ("shelf = ?", filter.shelf),
-        ("campaign = ?", filter.campaign),
-        ("channel = ?", filter.channel),
-        ("id || '' <= ?", filter.newest),
-        ("id || '' >= ?", filter.since and midnight(filter.since)),
-        ("id || '' < ?", filter.until and midnight(filter.until, 1)),
-        ("instr(lower(sender), lower(?)) > 0", filter.sender.strip()),
-        (
-            "id || '' IN (SELECT id FROM recipients WHERE instr(lower(address), lower(?)) > 0"
-            " AND state IN ('held', 'tagged', 'queued', 'sending'))",
-            filter.recipient.strip(),
-        ),
-    ]
-    conditions = [test for test, value in tests if value]
-    values = [value for _, value in tests if value]
-    if words := [letters(word) or "\ufffe" for word in filter.search.split()]:
-        every = " AND ".join(["instr(letters, ?) > 0"] * len(words))
-        conditions.append(f"id || '' IN (SELECT id FROM searched WHERE {every})")
-        values += words
-    return " AND ".join(conditions), values
-
-
-def _copies(transaction: Transaction, ids: Sequence[str]) -> dict[str, list[RecipientCopy]]:
-    copies: dict[str, list[RecipientCopy]] = {}
-    for id, *copy in transaction.rows(
-        f"SELECT id, address, state, error FROM recipients WHERE id IN ({slots(ids)})"
-        " ORDER BY id, address",
-        ids,
-    ):
-        copies.setdefault(id, []).append(RecipientCopy(*copy))
-    return copies
-
-
-def _entries(transaction: Transaction, ids: Sequence[str]) -> list[Entry]:
-    if not ids:
-        return []
-    copies, entries = _copies(transaction, ids), {}
-    selected = f"SELECT {_COLUMNS} FROM messages WHERE id IN ({slots(ids)})"
-    for *row, encoded in transaction.rows(selected, ids):
-        own = copies[row[0]]
-        if waiting := [copy.address for copy in own if copy.state in _OPEN]:
-            signals = json.decode(encoded or "[]", type=list[Signal])
-            entry = Entry(*row, signals, 0, [address for address in waiting if address], own)  # type: ignore[call-arg]
-            entry.probability = probability(entry.score)
-            entries[entry.id] = entry
-    return [entries[id] for id in ids if id in entries]
-
-
-def _alone(transaction: Transaction, entry: Entry) -> bool:
-    return not transaction.rows(
-        "SELECT 1 FROM messages WHERE shelf = ? AND campaign = ? AND sender <> ? LIMIT 1",
-        (entry.shelf, entry.campaign, entry.sender),
-    )
+    def _entries(self, transaction: Transaction, ids: Sequence[str], recipient: str) -> list[Entry]:
+        if not ids:
+            return []
+        copies, entries, part = self._copies(transaction, ids), {}, address_part(recipient)
+        states = ("held",) if self._reach.mailbox else OPEN
+        selected = f"SELECT {_COLUMNS} FROM messages WHERE id IN ({slots(ids)})"
+        for *row, encoded in transaction.rows(selected, ids):
+            own = copies.get(row[0], [])
+            if waiting := [
+                c.address for c in own if c.state in states and part in c.address.lower()
+            ]:
+                signals = json.decode(encoded or "[]", type=list[Signal])
+                entry = Entry(*row, signals, 0, list(filter(None, waiting)), own)  # type: ignore[call-arg]
+                entry.probability = probability(entry.score)
+                entries[entry.id] = entry
+        return [entries[id] for id in ids if id in entries]

@@ -9,8 +9,10 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
+from filterd.store import audit
+from filterd.store.audit import Event
 from filterd.store.engine import Engine, Transaction, slots
-from filterd.store.states import moving
+from filterd.store.states import change_states, moving
 
 LEASE_SECONDS = 30
 """A sender that needs longer renews its lease."""
@@ -34,21 +36,12 @@ class Releases:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
 
-    def queue(
-        self, ids: Sequence[str], recipient: str | None = None, event: str | None = None
-    ) -> dict[str, list[str]]:
-        """Queue each message for one held recipient, or all. Return those newly queued."""
-        queued: dict[str, list[str]] = {}
-        if not ids:
-            return queued
-        with moving(self._engine, ids) as transaction:
-            for id, address in transaction.rows(
-                "UPDATE recipients SET state = 'queued', lease = 0, error = '', event = ?"
-                f" WHERE id IN ({slots(ids)}) AND state = 'held'"
-                " AND lower(address) = lower(coalesce(?, address)) RETURNING id, address",
-                (event, *ids, recipient),
-            ):
-                queued.setdefault(id, []).append(address)
+    def queue(self, chosen: Mapping[str, Sequence[str]], event: Event) -> dict[str, list[str]]:
+        """Queue each message for these of its recipients. Return those who were held."""
+        with moving(self._engine, list(chosen)) as transaction:
+            if queued := change_states(transaction, chosen, "held", "queued", event.id):
+                recipients = sum(map(len, queued.values()))
+                audit.record(transaction, event, messages=len(queued), queued=recipients)
             self._engine.announce(transaction)
         return queued
 
@@ -79,14 +72,13 @@ class Releases:
     def finish(self, release: Release, errors: Mapping[str, str]) -> None:
         """Recipients with no error are released; the others are held again."""
         with moving(self._engine, [release.id]) as transaction:
-            transaction.run_each(
-                "UPDATE recipients SET state = ?, error = ?, lease = 0"
-                " WHERE id = ? AND address = ? AND state = 'sending'",
-                [
-                    ("held" if to in errors else "released", errors.get(to, ""), release.id, to)
-                    for to in release.recipients
-                ],
-            )
+            for to in release.recipients:
+                events = transaction.rows(
+                    "UPDATE recipients SET state = ?, error = ?, lease = 0"
+                    " WHERE id = ? AND address = ? AND state = 'sending' RETURNING event",
+                    ("held" if to in errors else "released", errors.get(to, ""), release.id, to),
+                )
+                audit.count_releases(transaction, events, sent=to not in errors)
 
     def backlog(self) -> int:
         with self._engine.read() as transaction:

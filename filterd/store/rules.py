@@ -5,9 +5,9 @@ one change asks the log for the few since, and reads them all only after a large
 """
 
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain
+from itertools import chain, islice
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -16,9 +16,12 @@ from msgspec.structs import astuple, replace
 
 from filterd.errors import InputError
 from filterd.policy.rules import Rule
-from filterd.store import counters
+from filterd.store import audit, counters
+from filterd.store.audit import Event
 from filterd.store.engine import Engine, Row, Transaction, slots
-from filterd.store.states import batches
+from filterd.store.ids import first_id
+from filterd.store.reach import EVERYTHING, Reach
+from filterd.store.states import BATCH, batches
 
 MAX_CHANGES = 50_000
 """Past this many changed rules, a process reads them all again."""
@@ -28,6 +31,7 @@ LOGGED = 2000
 _FIELDS = Rule.__struct_fields__
 _COLUMNS = ", ".join(_FIELDS)
 _FORM = [field for field in _FIELDS if field not in ("pattern", "id")]
+_SCOPE = "recipient, account, domain, always"
 _MATCH = "list, kind, pattern, recipient, account, domain, direction"
 
 
@@ -69,35 +73,42 @@ def _select(transaction: Transaction, condition: str, values: Sequence[object]) 
 
 
 class Rules:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, engine: Engine, reach: Reach = EVERYTHING) -> None:
+        self._engine, self._reach = engine, reach
 
-    def add(self, form: Rule, patterns: Collection[str]) -> list[Rule]:
+    def add(self, form: Rule, patterns: Collection[str], event: Event) -> list[Rule]:
         """A rule with the same match gives way, so a sender is never both allowed and blocked."""
         distinct = list(dict.fromkeys(patterns))
         columns = _MATCH.split(", ")
         same = " AND ".join(f"{column} = ?" for column in columns)
-        keys = (attrgetter(*columns)(replace(form, pattern=pattern)) for pattern in distinct)
+        keys = [attrgetter(*columns)(replace(form, pattern=pattern)) for pattern in distinct]
         with self._engine.write() as transaction:
             last = counters.add(transaction, "rules", 0)
+            had = [rule for key in keys for rule in _select(transaction, same, key)]
+            self._check(form, *had, _form_of(transaction, form.list) if form.list else None)
             self._log(transaction, _insert(transaction, form, distinct, last), len(distinct))
+            _remember(transaction, event, had, last + 1, last + len(distinct))
+            audit.record(transaction, event, messages=len(distinct))
             return [rule for key in keys for rule in _select(transaction, same, key)]
 
-    def add_many(self, form: Rule, patterns: Collection[str], *, whole_list: bool) -> Imported:
+    def add_many(
+        self, form: Rule, patterns: Collection[str], event: Event, *, whole_list: bool
+    ) -> Imported:
         """With `whole_list`, they take the place of all that `form.list` held."""
         # In the order of the index, the rows are written with the fewest page writes.
         fresh, gone = sorted(patterns), []
         with self._engine.write() as transaction:
             last = counters.add(transaction, "rules", 0)
+            old_form = _form_of(transaction, form.list) if form.list else None
+            self._check(form, old_form)
             if whole_list:
                 had: dict[str, int] = dict(
                     transaction.rows("SELECT pattern, id FROM rules WHERE list = ?", [form.list])
                 )
-                kept = patterns if _form_of(transaction, form.list) == form else ()
+                kept = patterns if old_form == form else ()
                 gone = [id for pattern, id in had.items() if pattern not in kept]
                 fresh = [pattern for pattern in fresh if not (kept and pattern in had)]
-                for some in batches(gone):
-                    transaction.run(f"DELETE FROM rules WHERE id IN ({slots(some)})", some)
+            _remember(transaction, event, _deleted(transaction, gone), last + 1, last + len(fresh))
             changed = _insert(transaction, form, fresh, last)
             if (oldest := min(changed, default=last + 1)) <= last:
                 raise InputError(
@@ -105,23 +116,72 @@ class Rules:
                     " so that it stays as an exception. Nothing was added."
                 )
             self._log(transaction, [*gone, *changed], len(fresh))
-        added = len(changed)
+            added = len(changed)
+            counts = f"(+{added:,}, -{len(gone):,})" if gone else f"(+{added:,})"
+            audit.record(transaction, described(event, form, counts))
         return Imported(added, len(patterns) - added, len(gone), last + 1, last + len(fresh))
 
-    def remove(self, first: int, last: int) -> tuple[int, Rule | None]:
+    def remove(self, first: int, last: int, event: Event) -> tuple[int, Rule | None]:
         """Remove the rules with numbers in this range. Return how many, and one of them."""
-        return self._remove("id BETWEEN ? AND ?", first, last)
+        return self._remove(event, "id BETWEEN ? AND ?", first, last)
 
-    def remove_list(self, name: str) -> tuple[int, Rule | None]:
-        return self._remove("list = ? AND list <> ''", name)
+    def remove_list(self, name: str, event: Event) -> tuple[int, Rule | None]:
+        return self._remove(event, "list = ? AND list <> ''", name)
 
-    def _remove(self, condition: str, *values: object) -> tuple[int, Rule | None]:
+    def _remove(self, event: Event, condition: str, *values: object) -> tuple[int, Rule | None]:
         with self._engine.write() as transaction:
             counters.add(transaction, "rules", 0)
-            some = _select(transaction, f"{condition} LIMIT {MAX_CHANGES + 1}", values)
-            count = transaction.run(f"DELETE FROM rules WHERE {condition}", values)
-            self._log(transaction, [rule.id for rule in some])
-        return count, some[0] if some else None
+            some = _select(transaction, f"{condition} LIMIT 2", values)
+            if not some or (
+                self._reach.is_limited and not self._shown(transaction, condition, values)
+            ):
+                return 0, None
+            ids = [
+                id for (id,) in transaction.rows(f"SELECT id FROM rules WHERE {condition}", values)
+            ]
+            _remember(transaction, event, _deleted(transaction, ids))
+            self._log(transaction, ids)
+            pattern = f"(-{len(ids):,})" if some[1:] else some[0].pattern
+            audit.record(transaction, described(event, some[0], pattern))
+        return len(ids), some[0]
+
+    def _shown(self, transaction: Transaction, condition: str, values: Sequence[object]) -> bool:
+        """Whether all such rules are within reach."""
+        forms = transaction.rows(f"SELECT DISTINCT {_SCOPE} FROM rules WHERE {condition}", values)
+        return all(map(self._reach.has_rule, map(_scope, forms)))
+
+    def _check(self, *rules: Rule | None) -> None:
+        if not all(self._reach.has_rule(rule) for rule in rules if rule):
+            raise InputError("that rule or list reaches beyond your domains and accounts")
+
+    def undo(self, event: Event) -> int:
+        """Return how many rules changed. One that has been made anew since then stands."""
+        with self._engine.write() as transaction:
+            counters.add(transaction, "rules", 0)
+            changed: list[int] = []
+            for first, last, packed in transaction.rows(
+                "SELECT first_added, last_added, rules FROM rule_undos WHERE event = ?"
+                " ORDER BY number",
+                (event.id,),
+            ):
+                rows = transaction.rows(
+                    "DELETE FROM rules WHERE id BETWEEN ? AND ? RETURNING id", (first, last)
+                )
+                if earlier := msgpack.decode(packed):
+                    rows += _put_back(transaction, earlier)
+                changed += (id for (id,) in rows)
+            transaction.run("DELETE FROM rule_undos WHERE event = ?", (event.id,))
+            self._log(transaction, changed)
+        return len(changed)
+
+    def trim(self, before: float) -> None:
+        with self._engine.write() as transaction:
+            transaction.run("DELETE FROM rule_undos WHERE event < ?", (first_id(before),))
+
+    def numbered(self, ids: Collection[int]) -> dict[int, Rule]:
+        with self._engine.read() as transaction:
+            found = _select(transaction, f"id IN ({slots(list(ids))})", list(ids)) if ids else []
+        return {rule.id: rule for rule in found if self._reach.has_rule(rule)}
 
     def _log(self, transaction: Transaction, ids: Sequence[int], numbers_used: int = 0) -> None:
         serial = counters.add(transaction, "rules", max(numbers_used, 1))
@@ -154,10 +214,8 @@ class Rules:
         with self._engine.read() as transaction:
             latest = "SELECT serial, made FROM rule_changes ORDER BY serial DESC LIMIT 1"
             version = Version(*transaction.rows(latest)[0])
-            yield (
-                version,
-                map(_rule, transaction.stream(f"SELECT {_COLUMNS} FROM rules ORDER BY id")),
-            )
+            rules = map(_rule, transaction.stream(f"SELECT {_COLUMNS} FROM rules ORDER BY id"))
+            yield version, filter(self._reach.has_rule, rules) if self._reach.is_limited else rules
 
     def patterns(self, name: str) -> tuple[str, list[str]]:
         """The kind of a list, and its patterns."""
@@ -166,14 +224,17 @@ class Rules:
             rows = transaction.rows(
                 "SELECT pattern FROM rules WHERE list = ? AND list <> '' ORDER BY id", (name,)
             )
-        return form.kind if form else "", [pattern for (pattern,) in rows]
+        if not form or not self._reach.has_rule(form):
+            return "", []
+        return form.kind, [pattern for (pattern,) in rows]
 
     def lists(self) -> list[RuleList]:
         with self._engine.read() as transaction:
             rows = transaction.rows(
                 "SELECT list, count(*) FROM rules WHERE list > '' GROUP BY list ORDER BY list"
             )
-            return [RuleList(form, n) for name, n in rows if (form := _form_of(transaction, name))]
+            forms = [(_form_of(transaction, name), count) for name, count in rows]
+        return [RuleList(form, n) for form, n in forms if form and self._reach.has_rule(form)]
 
     def search(self, spellings: Collection[str], limit: int) -> tuple[list[Rule], int]:
         """The newest rules that hold any of these, and how many do. With none, those in no list."""
@@ -182,11 +243,54 @@ class Rules:
         )
         condition, values = " OR ".join([found] * len(spellings)) or "list = ''", list(spellings)
         with self._engine.read() as transaction:
+            if self._reach.is_limited:
+                scoped = f"({condition}) AND recipient || account || domain <> '' ORDER BY id DESC"
+                own = list(filter(self._reach.has_rule, _select(transaction, scoped, values)))
+                return own[:limit], len(own)
             newest = _select(transaction, f"{condition} ORDER BY id DESC LIMIT ?", [*values, limit])
             if len(newest) < limit:
                 return newest, len(newest)
             [(total,)] = transaction.rows(f"SELECT count(*) FROM rules WHERE {condition}", values)
         return newest, total
+
+
+def _scope(row: Row) -> Rule:
+    recipient, account, domain, always = row
+    return Rule("block", "", recipient=recipient, account=account, domain=domain, always=always)
+
+
+def described(event: Event, form: Rule, pattern: str) -> Event:
+    return replace(event, detail=form.describe(pattern), rule=replace(form, pattern=pattern))
+
+
+def _deleted(transaction: Transaction, ids: Sequence[int]) -> Iterator[Rule]:
+    for some in batches(ids):
+        sql = f"DELETE FROM rules WHERE id IN ({slots(some)}) RETURNING {_COLUMNS}"
+        yield from map(_rule, transaction.rows(sql, some))
+
+
+def _remember(
+    transaction: Transaction, event: Event, earlier: Iterable[Rule], first: int = 0, last: int = 0
+) -> None:
+    """What an undo needs: the range of the added rules, and the others as they were."""
+    rows = ((*astuple(rule)[:-2], int(rule.always), rule.list) for rule in earlier)
+    number = 0
+    while (some := list(islice(rows, BATCH))) or not number:
+        added = (0, 0) if number else (first, last)
+        transaction.run(
+            "INSERT INTO rule_undos (event, number, first_added, last_added, rules)"
+            " VALUES (?, ?, ?, ?, ?)",
+            (event.id, number := number + 1, *added, msgpack.encode(some)),
+        )
+
+
+def _put_back(transaction: Transaction, rows: Sequence[Sequence[object]]) -> list[Row]:
+    return transaction.rows(
+        f"INSERT INTO rules ({_COLUMNS}) VALUES {','.join([f'({slots(_FIELDS)})'] * len(rows))}"
+        f" ON CONFLICT ({_MATCH}) DO UPDATE SET effect = excluded.effect, always = excluded.always"
+        " WHERE rules.id = excluded.id RETURNING id",
+        list(chain.from_iterable(rows)),
+    )
 
 
 def _form_of(transaction: Transaction, name: str) -> Rule | None:

@@ -12,7 +12,9 @@ from sqlite_utils import Database, Migrations
 from filterd import state
 from filterd.errors import UnavailableError
 from filterd.store import migrations
-from filterd.store.engine import WAIT_SECONDS, Row, Schema, Transaction
+from filterd.store.engine import DEFAULTS, WAIT_SECONDS, Row, Schema, Transaction
+
+_TYPES = {int: "integer", str: "text", bytes: "blob"}
 
 
 class _SqliteTransaction:
@@ -38,6 +40,9 @@ class _Schema:
 
     def table(self, name: str, columns: Mapping[str, type], key: Sequence[str]) -> None:
         self._database.create_table(name, dict(columns), pk=tuple(key), strict=True)
+
+    def column(self, table: str, name: str, kind: type) -> None:
+        self.run(f"ALTER TABLE {table} ADD COLUMN {name} {_TYPES[kind]} {DEFAULTS[kind]}")
 
     def run(self, sql: str, values: Sequence[object] = ()) -> None:
         self._database.execute(sql, values)

@@ -1,30 +1,37 @@
 """A message's shelf sums up its recipients' states, so that a list never has to read them.
 
     held, tagged   somebody has yet to decide
+    sampled        the same for a message that passed, and was kept to be labelled
     releasing      all is decided, and a release waits to be sent
     settled        nothing more will happen, unless a decision is undone; its room is free again
     emptied        the content is gone; the states stay a while for final SMS receipts
 
 Whatever changes a state, but for taking or renewing a lease, does so inside `moving`.
+
+A message takes a new stamp whenever it comes onto a shelf again or joins a campaign. Stamps only
+grow, so the highest in a list tells the messages that it showed from those that came later.
 """
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Literal, TypeVar
+from itertools import chain
+from typing import Literal, TypeVar, get_args
 
 from filterd.store import counters
 from filterd.store.engine import Engine, Transaction, slots
 
-Kept = Literal["held", "tagged"]
-Shelf = Literal["held", "tagged", "releasing"]
+Kept = Literal["held", "tagged", "sampled"]
+Shelf = Literal["held", "tagged", "sampled", "releasing"]
+KEPT: tuple[Kept, ...] = get_args(Kept)
+SHELVES: tuple[Shelf, ...] = get_args(Shelf)
 State = Literal[
     "held", "queued", "sending", "released", "deleted", "expired", "tagged", "dismissed"
 ]
-"""A tagged copy is already delivered, so it is only ever `tagged` and then `dismissed`."""
+"""A tagged or sampled copy is delivered, so it is only ever `tagged` and then `dismissed`."""
 
-WAITING = "shelf IN ('held', 'tagged', 'releasing')"
+WAITING = f"shelf IN {SHELVES}"
 UNGROUPED = "z"
 """Until a message is grouped its campaign is this and its id, which sorts after every id."""
 
@@ -58,12 +65,16 @@ def moving(engine: Engine, ids: Sequence[str]) -> Iterator[Transaction]:
     """A transaction that changes these messages' states, and then puts each on its shelf."""
     with engine.write() as transaction:
         # One at a time, or two who decide for different recipients would each miss the other.
-        counters.add(transaction, "shelves", 0)
+        stamp = next_stamp(transaction)
         yield transaction
-        _reshelve(transaction, ids)
+        _reshelve(transaction, ids, stamp)
 
 
-def _reshelve(transaction: Transaction, ids: Sequence[str]) -> None:
+def next_stamp(transaction: Transaction) -> int:
+    return counters.add(transaction, "shelves", 1)
+
+
+def _reshelve(transaction: Transaction, ids: Sequence[str], stamp: int) -> None:
     among = f"id IN ({slots(ids)})"
     due: dict[str, str] = {}
     for id, state in transaction.rows(f"SELECT id, state FROM recipients WHERE {among}", ids):
@@ -74,11 +85,32 @@ def _reshelve(transaction: Transaction, ids: Sequence[str]) -> None:
     for id, shelf, kept, size in transaction.rows(
         f"SELECT id, shelf, kept, size FROM messages WHERE {among}", ids
     ):
-        if shelf not in ("emptied", due.get(id, "settled")):
-            moves.append((due.get(id, "settled"), 0 if id in due else now, id))
+        wanted = kept if due.get(id) == "tagged" else due.get(id, "settled")
+        if shelf not in ("emptied", wanted):
+            moves.append((wanted, 0 if id in due else now, stamp, id))
             growth[kept] += size * ((shelf == "settled") - (id not in due))
-    transaction.run_each("UPDATE messages SET shelf = ?, settled = ? WHERE id = ?", moves)
+    transaction.run_each(
+        "UPDATE messages SET shelf = ?, settled = ?, stamp = ? WHERE id = ?", moves
+    )
     count_bytes(transaction, growth)
+
+
+def change_states(
+    transaction: Transaction, chosen: Mapping[str, Sequence[str]], old: str, new: str, event: str
+) -> dict[str, list[str]]:
+    """For these recipients of each message. Return those who were in the old state."""
+    changed: dict[str, list[str]] = {}
+    for some in batches([(id, address) for id in chosen for address in chosen[id]]):
+        ids = list({id for id, _ in some})
+        for id, address in transaction.rows(
+            "UPDATE recipients SET state = ?, event = ?, error = '', lease = 0"
+            f" WHERE state || '' = ? AND id IN ({slots(ids)})"
+            f" AND (id, address) IN (VALUES {','.join(['(?,?)'] * len(some))})"
+            " RETURNING id, address",
+            (new, event, old, *ids, *chain.from_iterable(some)),
+        ):
+            changed.setdefault(id, []).append(address)
+    return changed
 
 
 def count_bytes(transaction: Transaction, growth: Counter[str]) -> None:

@@ -1,12 +1,16 @@
-"""How many messages got each action, by the hour."""
+"""What was done with how many messages, by the hour."""
 
 from collections.abc import Mapping
+from typing import Literal, get_args
 
-from filterd.message import Action, Channel
+from filterd.message import Channel
 from filterd.store.engine import Engine
 
-TrafficKey = tuple[int, Channel, Action]
-"""The hour since the Unix epoch, the channel and the action."""
+Handling = Literal["pass", "tag", "quarantine", "rejected", "observed", "advised"]
+"""The last two were not held, though that was the verdict: the site observes, or a caller asked."""
+HANDLINGS: tuple[Handling, ...] = get_args(Handling)
+TrafficKey = tuple[int, Channel, Handling]
+"""The hour since the Unix epoch comes first."""
 
 
 class Traffic:

@@ -1,4 +1,4 @@
-"""The review API, for the bearer of the token. docs/api.md describes it."""
+"""The review API. docs/api.md describes it."""
 
 import asyncio
 from typing import Annotated
@@ -6,15 +6,14 @@ from typing import Annotated
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from filterd.errors import InputError
 from filterd.pipeline.services import Services
-from filterd.review import lessons, overview, view
+from filterd.review import history, lessons, overview, view
 from filterd.review.choices import Choice
-from filterd.store.queue import Filter, Words
+from filterd.store.filters import Filter, Words
 from filterd.web import changes
-from filterd.web.auth import API_ACTOR, api
-from filterd.web.requests import Named, parse, read_json
-from filterd.web.responses import Handler, answer, download
+from filterd.web.auth import Need, Route, Visit, api
+from filterd.web.requests import Named, parse, read_json, refuse_unknown
+from filterd.web.responses import answer, download
 
 
 class Earlier(Struct):
@@ -22,73 +21,64 @@ class Earlier(Struct):
     limit: Annotated[int, Meta(ge=1, le=view.MAX_PAGE)] = 50
 
 
-def _known(given: set[str], *shapes: type[Struct]) -> None:
-    """A misspelt filter must not quietly match everything."""
-    if unknown := given.difference(*(shape.__struct_fields__ for shape in shapes)):
-        raise InputError(f"unknown parameter {min(unknown)!r}")
+def _id(visit: Visit) -> str:
+    return parse(visit.request.match_info, Named).id
 
 
 class _Api:
     def __init__(self, services: Services) -> None:
-        self._services, self._store = services, services.store
+        self._services = services
 
-    async def queue(self, request: web.Request) -> web.Response:
-        _known(set(request.query), Filter, view.Paging)
-        filter, paging = parse(request.query, Filter), parse(request.query, view.Paging)
-        return answer(await asyncio.to_thread(view.page, self._store, filter, paging))
+    async def queue(self, visit: Visit) -> web.Response:
+        refuse_unknown(query := visit.request.query, Filter, view.Paging)
+        filter, paging = parse(query, Filter), parse(query, view.Paging)
+        return answer(await asyncio.to_thread(view.page, visit.store, filter, paging))
 
-    async def message(self, request: web.Request) -> web.Response:
-        id, judge = parse(request.match_info, Named).id, self._services.live.judge
+    async def message(self, visit: Visit) -> web.Response:
+        judge = self._services.live.judge
         return answer(
-            await asyncio.to_thread(view.read, judge.settings, judge.channels, self._store, id)
+            await asyncio.to_thread(
+                view.read, judge.settings, judge.channels, visit.store, _id(visit)
+            )
         )
 
-    async def original(self, request: web.Request) -> web.Response:
-        return await download(self._services, parse(request.match_info, Named).id)
+    async def original(self, visit: Visit) -> web.Response:
+        return await download(visit.store, _id(visit))
 
-    async def decide(self, request: web.Request) -> web.Response:
-        decision = await read_json(self._services, request, Choice)
-        return answer(await changes.decided(self._services, API_ACTOR, decision))
+    async def decide(self, visit: Visit) -> web.Response:
+        decision = await read_json(self._services, visit.request, Choice)
+        return answer(await changes.decided(self._services, visit.store, visit.actor, decision))
 
-    async def history(self, request: web.Request) -> web.Response:
-        _known(set(request.query), Earlier)
-        page = parse(request.query, Earlier)
-        records = await asyncio.to_thread(overview.history, self._store, page.limit, page.before)
+    async def history(self, visit: Visit) -> web.Response:
+        refuse_unknown(visit.request.query, Earlier)
+        page = parse(visit.request.query, Earlier)
+        records = await asyncio.to_thread(history.history, visit.store, page.limit, page.before)
         return answer({"events": records})
 
-    async def undo(self, request: web.Request) -> web.Response:
-        id = parse(request.match_info, Named).id
+    async def undo(self, visit: Visit) -> web.Response:
+        id = _id(visit)
         undone = await changes.change(
-            self._services, lambda: lessons.undo(self._store, API_ACTOR, id)
+            self._services, lambda: lessons.undo(visit.store, visit.actor, id)
         )
         return answer(undone)
 
-    async def overview(self, request: web.Request) -> web.Response:
+    async def overview(self, visit: Visit) -> web.Response:
         judge = self._services.live.judge
         return answer(
-            await asyncio.to_thread(overview.overview, judge.settings, judge.channels, self._store)
+            await asyncio.to_thread(overview.overview, judge.settings, judge.channels, visit.store)
         )
-
-
-def _or_not_found(handler: Handler) -> Handler:
-    async def handle(request: web.Request) -> web.StreamResponse:
-        try:
-            return await handler(request)
-        except view.AbsentError as error:
-            raise web.HTTPNotFound(text=str(error)) from error
-
-    return handle
 
 
 def mount(app: web.Application, services: Services) -> None:
     handlers = _Api(services)
-    for method, path, handler in (
-        ("GET", "quarantine", handlers.queue),
-        ("GET", "quarantine/{id}", handlers.message),
-        ("GET", "quarantine/{id}/original", handlers.original),
-        ("POST", "decisions", handlers.decide),
-        ("GET", "history", handlers.history),
-        ("POST", "history/{id}/undo", handlers.undo),
-        ("GET", "overview", handlers.overview),
-    ):
-        app.router.add_route(method, f"/v1/{path}", api(services, _or_not_found(handler)))
+    routes: list[tuple[str, str, Route, Need]] = [
+        ("GET", "quarantine", handlers.queue, "look"),
+        ("GET", "quarantine/{id}", handlers.message, "look"),
+        ("GET", "quarantine/{id}/original", handlers.original, "look"),
+        ("POST", "decisions", handlers.decide, "decide"),
+        ("GET", "history", handlers.history, "look"),
+        ("POST", "history/{id}/undo", handlers.undo, "decide"),
+        ("GET", "overview", handlers.overview, "see all"),
+    ]
+    for method, path, handler, need in routes:
+        app.router.add_route(method, f"/v1/{path}", api(services, handler, need))

@@ -1,18 +1,19 @@
-"""Who may come in: the API's bearer token, and the operator's session on the pages.
+"""Who may come in, and as what. Every route is guarded here, and gets its user's own store.
 
 The API answers a wrong request with 4xx and a failing store with 503, as `{"error": "the cause"}`.
-
-A session is signed with the store's key and the token, so every process accepts it, and changing
-the token ends it. Without a session any page answers 401 with the sign-in form.
+Without a session any page answers 401 with the sign-in form. Sessions are in the store, so signing
+out ends one on every node. Changing the token ends them all.
 """
 
 import asyncio
 import math
-import re
+import secrets
 import time
+from base64 import b64decode
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 from aiohttp import web
 from multidict import MultiDict
@@ -20,70 +21,166 @@ from multidict import MultiDict
 from filterd.errors import InputError, UnavailableError
 from filterd.log import log
 from filterd.pipeline.services import Services
-from filterd.review import signing
-from filterd.web.render import render, see, showing_failures, url
-from filterd.web.requests import Upload, read_form, read_form_and_file
+from filterd.review import signing, users, view
+from filterd.store import Store
+from filterd.store.audit import Actor
+from filterd.store.users import Purpose, Role, Session, User
+from filterd.web.render import own_page, render, showing_failures
+from filterd.web.requests import Upload, read_form_and_file
 from filterd.web.responses import Handler, answer
 
-SESSION_SECONDS = 12 * 3600
-LINK_SECONDS = 900
+COOKIE = "filterd_session"
 MAX_TRIES = 10
 TRY_SECONDS = 300
 """An address that has failed `MAX_TRIES` times within this waits until it is over."""
 
-MAX_NAME = 40
-API_ACTOR = "API"
-"""Who the history says did what came through the API."""
+Need = Literal["look", "decide", "see all", "teach all", "manage"]
+"""What a route takes. The last three are about the whole site, so no limited user has them."""
 
-_COOKIE = "filterd_session"
-_MOST_ADDRESSES = 10_000
-_OWN_PAGE = re.compile(r"(\./|message|rules|overview|history)(\?[\w%=&+.~:@,/-]*)?", re.ASCII)
+_RIGHTS: dict[Role, tuple[Need, ...]] = {
+    "viewer": ("look", "see all"),
+    "reviewer": ("look", "see all", "decide", "teach all"),
+    "admin": ("look", "see all", "decide", "teach all", "manage"),
+}
+_MOST_REMEMBERED = 10_000
 
 
 @dataclass(frozen=True)
 class Visit:
-    """A request of somebody who is signed in."""
+    """A request of somebody who has come in."""
 
     request: web.Request
-    actor: str
-    csrf: str
-    form: MultiDict[str]
+    actor: Actor
+    role: Role
+    store: Store
+    csrf: str = ""
+    form: MultiDict[str] = field(default_factory=MultiDict)
     upload: Upload | None = None
 
+    def may(self, need: Need) -> bool:
+        is_site_wide = need not in ("look", "decide")
+        return need in _RIGHTS[self.role] and not (is_site_wide and self.store.reach.is_limited)
+
+    def require(self, need: Need) -> None:
+        if not self.may(need):
+            raise web.HTTPForbidden(text="your role does not allow that")
+
+    @property
+    def frame(self) -> dict[str, object]:
+        """What every page shows around itself."""
+        return {"actor": self.actor.name, "csrf": self.csrf, "may": self.may}
+
     async def render(self, template: str, status: int = 200, **values: Any) -> web.Response:
-        return await render(
-            self.request, template, status, actor=self.actor, csrf=self.csrf, **values
-        )
+        return await render(self.request, template, status, **self.frame, **values)
 
 
-def _key(services: Services) -> bytes:
-    return services.store.audit.secret() + services.token.encode()
+Route = Callable[[Visit], Awaitable[web.Response]]
 
 
-def sign_in_link(services: Services, base_url: str) -> str:
-    """Blocks. Whoever opens the link in the next quarter of an hour is signed in."""
-    ticket = signing.issue(_key(services), "sign-in", "operator", LINK_SECONDS)
-    return url(f"{base_url.rstrip('/')}/sign-in", link=ticket)
+class TooManyTriesError(Exception):
+    def __init__(self, seconds: float) -> None:
+        self.headers = {"Retry-After": str(math.ceil(seconds))}
 
 
-def own_page(location: str) -> str:
-    """Where a form asks to go next, as long as that is one of our pages."""
-    return location if _OWN_PAGE.fullmatch(location) else "./"
+class Doorman:
+    """Checks tickets and passwords, and slows down whoever guesses."""
+
+    def __init__(self, services: Services) -> None:
+        self._services, self._store = services, services.store
+        self._failures: dict[str | None, list[float]] = {}
+        self._accepted: set[str] = set()
+        """Hashes of the API's credentials, since Argon2 is too slow for every call."""
+        self._hashing = asyncio.Semaphore(2)
+
+    def signed(self, purpose: str, text: str) -> str:
+        """Blocks. The store has only this of a ticket, so a backup signs nobody in."""
+        key = self._store.audit.secret() + self._services.token.encode()
+        return signing.signature(key, purpose, text)
+
+    def issue(self, purpose: Purpose, session: Session, seconds: float) -> str:
+        ticket = secrets.token_urlsafe(24)
+        self._store.users.begin(self.signed(purpose, ticket), purpose, session, seconds)
+        return ticket
+
+    def end(self, purpose: Purpose, ticket: str) -> Session | None:
+        return self._store.users.end(self.signed(purpose, ticket), purpose)
+
+    def holder(self, ticket: str) -> tuple[Session, User, str] | None:
+        """Blocks. With what the session's forms must carry."""
+        if not (session := self._store.users.session(self.signed("session", ticket))):
+            return None
+        found = self._store.users.find(session.login) if session.login else (User("", "admin"), "")
+        return (session, found[0], self.signed("csrf", ticket)) if found else None
+
+    async def user(self, request: web.Request, name: str, password: str) -> User | None:
+        """The token makes an admin with no name."""
+        now, peer = time.monotonic(), request.remote
+        failed = [at for at in self._failures.pop(peer, ()) if at > now - TRY_SECONDS]
+        if len(self._failures) >= _MOST_REMEMBERED:
+            del self._failures[next(iter(self._failures))]
+        self._failures[peer] = failed
+        if len(failed) >= MAX_TRIES:
+            raise TooManyTriesError(failed[0] + TRY_SECONDS - now)
+        if self._services.is_token(password.strip()):
+            return User("", "admin")
+        async with self._hashing:
+            if len(self._failures.get(peer, ())) >= MAX_TRIES:
+                raise TooManyTriesError(TRY_SECONDS)
+            if user := await asyncio.to_thread(self._with_password, name, password):
+                return user
+            self._failures.setdefault(peer, []).append(now)
+        log.warning("sign_in_refused", peer=peer)
+        return None
+
+    def _with_password(self, name: str, password: str) -> User | None:
+        user, secret = users.find(self._store, name) or (None, None)
+        proof = self.signed("password", f"{secret}\0{password}")
+        if proof not in self._accepted:
+            if not users.is_password(secret, password):
+                return None
+            if len(self._accepted) >= _MOST_REMEMBERED:
+                self._accepted.clear()
+            self._accepted.add(proof)
+        return user
 
 
-def api(services: Services, handler: Handler) -> Handler:
-    """Let only the bearer of the token reach `handler` (RFC 6750 2.1)."""
+DOORMAN = web.AppKey("doorman", Doorman)
+_API = Actor("API")
+
+
+def api(services: Services, handler: Route, need: Need) -> Handler:
+    """For the bearer of the token (RFC 6750 2.1), or a user with a password (RFC 7617)."""
+
+    async def admitted(request: web.Request) -> Visit | None:
+        scheme, _, candidate = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and services.is_token(candidate.strip()):
+            return Visit(request, _API, "admin", services.store)
+        # A browser that had a user's password could otherwise be steered here by another site.
+        if scheme.lower() != "basic" or "Sec-Fetch-Site" in request.headers:
+            return None
+        with suppress(ValueError):
+            name, _, password = b64decode(candidate).decode().partition(":")
+            if user := await request.app[DOORMAN].user(request, name, password):
+                actor = Actor(user.name, user.name) if user.name else _API
+                return Visit(request, actor, user.role, services.store.within(users.reach_of(user)))
+        return None
 
     async def guarded(request: web.Request) -> web.StreamResponse:
-        scheme, _, candidate = request.headers.get("Authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not services.is_token(candidate.strip()):
+        try:
+            if visit := await admitted(request):
+                visit.require(need)
+                return await handler(visit)
             refusal = answer({"error": "send the token as Authorization: Bearer TOKEN"}, 401)
             refusal.headers["WWW-Authenticate"] = "Bearer"
             return refusal
-        try:
-            return await handler(request)
+        except TooManyTriesError as error:
+            refusal = answer({"error": "too many tries; wait a few minutes"}, 429)
+            refusal.headers.update(error.headers)
+            return refusal
         except InputError as error:
-            return answer({"error": str(error)}, 400)
+            return answer(
+                {"error": str(error)}, 404 if isinstance(error, view.AbsentError) else 400
+            )
         except web.HTTPClientError as error:
             return answer({"error": error.text}, error.status)
         except UnavailableError as error:
@@ -92,79 +189,22 @@ def api(services: Services, handler: Handler) -> Handler:
     return guarded
 
 
-def operator(services: Services, handler: Callable[[Visit], Awaitable[web.Response]]) -> Handler:
-    async def guarded(request: web.Request) -> web.Response:
-        key, session = await asyncio.to_thread(_key, services), request.cookies.get(_COOKIE, "")
-        if not (actor := signing.holder(key, "session", session)):
-            wanted = own_page(
-                request.raw_path[1:] if request.path != "/" else f".{request.raw_path}"
-            )
-            return await render(request, "sign_in", 401, next=wanted, problem="")
+def operator(services: Services, handler: Route, need: Need) -> Handler:
+    async def guarded(request: web.Request, frame: dict[str, object]) -> web.Response:
+        ticket = request.cookies.get(COOKIE, "")
+        held = await asyncio.to_thread(request.app[DOORMAN].holder, ticket) if ticket else None
+        if not held:
+            path = request.raw_path[1:] if request.path != "/" else f".{request.raw_path}"
+            return await render(request, "sign_in", 401, next=own_page(path), problem="", name="")
+        session, user, csrf = held
+        store = services.store.within(users.reach_of(user))
+        visit = Visit(request, Actor(session.name, session.login), user.role, store, csrf)
+        frame |= visit.frame
+        visit.require(need)
         form, upload = await read_form_and_file(services, request)
-        if request.method == "POST" and not signing.is_signed(
-            key, "csrf", session, form.get("csrf", "")
-        ):
+        sent = form.get("csrf", "").encode(errors="replace")
+        if request.method == "POST" and not secrets.compare_digest(sent, csrf.encode()):
             raise web.HTTPForbidden(text="this form is out of date; go back and reload the page")
-        return await handler(
-            Visit(request, actor, signing.signature(key, "csrf", session), form, upload)
-        )
+        return await handler(replace(visit, form=form, upload=upload))
 
     return showing_failures(guarded)
-
-
-class _SignIn:
-    def __init__(self, services: Services) -> None:
-        self._services = services
-        self._failures: dict[str | None, list[float]] = {}
-
-    async def show(self, request: web.Request) -> web.Response:
-        if not (ticket := request.query.get("link")):
-            return await render(request, "sign_in", next="./", problem="")
-        key = await asyncio.to_thread(_key, self._services)
-        if name := signing.holder(key, "sign-in", ticket):
-            return await self._admit(request, name, "./")
-        return await render(request, "sign_in", 401, next="./", problem="That link has expired.")
-
-    async def sign_in(self, request: web.Request) -> web.Response:
-        form = await read_form(self._services, request)
-        wanted, now = own_page(form.get("next", "")), time.monotonic()
-        failed = [at for at in self._failures.get(request.remote, ()) if at > now - TRY_SECONDS]
-        if len(failed) >= MAX_TRIES:
-            problem = "Too many tries. Wait a few minutes."
-            refusal = await render(request, "sign_in", 429, next=wanted, problem=problem)
-            refusal.headers["Retry-After"] = str(math.ceil(failed[0] + TRY_SECONDS - now))
-            return refusal
-        self._failures.pop(request.remote, None)
-        if self._services.is_token(form.get("token", "").strip()):
-            name = "".join(filter(str.isprintable, form.get("name", ""))).strip()[:MAX_NAME]
-            return await self._admit(request, name or "operator", wanted)
-        if len(self._failures) >= _MOST_ADDRESSES:
-            del self._failures[next(iter(self._failures))]
-        self._failures[request.remote] = [*failed, now]
-        log.warning("sign_in_refused", peer=request.remote)
-        return await render(request, "sign_in", 401, next=wanted, problem="That is not the token.")
-
-    async def _admit(self, request: web.Request, name: str, wanted: str) -> web.Response:
-        key, response = await asyncio.to_thread(_key, self._services), see(wanted)
-        response.set_cookie(
-            _COOKIE,
-            signing.issue(key, "session", name, SESSION_SECONDS),
-            max_age=SESSION_SECONDS,
-            httponly=True,
-            samesite="Lax",
-            secure=request.secure or request.headers.get("X-Forwarded-Proto") == "https",
-        )
-        return response
-
-
-async def _sign_out(visit: Visit) -> web.Response:
-    response = see("sign-in")
-    response.del_cookie(_COOKIE)
-    return response
-
-
-def mount(app: web.Application, services: Services) -> None:
-    sign_in = _SignIn(services)
-    app.router.add_get("/sign-in", showing_failures(sign_in.show))
-    app.router.add_post("/sign-in", showing_failures(sign_in.sign_in))
-    app.router.add_post("/sign-out", operator(services, _sign_out))

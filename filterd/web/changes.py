@@ -2,12 +2,12 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TypeVar
 
-from filterd.errors import UnavailableError
 from filterd.pipeline.services import Services
 from filterd.review.choices import Choice, Report, carry_out
+from filterd.store import Store
+from filterd.store.audit import Actor
 
 PATIENCE = 10
 """Seconds in which a request starts releases itself. The daemon sends the rest."""
@@ -15,24 +15,18 @@ PATIENCE = 10
 _T = TypeVar("_T")
 
 
-async def _follow(services: Services) -> None:
-    # The change is stored. If it cannot be read back now, the daemon's own watch will do it.
-    with suppress(UnavailableError):
-        await asyncio.to_thread(services.live.refresh)
-
-
 async def change(services: Services, call: Callable[[], _T]) -> _T:
     """Make a blocking change, which applies in this process by the time of the answer."""
     result = await asyncio.to_thread(call)
-    await _follow(services)
+    await asyncio.to_thread(services.follow)
     return result
 
 
-async def decided(services: Services, actor: str, decision: Choice) -> Report:
+async def decided(services: Services, store: Store, actor: Actor, decision: Choice) -> Report:
     # Shielded, so that a browser that goes away cannot cut a release short.
     report = await asyncio.shield(
-        carry_out(services.settings, services.store, actor, decision, patience=PATIENCE)
+        carry_out(services.settings, store, actor, decision, patience=PATIENCE)
     )
-    if report.taught:
-        await _follow(services)
+    if report.taught or report.reported:
+        await asyncio.to_thread(services.follow)
     return report

@@ -6,7 +6,7 @@ from msgspec import Struct, structs
 
 from filterd.review.choices import Report
 from filterd.review.lessons import Undone
-from filterd.store.queue import Words
+from filterd.store.filters import Words
 
 
 class Flash(Struct, frozen=True):
@@ -22,6 +22,11 @@ class Flash(Struct, frozen=True):
     spam: int = 0
     untaught: int = 0
     restored: int = 0
+    gone: int = 0
+    reported: int = 0
+    unreported: int = 0
+    passwords: int = 0
+    rules_undone: int = 0
     rules_added: int = 0
     rules_known: int = 0
     rules_removed: int = 0
@@ -32,10 +37,18 @@ class Flash(Struct, frozen=True):
 
 def of_decision(action: str, report: Report) -> dict[str, object]:
     fates: Counter[str] = Counter(result.fate for result in report.results)
-    undoable = report.taught or fates["deleted"] or fates["dismissed"]
+    fates["released"] += sum(bool(result.released) for result in report.results)
+    fates["reported"] = report.reported
+    undoable = report.taught or report.reported or fates["deleted"] or fates["dismissed"]
     label = "spam" if action == "spam" else "ham"
     return {**fates, label: report.taught, "undo": undoable and report.event}
 
 
 def of_undoing(undone: Undone) -> dict[str, object]:
-    return {"untaught": undone.examples, "restored": undone.restored}
+    return {
+        "untaught": undone.examples,
+        "restored": undone.restored,
+        "gone": undone.gone,
+        "unreported": undone.reports,
+        "rules_undone": undone.rules,
+    }

@@ -7,7 +7,7 @@ nothing and no file is served without a sign-in. A failure that is not a bug is 
 import asyncio
 import re
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from functools import cache, partial
 from hashlib import sha256
 from pathlib import Path
@@ -19,6 +19,7 @@ from aiohttp import web
 from filterd.errors import InputError, UnavailableError
 from filterd.language import say
 from filterd.policy import costs, signals
+from filterd.policy.kinds import KINDS
 from filterd.review import markup, view
 from filterd.web import figures
 from filterd.web.responses import Handler
@@ -27,6 +28,9 @@ if TYPE_CHECKING:
     from jinja2 import Environment
 
 _HERE = Path(__file__).parent
+_OWN_PAGE = re.compile(
+    r"(\./|message|trace|reports|rules|overview|history|users)(\?[\w%=&+.~:@,/-]*)?", re.ASCII
+)
 _LANGUAGE = re.compile(r"\b(zh|en)\b[^,;]*(?:;\s*q=([01](?:\.[0-9]*)?))?", re.IGNORECASE)
 
 
@@ -35,6 +39,11 @@ def language(accepted: str) -> str:
     offers = _LANGUAGE.findall(accepted) or [("en", "")]
     best: str = max(offers, key=lambda offer: float(offer[1] or 1))[0]
     return best.lower()
+
+
+def own_page(location: str) -> str:
+    """Where a form asks to go next, as long as that is one of our pages."""
+    return location if _OWN_PAGE.fullmatch(location) else "./"
 
 
 def url(page: str, *fields: Mapping[str, object], **more: object) -> str:
@@ -57,6 +66,7 @@ def _templates(language: str) -> "Environment":
         "signal_wording": signals.WORDING,
         "kind_titles": view.KIND_TITLES,
         "language": language,
+        "kinds": KINDS,
         "url": url,
         "figures": figures,
         "probability": costs.probability,
@@ -98,10 +108,15 @@ def see(location: str) -> web.Response:
     return web.Response(status=303, headers={"Location": location, **_headers()})
 
 
-def showing_failures(handler: Handler) -> Handler:
+def showing_failures(
+    handler: Callable[[web.Request, dict[str, object]], Awaitable[web.Response]],
+) -> Handler:
+    """The handler notes what it learns of the visitor, so that a failure keeps its navigation."""
+
     async def handle(request: web.Request) -> web.StreamResponse:
+        frame: dict[str, object] = {}
         try:
-            return await handler(request)
+            return await handler(request, frame)
         except view.AbsentError as error:
             status, cause = 404, str(error)
         except InputError as error:
@@ -110,7 +125,7 @@ def showing_failures(handler: Handler) -> Handler:
             status, cause = error.status, error.text or error.reason
         except UnavailableError:
             # The cause names paths and hosts, and the visitor may be anybody.
-            status, cause = 503, "the store is not available; try again shortly"
-        return await render(request, "failure", status, cause=cause)
+            status, cause = 503, "filterd cannot do that just now; try again shortly"
+        return await render(request, "failure", status, cause=cause, **frame)
 
     return handle

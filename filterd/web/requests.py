@@ -13,7 +13,7 @@ from multidict import MultiDict
 from filterd.errors import InputError
 from filterd.pipeline.services import Services
 from filterd.review.choices import MAX_CHOSEN
-from filterd.store.queue import Words
+from filterd.store.filters import Words
 
 MAX_JSON_BYTES = 16 * 2**20
 _Shape = TypeVar("_Shape")
@@ -33,6 +33,12 @@ def parse(fields: Mapping[str, object], shape: type[_Fields]) -> _Fields:
         return msgspec.convert(filled, shape, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(str(error)) from error
+
+
+def refuse_unknown(fields: Mapping[str, object], *shapes: type[msgspec.Struct]) -> None:
+    """A misspelt filter must not quietly match everything."""
+    if unknown := set(fields).difference(*(shape.__struct_fields__ for shape in shapes)):
+        raise InputError(f"unknown parameter {min(unknown)!r}")
 
 
 async def read_body(request: web.Request, limit: int, seconds: float) -> bytes:

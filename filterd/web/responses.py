@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 import msgspec
 from aiohttp import web
 
-from filterd.pipeline.services import Services
 from filterd.review import view
+from filterd.store import Store
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 _encode = msgspec.json.Encoder().encode
@@ -17,8 +17,8 @@ def answer(body: object, status: int = 200) -> web.Response:
     return web.Response(body=_encode(body), status=status, content_type="application/json")
 
 
-async def download(services: Services, id: str) -> web.Response:
-    channel, original = await asyncio.to_thread(view.original, services.store, id)
+async def download(store: Store, id: str) -> web.Response:
+    channel, original = await asyncio.to_thread(view.original, store, id)
     return attachment(f"{id}.{'eml' if channel == 'mail' else 'txt'}", original)
 
 

@@ -15,12 +15,11 @@ from filterd.learning.sources.files import Source
 from filterd.learning.sources.patterns import read_patterns
 from filterd.message import Direction
 from filterd.pipeline.services import Services
-from filterd.policy.kinds import KINDS
 from filterd.policy.rules import Effect, Rule, checked_form, checked_pattern
 from filterd.review import rules
-from filterd.store.queue import Words
+from filterd.store.filters import Words
 from filterd.web import changes
-from filterd.web.auth import API_ACTOR, Visit, api, operator
+from filterd.web.auth import Need, Route, Visit, api, operator
 from filterd.web.flash import Flash
 from filterd.web.render import see, url
 from filterd.web.requests import parse, read_json
@@ -74,24 +73,24 @@ class _Search(Struct):
 
 class _Rules:
     def __init__(self, services: Services) -> None:
-        self._services, self._store = services, services.store
+        self._services = services
 
-    def _add(self, actor: str, new: _NewRule) -> Rule:
+    def _add(self, visit: Visit, new: _NewRule) -> rules.Change:
         form = new.form()
-        [rule] = rules.add_rules(self._store, actor, form, [checked_pattern(new.kind, new.pattern)])
-        return rule
+        return rules.add_rules(
+            visit.store, visit.actor, form, [checked_pattern(new.kind, new.pattern)]
+        )
 
     async def page(self, visit: Visit, problem: str = "") -> web.Response:
         query = visit.request.query
         search = parse(query, _Search).search
-        found, total = await asyncio.to_thread(rules.find_rules, self._store, search, SHOWN)
+        found, total = await asyncio.to_thread(rules.find_rules, visit.store, search, SHOWN)
         return await visit.render(
             "rules",
             400 if problem else 200,
             rules=found,
             total=total,
-            lists=await asyncio.to_thread(self._store.rules.lists),
-            kinds=KINDS,
+            lists=await asyncio.to_thread(visit.store.rules.lists),
             search=search,
             draft=visit.form or query,
             importing=visit.request.path.endswith("import-rules"),
@@ -108,7 +107,7 @@ class _Rules:
     async def add(self, visit: Visit) -> web.Response:
         new = parse(visit.form, _NewRule)
         return await self._change(
-            visit, lambda: {"rules_added": int(bool(self._add(visit.actor, new)))}
+            visit, lambda: {"rules_added": 1, "undo": self._add(visit, new).event}
         )
 
     async def import_(self, visit: Visit) -> web.Response:
@@ -120,8 +119,11 @@ class _Rules:
             name, content = visit.upload
             new.list = new.list.strip() or ("" if new.replace else PurePath(name).stem)
             form, patterns = new.form(), read_patterns(Source(name, io.BytesIO(content)), new.kind)
-            done = rules.import_rules(self._store, visit.actor, form, patterns, replace=new.replace)
+            event, done = rules.import_rules(
+                visit.store, visit.actor, form, patterns, replace=new.replace
+            )
             return {
+                "undo": event if done.added or done.removed else "",
                 "rules_added": done.added,
                 "rules_known": done.known,
                 "rules_removed": done.removed,
@@ -133,73 +135,74 @@ class _Rules:
         def call() -> dict[str, object]:
             if "list" in visit.form:
                 name = parse(visit.form, _List).list
-                return {"rules_removed": rules.remove_list(self._store, visit.actor, name)}
-            id = parse(visit.form, _Number).id
-            rules.remove_rules(self._store, visit.actor, id, id)
-            return {"rules_removed": 1}
+                change = rules.remove_list(visit.store, visit.actor, name)
+            else:
+                id = parse(visit.form, _Number).id
+                change = rules.remove_rules(visit.store, visit.actor, id, id)
+            return {"rules_removed": change.size, "undo": change.event}
 
         return await self._change(visit, call)
 
     async def export(self, visit: Visit) -> web.Response:
         name = parse(visit.request.query, _List).list
-        lines = await asyncio.to_thread(rules.export_list, self._store, name)
+        lines = await asyncio.to_thread(rules.export_list, visit.store, name)
         return attachment(f"{quote(name, safe='')}.txt", lines)
 
-    async def api_list(self, request: web.Request) -> web.Response:
+    async def api_list(self, visit: Visit) -> web.Response:
         def every() -> list[Rule]:
-            with self._store.rules.every() as (_, found):
+            with visit.store.rules.every() as (_, found):
                 return list(found)
 
         return answer({"rules": await asyncio.to_thread(every)})
 
-    async def api_add(self, request: web.Request) -> web.Response:
-        new = await read_json(self._services, request, _NewRule)
+    async def api_add(self, visit: Visit) -> web.Response:
+        new = await read_json(self._services, visit.request, _NewRule)
 
         def call() -> object:
             if new.patterns is None and not new.replace:
-                return self._add(API_ACTOR, new)
+                return self._add(visit, new).rules[0]
             form = new.form()
             patterns = rules.checked_patterns(new.kind, new.patterns or [new.pattern])
             return rules.import_rules(
-                self._store, API_ACTOR, form, set(patterns), replace=new.replace
-            )
+                visit.store, visit.actor, form, set(patterns), replace=new.replace
+            )[1]
 
         return answer(await changes.change(self._services, call))
 
-    async def api_remove(self, request: web.Request) -> web.Response:
-        id = parse(request.match_info, _Number).id
-        removed, _ = await changes.change(
-            self._services, lambda: rules.remove_rules(self._store, API_ACTOR, id, id)
+    async def api_remove(self, visit: Visit) -> web.Response:
+        id = parse(visit.request.match_info, _Number).id
+        change = await changes.change(
+            self._services, lambda: rules.remove_rules(visit.store, visit.actor, id, id)
         )
-        return answer(removed)
+        return answer(change.rules[0])
 
-    async def api_export(self, request: web.Request) -> web.Response:
-        name = parse(request.match_info, _List).list
-        return attachment("list.txt", await asyncio.to_thread(rules.export_list, self._store, name))
+    async def api_export(self, visit: Visit) -> web.Response:
+        name = parse(visit.request.match_info, _List).list
+        return attachment("list.txt", await asyncio.to_thread(rules.export_list, visit.store, name))
 
-    async def api_remove_list(self, request: web.Request) -> web.Response:
-        name = parse(request.match_info, _List).list
-        count = await changes.change(
-            self._services, lambda: rules.remove_list(self._store, API_ACTOR, name)
+    async def api_remove_list(self, visit: Visit) -> web.Response:
+        name = parse(visit.request.match_info, _List).list
+        change = await changes.change(
+            self._services, lambda: rules.remove_list(visit.store, visit.actor, name)
         )
-        return answer({"removed": count})
+        return answer({"removed": change.size})
 
 
 def mount(app: web.Application, services: Services) -> None:
     handlers = _Rules(services)
-    for method, path, page in (
+    routes: list[tuple[str, str, Route]] = [
         ("GET", "/rules", handlers.page),
         ("POST", "/rules", handlers.add),
         ("POST", "/import-rules", handlers.import_),
         ("GET", "/export-rules", handlers.export),
         ("POST", "/remove-rule", handlers.remove),
-    ):
-        app.router.add_route(method, path, operator(services, page))
-    for method, path, call in (
         ("GET", "/v1/rules", handlers.api_list),
         ("POST", "/v1/rules", handlers.api_add),
         ("DELETE", "/v1/rules/{id}", handlers.api_remove),
         ("GET", "/v1/lists/{list}", handlers.api_export),
         ("DELETE", "/v1/lists/{list}", handlers.api_remove_list),
-    ):
-        app.router.add_route(method, path, api(services, call))
+    ]
+    for method, path, handler in routes:
+        guard = api if path.startswith("/v1/") else operator
+        need: Need = "look" if method == "GET" else "decide"
+        app.router.add_route(method, path, guard(services, handler, need))

@@ -17,7 +17,7 @@ from filterd.message import Channel, Direction, Label, Message
 from filterd.pipeline.services import Services
 from filterd.policy.outcome import Verdict
 from filterd.tls import server_tls
-from filterd.web.auth import api
+from filterd.web.auth import Visit, api
 from filterd.web.health import Health
 from filterd.web.requests import read_body, read_json
 from filterd.web.responses import answer
@@ -64,9 +64,9 @@ class Http:
         self._health = Health(services)
         self.tls = server_tls(services.settings.http)
         app = web.Application()
-        app.router.add_post("/v1/check", api(services, self._check))
-        app.router.add_post("/v1/learn", api(services, self._learn))
-        app.router.add_post("/v1/forget", api(services, self._forget))
+        app.router.add_post("/v1/check", api(services, self._check, "teach all"))
+        app.router.add_post("/v1/learn", api(services, self._learn, "teach all"))
+        app.router.add_post("/v1/forget", api(services, self._forget, "teach all"))
         app.router.add_get("/healthz", self._healthz)
         app.router.add_get("/metrics", self._metrics)
         pages(app, services)
@@ -96,8 +96,8 @@ class Http:
             raise InputError(f"in the query: {error}") from error
         return fields, await read_body(request, settings.mail.max_bytes, settings.http.idle_seconds)
 
-    async def _check(self, request: web.Request) -> web.Response:
-        asked, mail = await self._read(request, _Check)
+    async def _check(self, visit: Visit) -> web.Response:
+        asked, mail = await self._read(visit.request, _Check)
         screen, channel = self._services.screen, asked.channel
         context = self._services.settings.context(
             channel, _whole(asked.account), typed_client(asked.client), asked.direction
@@ -117,17 +117,21 @@ class Http:
         )
         return _verdict(Verdict.of(message, outcome), outcome.fate == "observe")
 
-    async def _learn(self, request: web.Request) -> web.Response:
-        lesson, mail = await self._read(request, _Lesson)
+    async def _learn(self, visit: Visit) -> web.Response:
+        lesson, mail = await self._read(visit.request, _Lesson)
         content, teach = _content(lesson.text, mail), self._services.teach
         if lesson.label is None:
             raise InputError("`label` is missing: give spam or ham")
-        return answer(await asyncio.to_thread(teach, lesson.channel, content, lesson.label))
+        return answer(
+            await asyncio.to_thread(teach, visit.actor, lesson.channel, content, lesson.label)
+        )
 
-    async def _forget(self, request: web.Request) -> web.Response:
-        lesson, mail = await self._read(request, _Lesson)
+    async def _forget(self, visit: Visit) -> web.Response:
+        lesson, mail = await self._read(visit.request, _Lesson)
         content, forget = _content(lesson.text, mail), self._services.forget
-        return answer({"forgotten": await asyncio.to_thread(forget, lesson.channel, content)})
+        return answer(
+            {"forgotten": await asyncio.to_thread(forget, visit.actor, lesson.channel, content)}
+        )
 
     async def _healthz(self, request: web.Request) -> web.Response:
         trouble = await self._health.trouble()

@@ -1,4 +1,6 @@
 # A mail was moved into Junk.
-require ["vnd.dovecot.pipe", "copy"];
+require ["vnd.dovecot.pipe", "copy", "imapsieve", "environment", "variables"];
 
-pipe :copy "teach" ["spam"];
+if environment :matches "imap.user" "*" {
+  pipe :copy "teach" ["spam", "${1}"];
+}

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from filterd import config
 from filterd.store import Store
-from filterd.store.queue import Filter
+from filterd.store.filters import Filter
 from tests.mail.clients import Milter, Smtp
 from tests.peers.sms_wire import CMPP3, SMPP
 from tests.peers.smsc import Client, Smsc

@@ -7,11 +7,10 @@ import sqlite3
 from contextlib import closing
 
 from filterd import config
-from filterd.learning import learn
 from filterd.message import Document, Example
 from filterd.store import Store
 from tests.harness import free_port, need_root, until
-from tests.samples import HAM, SPAM, held_mail, table
+from tests.samples import HAM, SPAM, held_mail, table, teach
 
 
 def filled(site, sink, **settings):
@@ -155,7 +154,7 @@ def test_a_move_into_a_database_in_use_is_refused_and_changes_neither(site, post
     one.run("train", table(one.folder))
     one.configure(store=postgres.database())
     store = Store(config.load(one.config))
-    learn.teach(store, "sms", [Example(Document("你好"), "ham")])
+    teach(store, "sms", [Example(Document("你好"), "ham")])
     assert "already has examples" in one.run("move", ok=False).stderr
     assert len(store.examples.history("sms").examples) == 1
     assert (one.state / "filterd.db").exists()

@@ -14,9 +14,11 @@ from filterd.message import MAIL_ROUTE, Document, Message
 from filterd.policy.decide import MODEL
 from filterd.review.choices import Choice, carry_out
 from filterd.store import Store
-from filterd.store.quarantine import Copy, new_id
+from filterd.store.ids import new_id
+from filterd.store.quarantine import Copy
 from filterd.text.mail.document import read_mail
 from tests.harness import TOKEN, free_port
+from tests.samples import TESTER
 
 
 def mail(text, subject="通知", headers=""):
@@ -53,7 +55,7 @@ class Desk:
 
     def decide(self, action, *ids, **more):
         return asyncio.run(
-            carry_out(self.settings, self.store, "test", Choice(action, ids, **more))
+            carry_out(self.settings, self.store, TESTER, Choice(action, ids, **more))
         )
 
     def states(self, id):

@@ -2,7 +2,7 @@
 
 from filterd.review.choices import MAX_CHOSEN
 from filterd.review.view import MAX_PAGE
-from filterd.store.queue import MAX_QUERY
+from filterd.store.filters import MAX_QUERY
 from tests.review.desk import mail
 
 

@@ -10,14 +10,14 @@ import pytest
 from filterd import review
 from filterd.config import DAY
 from filterd.errors import InputError
-from filterd.learning import learn
 from filterd.message import MAIL_ROUTE, Document, Example
 from filterd.review import choices, lessons, send, upkeep, view
 from filterd.store import releases
+from filterd.store.filters import Filter
 from filterd.store.quarantine import SEARCHED_CHARACTERS
-from filterd.store.queue import Filter
 from tests.harness import until
 from tests.review.desk import mail
+from tests.samples import TESTER, queue_release, teach
 
 ANN, BOB = "ann@corp.example", "bob@corp.example"
 ADVERT = "{}先生您好，您已获得{}万元备用金额度，无抵押当天放款，月息低至三厘，详询 {}.example"
@@ -65,7 +65,7 @@ def test_with_the_relay_down_a_release_stays_held_with_the_reason(desk):
 
 def test_a_dead_senders_lease_is_taken_over_and_a_slow_senders_is_not(desk, monkeypatch):
     id = desk.hold(mail("报价单"))
-    desk.store.releases.queue([id])
+    queue_release(desk.store, id)
     monkeypatch.setattr(releases, "LEASE_SECONDS", -1)
     assert desk.store.releases.claim([MAIL_ROUTE])
     monkeypatch.setattr(releases, "LEASE_SECONDS", 30)
@@ -98,17 +98,17 @@ def test_a_tagged_message_teaches_and_is_not_sent_again(desk):
 
 def test_undo_gives_back_the_earlier_label_and_spares_a_later_teaching(desk):
     earlier = Example(Document("甲乙丙"), "ham", 5)
-    learn.teach(desk.store, "sms", [earlier])
+    teach(desk.store, "sms", [earlier])
     ids = [desk.hold(text) for text in ("甲乙丙", "丁戊己", "庚辛壬")]
     report = desk.decide("spam", *ids)
     assert report.taught == 3 and desk.examples("sms") == (0, 3)
     later = Example(Document("庚辛壬"), "ham", 7)
-    learn.teach(desk.store, "sms", [later])
-    assert lessons.undo(desk.store, "test", report.event) == lessons.Undone(2, 3)
+    teach(desk.store, "sms", [later])
+    assert lessons.undo(desk.store, TESTER, report.event) == lessons.Undone(2, 3)
     assert set(desk.store.examples.history("sms").examples) == {earlier, later}
     assert listed(desk) == ids[::-1]
     with pytest.raises(InputError, match="already undone"):
-        lessons.undo(desk.store, "test", report.event)
+        lessons.undo(desk.store, TESTER, report.event)
 
 
 def test_expiry_frees_the_room_then_the_content_then_the_states(desk, monkeypatch):
@@ -118,7 +118,7 @@ def test_expiry_frees_the_room_then_the_content_then_the_states(desk, monkeypatc
     lapsed = desk.hold("过期", valid_until=time.time() - 1)
     unsent_mail, unsent_sms = desk.hold(mail("甲"), age=31 * DAY), desk.hold("乙", age=31 * DAY)
     for id in (unsent_mail, unsent_sms):
-        desk.store.releases.queue([id])
+        queue_release(desk.store, id)
     deleted = desk.hold(mail("删"))
     event = desk.decide("delete", deleted).event
     with ThreadPoolExecutor(2) as nodes:
@@ -133,7 +133,7 @@ def test_expiry_frees_the_room_then_the_content_then_the_states(desk, monkeypatc
     review.expire(desk.settings, desk.store)
     assert not desk.store.queue.content(deleted) and desk.states(deleted) == {ANN: "deleted"}
     with pytest.raises(InputError, match="nothing is left"):
-        lessons.undo(desk.store, "test", event)
+        lessons.undo(desk.store, TESTER, event)
 
     for name in ("STATE_DAYS", "HISTORY_DAYS", "CAMPAIGN_DAYS"):
         monkeypatch.setattr(upkeep, name, -1)
@@ -196,8 +196,7 @@ def test_a_campaign_is_one_decision_that_covers_only_what_was_listed(desk):
     assert (campaign.count, campaign.one_sender) == (10, False)
     late = desk.hold(ADVERT.format("孙", 3, "xyz"))
     assert groups(desk)[0].count == 11
-    seen = Filter(newest=campaign.latest.id)
-    report = desk.decide("spam", campaigns=[campaign.latest.campaign], filter=seen)
+    report = desk.decide("spam", campaigns=[campaign.latest.campaign])
     assert (len(report.results), report.taught) == (10, choices.TAUGHT_PER_CAMPAIGN)
     assert listed(desk) == [late, same_words, other]
 

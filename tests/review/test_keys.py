@@ -187,12 +187,7 @@ def test_a_tick_ends_with_a_decision_or_a_sign_out_but_not_with_a_refusal(desk, 
     assert ticked(page) == [] and cursor(page) is None
 
 
-SKIPS_DISABLED = pytest.mark.xfail(
-    strict=True, reason="from a checkbox, Chromium passes over a disabled first button"
-)
-
-
-@pytest.mark.parametrize("script", [True, pytest.param(False, marks=SKIPS_DISABLED)])
+@pytest.mark.parametrize("script", [True, False])
 def test_enter_on_a_checkbox_decides_nothing(browser, desk, ids, script):
     with closing(browser.new_context(java_script_enabled=script)) as context:
         page, posts = context.new_page(), []

@@ -5,6 +5,7 @@ import time
 from filterd import config, review
 from tests.harness import until
 from tests.peers.sms_wire import CMPP3, RECIPIENT, SENDER, SMPP
+from tests.samples import queue_release
 from tests.sms.rig import HAM, LONG_SPAM, SPAM
 
 OTHER = "13700137000"
@@ -120,7 +121,7 @@ def test_nothing_is_released_past_its_validity_and_only_who_asked_gets_a_receipt
     [message] = rig.held()
     assert message["valid_until"] == 1577808000
     # As if it had been released in time, and had then waited for a bind.
-    rig.store.releases.queue([message["id"]])
+    queue_release(rig.store, message["id"])
     until(lambda: not rig.held("releasing"))
     review.expire(config.load(rig.site.config), rig.store)
     assert until(lambda: client.receipts) == [(id, "EXPIRED")]

@@ -24,12 +24,14 @@ from filterd.policy.outcome import Verdict
 from filterd.policy.rules import Rule
 from filterd.review import choices
 from filterd.review.rules import add_rules
-from filterd.store.queue import Filter
+from filterd.store.audit import Actor
+from filterd.store.filters import Filter
 
 Say = Callable[[str], None]
 
 _ANY_PORT = "127.0.0.1:0"
 _TOO_BROAD = "报销"
+_DEMO = Actor("demo")
 
 
 async def run(say: Say, *, once: bool) -> None:
@@ -69,7 +71,7 @@ def _samples() -> list[Sample]:
 
 async def _filter(say: Say, services: Services, peers: Peers) -> None:
     rule = Rule("block", "phrase")
-    await asyncio.to_thread(add_rules, services.store, "demo", rule, [_TOO_BROAD])
+    await asyncio.to_thread(add_rules, services.store, _DEMO, rule, [_TOO_BROAD])
     await asyncio.to_thread(services.live.refresh)
     say("Mail goes through the SMTP proxy, and SMS through the SMPP proxy.")
     say("A new site only tags until it has been taught; this one may hold from the start.")
@@ -86,11 +88,12 @@ async def _filter(say: Say, services: Services, peers: Peers) -> None:
 
 
 async def _release(say: Say, services: Services, peers: Peers) -> None:
-    say("\nThe rule held two real messages. Releasing them:")
+    say("\nThe rule held three real messages. Releasing two, and leaving one for you:")
     store = services.store
     ids = await asyncio.to_thread(store.queue.ids, Filter(search=_TOO_BROAD))
+    ids = ids[1:]
     before = len(peers.delivered)
-    await choices.carry_out(services.settings, store, "demo", choices.Choice("release", ids))
+    await choices.carry_out(services.settings, store, _DEMO, choices.Choice("release", ids))
     try:
         async with asyncio.timeout(30):
             while len(peers.delivered) < before + len(ids):  # noqa: ASYNC110

@@ -242,15 +242,22 @@ class Dispatcher:
         self._screen_gathered()
         for request in requests:
             answered = self.aliases.watch(request)
-            if outcome and outcome.charges:
-                answered = partial(self._charged, request, outcome, answered or request.relay)
+            if outcome:
+                self._services.screen.records.await_answer(outcome)
+                answered = partial(self._answered, request, outcome, answered or request.relay)
             request.forward(answered)
 
-    def _charged(
+    def _answered(
         self, request: Request, outcome: Outcome, then: Answered, response: bytes | None
     ) -> None:
-        if not response or request.link.bind.codec.answer(response).status == "retry":
-            self._services.screen.refund(outcome)
+        screen, answer = (
+            self._services.screen,
+            response and request.link.bind.codec.answer(response),
+        )
+        if not answer or answer.status == "retry":
+            screen.refund(outcome)
+        if answer:
+            screen.records.answered(outcome, taken=answer.status == "ok", id=answer.id)
         then(response)
 
     def _pass_to_others(self, request: Request, outcome: Outcome) -> None:
@@ -267,8 +274,8 @@ class Dispatcher:
             request.relay(response)
 
         self.aliases.expect(route, others)
-        charged = partial(self._charged, request, outcome, answered)
-        request.forward(charged, codec.only_to(request.pdu, others))
+        told = partial(self._answered, request, outcome, answered)
+        request.forward(told, codec.only_to(request.pdu, others))
 
     def _telling_of_rejected(self, request: Request, accepted: bytes, outcome: Outcome) -> bytes:
         """Those of several recipients who are rejected get a receipt, if one was asked for."""

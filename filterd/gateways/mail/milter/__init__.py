@@ -136,5 +136,6 @@ class _MilterConnection(Answering):
         try:
             edits = header_edits(mail.content, outcome, settings, outbound=outbound)
         except InputError as error:
+            self.gateway.services.screen.records.answered(outcome, taken=False)
             return wire.refusal(refusals.refused("milter", str(error), message.sender))
         return self._conversation.acceptance(mail, edits, outcome.held)

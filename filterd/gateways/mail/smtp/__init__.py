@@ -321,11 +321,15 @@ class _Session(SMTP):
             await delivery.reset()
             return await refusals.stopped(services.settings.mail, message, outcome)
         settings, outbound = services.settings.mail, message.context.direction == "out"
+        records = services.screen.records
+        records.await_answer(outcome)
         try:
             edits = header_edits(mail, outcome, settings, outbound=outbound)
         except InputError as error:
+            records.answered(outcome, taken=False)
             return refusals.refused("smtp", str(error), sender)
         reply = await delivery.data(edited(mail, edits), without=outcome.held)
+        records.answered(outcome, taken=reply.ok)
         if not reply.ok:
             services.screen.refund(outcome)
         if not reply.ok and not delivery.failure:

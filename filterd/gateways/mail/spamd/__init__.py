@@ -16,6 +16,7 @@ from filterd.log import log
 from filterd.message import Label, Message
 from filterd.pipeline.services import Services
 from filterd.policy.outcome import Outcome
+from filterd.store.audit import Actor
 
 
 def gateway(services: Services) -> Gateway:
@@ -68,7 +69,10 @@ class _SpamdConnection(Answering):
         elif request.command == b"TELL":
             self._tell(request)
         else:
-            outcome = self.gateway.services.screen(Message("mail", "spamd", request.mail))
+            user = self._mailbox_user(request)
+            outcome = self.gateway.services.screen(
+                Message("mail", "spamd", request.mail, recipients=[user] * bool(user))
+            )
             if outcome.done() and not outcome.exception():
                 self._send(self._answer(request, outcome.result()))
             else:
@@ -88,12 +92,17 @@ class _SpamdConnection(Answering):
         except InputError as error:
             return _refusal(error)
 
+    def _mailbox_user(self, request: wire.SpamdRequest) -> str:
+        """Empty for one who speaks for the whole site."""
+        settings, user = self.gateway.services.settings.spamd, wire.user(request)
+        return "" if settings and user in map(str.lower, settings.teachers) else user
+
     def _tell(self, request: wire.SpamdRequest) -> None:
         services = self.gateway.services
         settings = services.settings.spamd
         if self.over_unix_socket() or (settings and settings.allow_tell):
-            label = wire.lesson(request)
-            self.wait(asyncio.to_thread(_learn, services, request.mail, label), self._send)
+            label, user = wire.lesson(request), self._mailbox_user(request)
+            self.wait(asyncio.to_thread(_learn, services, request, label, user), self._send)
         else:
             cause = refused("spamd", "TELL over TCP is off; see spamd.allow_tell")
             self._send(wire.failure(wire.NOPERM, cause))
@@ -108,15 +117,23 @@ def _refusal(error: ProtocolError | InputError) -> bytes:
     return wire.failure(code, refused("spamd", str(error)))
 
 
-def _learn(services: Services, mail: bytes, label: Label | None) -> bytes:
+def _learn(services: Services, request: wire.SpamdRequest, label: Label | None, user: str) -> bytes:
+    actor = Actor(f"{wire.user(request)} (spamd)".lstrip())
     try:
-        if label:
-            taught = services.teach("mail", mail, label)
-            changed = taught.added + taught.moved
+        if user:
+            changed = int(services.report(user, request.mail, label))
+        elif label:
+            changed = services.teach(actor, "mail", request.mail, label).changed
         else:
-            changed = services.forget("mail", mail)
+            changed = services.forget(actor, "mail", request.mail)
     except UnavailableError as error:
         refused("spamd", str(error))
         return wire.failure(wire.TEMPFAIL, "The store is unavailable")
-    log.info("taught", gateway="spamd", channel="mail", label=label, changed=changed)
+    log.info(
+        "reported" if user else "taught",
+        gateway="spamd",
+        channel="mail",
+        label=label,
+        changed=changed,
+    )
     return wire.told(label, bool(changed))

@@ -9,6 +9,7 @@ from io import BytesIO
 
 from msgspec import Struct
 
+from filterd.addresses import canonical_address
 from filterd.config import MailSettings
 from filterd.errors import InputError, ProtocolError
 from filterd.gateways.mail.headers import edited, header_edits, status
@@ -151,6 +152,12 @@ def _symbols(outcome: Outcome) -> bytes:
     reason = outcome.decision.reason.cause.upper()
     cause = reason if reason == "GTUBE" else f"FILTERD_{reason}"
     return f"FILTERD_{outcome.decision.action.upper()},{cause}".encode()
+
+
+def user(request: SpamdRequest) -> str:
+    """spamc sends its `--username`, or else the login that runs it."""
+    name = request.headers.get(b"user", b"").decode(errors="replace")
+    return canonical_address("".join(filter(str.isprintable, name)))
 
 
 def lesson(request: SpamdRequest) -> Label | None:

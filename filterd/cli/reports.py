@@ -1,0 +1,51 @@
+"""`filterd reports`: what mailbox users have called spam or ham."""
+
+from collections import Counter
+
+import click
+
+from filterd.cli import Invocation
+from filterd.cli.reviewing import actor, words
+from filterd.cli.terminal import cell, print_json, when
+from filterd.message import LABELS, Label
+from filterd.review import lessons, view
+
+
+@click.group("reports")
+def command() -> None:
+    """List users' reports, and teach or dismiss them."""
+
+
+@command.command("list")
+@click.option("--json", "as_json", is_flag=True, help="Print an object a line.")
+@click.pass_obj
+def list_(invocation: Invocation, as_json: bool) -> None:
+    """List the reported messages that wait, those with the most reports first."""
+    reports = view.reports(invocation.store, view.Paging(limit=view.MAX_PAGE))
+    if as_json:
+        print_json(reports)
+    for one in () if as_json else reports:
+        said = ", ".join(f"{n} {label}" for label, n in Counter(one.reporters.values()).items())
+        text, users = one.document.subject or one.document.text, ", ".join(one.reporters)
+        click.echo(
+            f"{one.id}  {when(one.time)}  {said}  {cell(users, 30)} {cell(text, 50)}".rstrip()
+        )
+
+
+@command.command()
+@click.argument("label", type=click.Choice(LABELS))
+@click.argument("id", type=words)
+@click.pass_obj
+def teach(invocation: Invocation, label: Label, id: str) -> None:
+    """Teach a reported message to the model that everybody shares."""
+    event = lessons.settle_reports(invocation.store, actor(), id, label)
+    click.echo(f"Taught as {label}." + f" To undo: quarantine undo {event.id}" * bool(event.taught))
+
+
+@command.command()
+@click.argument("id", type=words)
+@click.pass_obj
+def dismiss(invocation: Invocation, id: str) -> None:
+    """Teach nothing. Each report still acts for its own user."""
+    lessons.settle_reports(invocation.store, actor(), id, None)
+    click.echo("Dismissed.")

@@ -1,0 +1,132 @@
+"""What became of each message, with no subject or text.
+
+Entries are stored a block at a time, which costs a message a few microseconds. A block has all its
+addresses and ids in one text, so a search unpacks only the blocks that have what it looks for.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+
+from msgspec import Struct, msgpack
+
+from filterd.addresses import canonical_address
+from filterd.message import Action, Channel, Direction
+from filterd.policy.decide import Cause
+from filterd.store import counters
+from filterd.store.engine import Engine, slots
+from filterd.store.ids import first_id, new_id
+from filterd.store.reach import EVERYTHING, Reach
+from filterd.store.states import batches
+
+_BLOCKS_AT_ONCE = 20
+
+
+class Entry(Struct, array_like=True, gc=False):
+    """It is stored as a list, so a new field goes last and has a default."""
+
+    time: float
+    channel: Channel
+    gateway: str
+    direction: Direction
+    sender: str
+    recipients: Sequence[str]
+    author: str
+    """The address in From."""
+    client: str
+    account: str
+    gateway_id: str
+    """The mail server's queue id, or the ids that the SMS client was given."""
+    message_id: str
+    id: str
+    """Of the kept copy."""
+    score: float
+    action: Action
+    reason: str
+    cause: Cause
+    number: int
+    """Of the rule or the limit."""
+    fate: str
+    held: Sequence[str] = ()
+    rejected: Sequence[str] = ()
+
+
+_encode = msgpack.Encoder().encode
+_decode = msgpack.Decoder(list[Entry]).decode
+
+
+def _keys(entries: Sequence[Entry]) -> str:
+    parties = {
+        each
+        for one in entries
+        for each in (one.sender, one.author, one.message_id, *one.recipients)
+    }
+    ids = ((e.account, e.client, e.gateway_id, e.message_id, e.id) for e in entries)
+    keys = "\n".join({*map(canonical_address, parties), *chain.from_iterable(ids)})
+    # PostgreSQL's text cannot hold a NUL.
+    return keys.lower().replace("\0", "")
+
+
+class Journal:
+    def __init__(self, engine: Engine, reach: Reach = EVERYTHING) -> None:
+        self._engine, self._reach = engine, reach
+
+    def add(self, entries: Sequence[Entry]) -> None:
+        rows = []
+        for some in batches(entries):
+            times, keys, packed = [one.time for one in some], _keys(some), _encode(some)
+            rows.append((new_id(max(times)), min(times), len(keys) + len(packed), keys, packed))
+        with self._engine.write() as transaction:
+            transaction.run_each(
+                "INSERT INTO journal (id, began, size, keys, entries) VALUES (?, ?, ?, ?, ?)", rows
+            )
+            counters.add(transaction, "journal.bytes", sum(row[2] for row in rows))
+
+    def search(
+        self, keys: Sequence[str], since: float, until: float, test: Callable[[Entry], bool]
+    ) -> Iterator[Entry]:
+        """The entries that pass `test`, latest block first. `keys` are parts of what they hold."""
+        conditions, values = ["instr(keys, ?) > 0"] * len(keys), list(keys)
+        if limits := (*self._reach.domains, *self._reach.accounts):
+            conditions.append(f"({' OR '.join(['instr(keys, ?) > 0'] * len(limits))})")
+            values += limits
+        where, before = " AND ".join(["id >= ? AND id < ? AND began < ?", *conditions]), "z"
+        while True:
+            with self._engine.read() as transaction:
+                blocks = transaction.rows(
+                    f"SELECT id, entries FROM journal WHERE {where} ORDER BY id DESC LIMIT ?",
+                    (first_id(since), before, until, *values, _BLOCKS_AT_ONCE),
+                )
+            for _, packed in blocks:
+                for entry in reversed(_decode(packed)):
+                    if since <= entry.time < until and self._narrowed(entry) and test(entry):
+                        yield entry
+            if len(blocks) < _BLOCKS_AT_ONCE:
+                return
+            before = blocks[-1][0]
+
+    def _narrowed(self, entry: Entry) -> bool:
+        """Leave out the recipients who are not within reach, and say whether any are left."""
+        if self._reach.has_message(entry.account, entry.direction, entry.sender):
+            return True
+        entry.recipients, entry.held, entry.rejected = (
+            list(filter(self._reach.has_recipient, each))
+            for each in (entry.recipients, entry.held, entry.rejected)
+        )
+        return bool(entry.recipients)
+
+    def trim(self, before: float, most_bytes: int) -> None:
+        """The oldest go first."""
+        while True:
+            with self._engine.write() as transaction:
+                used, old = counters.add(transaction, "journal.bytes", 0), []
+                left = used
+                for id, size in transaction.rows(
+                    "SELECT id, size FROM journal ORDER BY id LIMIT 200"
+                ):
+                    if id < first_id(before) or left > most_bytes:
+                        old.append(id)
+                        left -= size
+                if not old:
+                    return
+                transaction.run(f"DELETE FROM journal WHERE id IN ({slots(old)})", old)
+                counters.add(transaction, "journal.bytes", left - used)
