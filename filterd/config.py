@@ -161,7 +161,7 @@ class SignalWeights(Table, frozen=True, kw_only=True):
     program_link: Weight = 2
     unannounced_program: Weight = 2.5
     image_only: Weight = 2
-    qr_link: Weight = 1.5
+    qr_link: Weight = 1
     qr_only: Weight = 4.5
     dmarc_fail: Weight = 2
     forged: Weight = 2.5

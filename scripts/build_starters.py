@@ -46,8 +46,8 @@ MIX: dict[Channel, dict[str, tuple[int, int]]] = {
 PUBLIC_COST = {"ham": 0.6, "spam": 0.2}
 """What a mistake on an old public example costs beside one on a written example. Ham has aged
 better than spam."""
-LOWEST_BAR = 5.0
-"""For passages, since the ham of a new site is unlike any that set it."""
+LOWEST_BAR = 0.85
+"""For passages, as a margin, since the ham of a new site is unlike any that set it."""
 SHORT = 30
 NUMBERED = {"ham": 100, "spam": 250}
 _ENDINGS = ("13800000000", " 13800000000", "，电话13800000000", "，联系13800000000", "，60000000")
@@ -153,7 +153,7 @@ def build(
     strengths = table.strengths(cells[kept]) * table.STRENGTH_UNIT
     rounded = np.zeros_like(cells)
     rounded[kept] = table.cells(weights, table.commonness(cells[kept]), strengths)
-    return Fitted(rounded, scale, max(bar, LOWEST_BAR))
+    return Fitted(rounded, scale, max(bar, LOWEST_BAR * scale.slope))
 
 
 def main(folder: Path) -> None:

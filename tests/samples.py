@@ -20,18 +20,22 @@ SPAM = [
 ]
 
 
+def event(deed="teach"):
+    return Event.new(TESTER, deed)
+
+
 def teach(store, channel, examples):
-    return learn.teach(store, Event.new(TESTER, "teach"), channel, examples)
+    return learn.teach(store, event(), channel, examples)
 
 
 def forget(store, channel, documents):
-    return learn.forget(store, Event.new(TESTER, "forget"), channel, documents)
+    return learn.forget(store, event("forget"), channel, documents)
 
 
 def queue_release(store, id):
     """As if the process that was asked to release it had died before it sent."""
     addresses = [copy.address for copy in store.queue.copies([id])[id]]
-    store.releases.queue({id: addresses}, Event.new(TESTER, "release"))
+    store.releases.queue({id: addresses}, event("release"))
 
 
 def table(folder):

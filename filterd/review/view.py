@@ -123,6 +123,12 @@ def fetch(store: Store, id: str, recipient: str = "") -> tuple[Entry, Content]:
     return entry, content
 
 
+def is_decided(store: Store, id: str) -> bool:
+    return any(
+        copy.state not in ("held", "tagged") for copy in store.queue.copies([id]).get(id, ())
+    )
+
+
 def original(store: Store, id: str) -> tuple[Channel, bytes]:
     """A mail's own bytes. An SMS's PDUs are of use to its proxy alone, so its text stands in."""
     _, content = fetch(store, id)

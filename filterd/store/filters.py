@@ -97,6 +97,7 @@ def _for_recipient(test: Condition, reach: Reach) -> Condition:
     if not reach.is_limited:
         return _among("recipients", test)
     own = _among("recipients", _joined("AND", test, reach.recipients()))
+    own = _joined("AND", ("channel = 'mail'", []), own)
     if reach.mailbox:
         return own
     return _joined("OR", _joined("AND", reach.messages(), _among("recipients", test)), own)

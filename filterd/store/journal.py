@@ -112,7 +112,7 @@ class Journal:
             list(filter(self._reach.has_recipient, each))
             for each in (entry.recipients, entry.held, entry.rejected)
         )
-        return bool(entry.recipients)
+        return bool(entry.recipients) and entry.channel == "mail"
 
     def trim(self, before: float, most_bytes: int) -> None:
         """The oldest go first."""

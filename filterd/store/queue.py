@@ -190,7 +190,9 @@ class Queue:
         return [Decided(*row) for row in rows if row[0] in shown]
 
     def totals(self) -> dict[Shelf, int]:
-        return {shelf: self.count(Filter(shelf=shelf)) for shelf in SHELVES}
+        """Samples are named only where there are some."""
+        counts = {shelf: self.count(Filter(shelf=shelf)) for shelf in SHELVES}
+        return {shelf: count for shelf, count in counts.items() if count or shelf != "sampled"}
 
     def miscounted(self) -> Counter[str]:
         """By how much each counter of bytes differs from the messages that it counts."""
@@ -249,13 +251,15 @@ class Queue:
         """Those within reach. Whatever is read of a message by its id is first looked up here."""
         reach = self._reach
         copies: dict[str, list[RecipientCopy]] = {}
-        for id, account, direction, sender, *copy in transaction.rows(
-            "SELECT id, account_key, direction, sender, address, state, error"
+        for id, channel, account, direction, sender, *copy in transaction.rows(
+            "SELECT id, channel, account_key, direction, sender, address, state, error"
             f" FROM recipients JOIN messages USING (id) WHERE id IN ({slots(ids)})"
             " ORDER BY id, address",
             ids,
         ):
-            if reach.has_message(account, direction, sender) or reach.has_recipient(copy[0]):
+            if reach.has_message(account, direction, sender) or (
+                channel == "mail" and reach.has_recipient(copy[0])
+            ):
                 copies.setdefault(id, []).append(RecipientCopy(*copy))
         return copies
 

@@ -1,7 +1,7 @@
 """What a limited user may see and change. `Store.within` applies it to every query.
 
 A message is within reach for all its recipients if its account is, or if it is outbound mail from
-one of the domains. Otherwise it is so for those of its recipients who are in the domains.
+one of the domains. Otherwise a mail is so for those of its recipients who are in the domains.
 """
 
 from msgspec import Struct

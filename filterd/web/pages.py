@@ -69,6 +69,8 @@ class _Pages:
             )
         except view.AbsentError:
             # This is where Back leads after a decision.
+            if not await asyncio.to_thread(view.is_decided, visit.store, query["id"]):
+                raise
             return see(url("./", _place(query), absent=1))
         return await visit.render(
             "message",

@@ -95,6 +95,8 @@ class _Mine:
             try:
                 entry, content = await asyncio.to_thread(view.fetch, store, asked.id)
             except view.AbsentError:
+                if not await asyncio.to_thread(view.is_decided, store, asked.id):
+                    raise
                 return see(url("mine", place, absent=1))
             document = await asyncio.to_thread(view.read_document, self._services.settings, content)
             return await show("my_message", entry=entry, document=view.excerpt(document))

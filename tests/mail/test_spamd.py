@@ -192,7 +192,7 @@ def test_exim_marks_refuses_observes_and_defers(started, sink):
         assert exim.send(HAM).startswith("451")
 
 
-def test_dovecot_files_tagged_mail_and_teaches_from_moves(started):
+def test_dovecot_files_tagged_mail_and_reports_moves(started):
     def move(source, target):
         imap.select(source)
         assert imap.uid("MOVE", "1:*", target)[0] == "OK"
@@ -200,6 +200,13 @@ def test_dovecot_files_tagged_mail_and_teaches_from_moves(started):
     def count(folder):
         return int(imap.select(folder)[1][0])
 
+    def reported():
+        return [report["reporters"] for report in site.lines("reports", "list", "--json")]
+
+    def is_spam_for(user):
+        return spamc(site, "-c", "-u", user, mail=NOVEL).returncode == 1
+
+    user = "user@mx.test"
     with Dovecot() as dovecot:
         site = started(spamd={"listen": dovecot.listen}, mail={"subject_tag": "[SPAM]"})
         dovecot.deliver(spamc(site, mail=SPAM).stdout)
@@ -210,12 +217,14 @@ def test_dovecot_files_tagged_mail_and_teaches_from_moves(started):
             for trash in ("Trash", "&XfJSIJZk-"):
                 imap.create(trash)
                 move("Junk", trash)
-                assert labels(site) == (1, 1)
+                assert {user: "ham"} not in reported()
                 move(trash, "Junk")
             move("INBOX", "Junk")
-            assert labels(site) == (1, 2) and verdict(site, NOVEL), dovecot.log()
+            assert reported() == [{user: "spam"}] * 2, dovecot.log()
+            assert is_spam_for(user) and not is_spam_for("other@mx.test")
             move("Junk", "INBOX")
-            assert labels(site) == (3, 0) and not verdict(site, NOVEL)
+            assert reported() == [{user: "ham"}] * 2 and labels(site) == (1, 1)
+            assert not is_spam_for(user)
             site.stop()
             move("INBOX", "Junk")
             assert count("Junk") == 2

@@ -123,6 +123,10 @@ class Dovecot:
         with smtplib.LMTP("127.0.0.1", self._lmtp_port, "client.test") as lmtp:
             lmtp.sendmail("from@client.test", ["user@mx.test"], mail)
 
+    def transport(self):
+        """For the main.cf of a Postfix that delivers here."""
+        return f"transport_maps = inline:{{mx.test=lmtp:inet:127.0.0.1:{self._lmtp}}}\n"
+
     def imap(self):
         imap = imaplib.IMAP4("127.0.0.1", self._imap_port, timeout=60)
         imap.login("user@mx.test", "secret")

@@ -18,6 +18,7 @@ from filterd.policy.rules import Rule
 from filterd.policy.scope import Envelope
 from filterd.store import Store
 from filterd.store import rules as stored
+from tests.samples import event
 
 NUMBERS = {"13800138000", "13900139000"}
 
@@ -185,13 +186,15 @@ def test_following_changes_equals_reading_everything(site, engine, monkeypatch, 
     monkeypatch.setattr(live_rules, "MAX_RECENT", 2)
     one = site(**engine)
     store = Store(config.load(one.config))
-    store.rules.remove(0, 2**62)
+    store.rules.remove(0, 2**62, event())
     live, wanted, ids = LiveRules(one.state, read_only=False), {}, {}
     for deed, numbers in steps:
         for number in sorted(numbers & wanted.keys()) if deed == "remove" else ():
-            store.rules.remove(ids[number], ids[number])
+            store.rules.remove(ids[number], ids[number], event())
             del wanted[number]
-        for rule in store.rules.add(Rule(deed, "to"), sorted(numbers)) if deed != "remove" else ():
+        for rule in (
+            store.rules.add(Rule(deed, "to"), sorted(numbers), event()) if deed != "remove" else ()
+        ):
             wanted[rule.pattern], ids[rule.pattern] = deed, rule.id
         offline = LiveRules(one.state, read_only=True)
         assert refreshed(LiveRules(one.state, read_only=True), store) == wanted

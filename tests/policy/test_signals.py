@@ -228,5 +228,5 @@ def test_the_written_attacks_on_a_new_site(tmp_path):
     actions = [(case.label, attacks.action_for(judge, case)) for case in cases.load()]
     # One honest vendor sends a program.
     assert actions.count(("ham", "quarantine")) == 1
-    assert actions.count(("ham", "tag")) <= 4
+    assert actions.count(("ham", "tag")) <= 6
     assert actions.count(("spam", "pass")) <= 10

@@ -84,8 +84,8 @@ class Visitor:
         self.cookie = response.headers.get("Set-Cookie", self.cookie).partition(";")[0]
         return response
 
-    def sign_in(self, name="Lin"):
-        assert self.ask("/sign-in", {"name": name, "token": TOKEN}).status == 303
+    def sign_in(self, name="Lin", password=TOKEN):
+        assert self.ask("/sign-in", {"name": name, "token": password}).status == 303
         self.csrf = re.search(r'name="csrf" value="(.*?)"', self.ask("/").text)[1]
         return self
 

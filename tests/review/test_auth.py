@@ -9,7 +9,7 @@ from aiohttp import web as aiohttp
 
 from filterd import web
 from filterd.review import signing
-from filterd.web import auth, requests
+from filterd.web import auth, requests, sign_in
 from filterd.web.render import language
 from tests.harness import ROOT, TOKEN
 from tests.review.desk import Visitor, digest_settings, mail
@@ -30,7 +30,9 @@ def test_no_route_answers_a_stranger_or_a_forged_form(desk):
     assert len(routes) > 20
     stranger, forger, operator = Visitor(desk.site), Visitor(desk.site), Visitor(desk.site)
     other_csrf = Visitor(desk.site).sign_in("another").csrf
-    forger.cookie = operator.sign_in().cookie.replace("=TGlu.", "=TGlv.")
+    forger.cookie = (
+        operator.sign_in().cookie.swapcase().replace("FILTERD_SESSION", "filterd_session")
+    )
     assert forger.cookie != operator.cookie
     form = {"action": "delete", "pick": id, "id": id}
     for method, route in routes:
@@ -64,7 +66,7 @@ def test_the_cookie_the_policy_and_where_a_sign_in_leads(desk):
     policy = visitor.ask("/").headers["Content-Security-Policy"]
     assert policy.startswith("default-src 'none';") and "unsafe" not in policy
     visitor.sign_in("名" * 99)
-    assert f">{'名' * auth.MAX_NAME}<" in visitor.ask("/").text
+    assert f">{'名' * sign_in.MAX_NAME}<" in visitor.ask("/").text
     visitor.post("/sign-out")
     assert visitor.ask("/").status == 401
 
@@ -84,8 +86,14 @@ def test_a_session_holds_on_another_node_until_the_token_changes(desks, postgres
     there, here = Visitor(first), Visitor(second)
     assert there.ask(link[:-1]).status == 401
     assert there.ask(link).headers["Location"] == "./"
+    assert here.ask(link).status == 401
     here.cookie = there.cookie
     assert here.ask("/").status == 200
+    copied = Visitor(second)
+    copied.cookie = (leaving := Visitor(first).sign_in()).cookie
+    assert copied.ask("/").status == 200
+    leaving.post("/sign-out")
+    assert copied.ask("/").status == 401
     second.stop()
     second.configure(http={"token": "another"})
     second.start()
@@ -113,10 +121,13 @@ def test_bad_requests_get_a_page_that_names_the_cause(desk):
 
 def test_a_ticket_is_for_one_key_one_purpose_and_a_while():
     ticket = signing.issue(b"key", "session", "林.a", 60)
-    assert signing.holder(b"key", "session", ticket) == "林.a"
+    assert signing.holder(b"key", "session", ticket) == ("林.a", False)
     assert signing.holder(b"key", "recipient", ticket) is None
     assert signing.holder(b"other", "session", ticket) is None
-    assert signing.holder(b"key", "session", signing.issue(b"key", "session", "a", -1)) is None
+    assert signing.holder(b"key", "session", signing.issue(b"key", "session", "a", -1)) == (
+        "a",
+        True,
+    )
 
 
 @pytest.mark.parametrize(

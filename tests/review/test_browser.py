@@ -74,7 +74,7 @@ def test_search_release_in_bulk_and_undo(desk, pages):
     assert desk.examples() == (0, 0)
     click(page, "text=History")
     undo, release = page.locator(".line").all_inner_texts()
-    assert "Undid ×2" in undo and "Lin" in release and "Undone" in release
+    assert "Undid ×2" in undo and "Lin" in release and "Teaching undone" in release
 
 
 def test_a_queue_is_cleared_by_keyboard(desk, pages):
@@ -118,7 +118,7 @@ def test_a_rule_added_on_the_page_holds_the_next_mail(desk, pages):
     assert desk.sink.mails == []
     click(page, "nav >> text=Queue")
     click(page, ".summary")
-    assert "rule 1: block domain shop.example" in page.inner_text("aside")
+    assert "Rule 1\n\nBlock · Domain · shop.example" in page.inner_text("aside")
     marks = page.locator(".body mark").all_inner_texts()
     assert marks and all(mark in page.inner_text(".terms") for mark in marks)
     with page.expect_download() as download:
@@ -219,7 +219,7 @@ def test_a_list_is_imported_replaced_exported_and_removed_on_the_page(desk, page
     upload("姓名,手机号\n甲,13800138000\n乙,+86 139 0013 9000\n")
     assert "2 added" in page.inner_text("[role=status]")
     upload("13900139000\n13700137000\n", replace=True)
-    assert page.inner_text("[role=status]").strip() == "1 added. 1 already there. 1 removed."
+    assert page.inner_text(".flash p").strip() == "1 added. 1 already there. 1 removed."
     with page.expect_download() as download:
         page.click("text=Export")
     assert download.value.suggested_filename == "退订.txt"

@@ -118,6 +118,6 @@ def test_rules_are_added_replaced_listed_and_removed(desk):
         in run("rules", "add", "block", "prefix", 1, "x", ok=False).stderr
     )
     assert len(desk.site.lines("rules", "list", "--json")) == 1
-    assert [event.deed for event in desk.store.audit.latest(9)] == ["remove rule"] + 3 * [
+    assert [event.deed for event in desk.store.audit.latest(9)] == ["remove rule"] + 2 * [
         "add rule"
     ]

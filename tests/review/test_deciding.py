@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
 
 import pytest
+from msgspec.structs import replace
 
 from filterd import review
-from filterd.config import DAY
+from filterd.config import DAY, JournalSettings
 from filterd.errors import InputError
 from filterd.message import MAIL_ROUTE, Document, Example
 from filterd.review import choices, lessons, send, upkeep, view
@@ -20,7 +21,7 @@ from tests.review.desk import mail
 from tests.samples import TESTER, queue_release, teach
 
 ANN, BOB = "ann@corp.example", "bob@corp.example"
-ADVERT = "{}先生您好，您已获得{}万元备用金额度，无抵押当天放款，月息低至三厘，详询 {}.example"
+ADVERT = "{}先生您好，您已获得{}万元备用金额度，无抵押当天放款，月息低至三厘，详询 t.example/{}"
 
 
 def listed(desk, **fields):
@@ -138,7 +139,7 @@ def test_expiry_frees_the_room_then_the_content_then_the_states(desk, monkeypatc
     for name in ("STATE_DAYS", "HISTORY_DAYS", "CAMPAIGN_DAYS"):
         monkeypatch.setattr(upkeep, name, -1)
     desk.store.traffic.add({(1, "sms", "pass"): 1})
-    review.expire(desk.settings, desk.store)
+    review.expire(replace(desk.settings, journal=JournalSettings(keep_days=0)), desk.store)
     with desk.store.engine.read() as transaction:
         for table in ("messages", "parts", "searched", "recipients"):
             ids = {id for (id,) in transaction.rows(f"SELECT id FROM {table}")}

@@ -1,11 +1,17 @@
 """Digests, and what the link in one allows."""
 
 import subprocess
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 from filterd.message import GTUBE
 from filterd.review import digest
+from tests.harness import until
+from tests.mail.clients import Smtp
+from tests.peers.dovecot import Dovecot
+from tests.peers.postfix import Postfix
 from tests.review.desk import Visitor, digest_link, digest_part, digest_settings, mail
+from tests.samples import held_mail
 
 ANN, BOB = "ann@corp.example", "bob@corp.example"
 
@@ -104,14 +110,96 @@ def test_a_link_reaches_only_its_own_mail_never_acts_on_get_and_does_not_teach(d
     assert ann.ask("/").status == ann.ask(f"/sign-in?link={ticket}").status == 401
 
 
-def test_recipients_teach_once_the_operator_allows_it(desks):
+def test_what_recipients_teach_is_a_report_until_three_agree(desks):
     desk = desks(**digest_settings(recipients_teach=True))
     desk.site.start()
-    Visitor(desk.site).ask(own_page(desk, ANN), {"action": "spam", "pick": desk.hold(mail("广告"))})
-    assert desk.examples() == (0, 1)
+    users = [ANN, BOB, "cai@corp.example"]
+    id = desk.hold(mail("广告"), *users)
+    for count, user in enumerate(users):
+        assert desk.examples() == (0, 0) and desk.store.reports.count() == bool(count)
+        Visitor(desk.site).ask(own_page(desk, user), {"action": "spam", "pick": id})
+    assert desk.examples() == (0, 1) and desk.store.reports.count() == 0
 
 
-def test_a_link_expires(desks):
+def test_an_expired_link_shows_nothing_and_can_have_a_new_one_mailed(desks):
     desk = desks(**digest_settings(link_days=1e-9))
-    ticket = own_page(desk, ANN).partition("=")[2]
-    assert digest.link_holder(desk.settings, desk.store, ticket) is None
+    id, page, ann = desk.hold(mail("自己的"), ANN), own_page(desk, ANN), Visitor(desk.site)
+    desk.site.configure(digest={"link_days": 1})
+    desk.site.start()
+    for answer in ann.ask(page), ann.ask(page, {"action": "delete", "pick": id}):
+        assert answer.status == 403 and "自己的" not in answer.text and "renew" in answer.text
+    assert desk.states(id) == {ANN: "held"} and not desk.sink.mails
+    assert [ann.ask(page, {"renew": "true"}).status for _ in range(3)] == [200] * 3
+    [sent] = desk.sink.mails
+    assert sent.recipients == [ANN]
+    assert "自己的" in ann.ask("/" + digest_link(sent).split("/", 3)[3]).text
+
+
+def test_a_mailbox_has_one_digest_and_one_page_for_its_plus_addresses(desks):
+    desk = desks(**digest_settings())
+    desk.site.start()
+    first = desk.hold(
+        mail("共 186.40 元，见 pay.example", "账单 186.40 元 10.0.0.1"),
+        "Ann+shop@corp.example",
+        score=5,
+    )
+    for number in range(210):
+        desk.hold(mail(f"第{number}封", f"通知 n{number}x"), ANN)
+    desk.site.run("digest")
+    [sent] = desk.sink.mails
+    assert sent.recipients == [ANN] and "账单 186.40 元 10[.]0[.]0[.]1" in digest_part(sent)
+    page, ann = own_page(desk, ANN), Visitor(desk.site)
+    assert first in ann.ask(page).text and "211 in all" in ann.ask(page).text
+    assert ann.ask(f"{page}&skip=200").text.count('class="row"') == 11
+    assert ann.ask(f"{page}&search=n7x").text.count('class="row"') == 1
+    ann.ask(page, {"action": "release", "pick": first})
+    assert desk.sink.mails[-1].recipients == ["Ann+shop@corp.example"]
+
+
+def test_a_recipient_allows_or_blocks_a_sender_for_themselves_alone(desks):
+    desk = desks(**digest_settings())
+    desk.site.start()
+    id, page, ann = (
+        desk.hold(mail("你好"), ANN, sender="bounce-7@esp.example"),
+        own_page(desk, ANN),
+        Visitor(desk.site),
+    )
+    shown = ann.ask(f"{page}&id={id}").text
+    assert "wang@shop.example" in shown and "bounce-7@esp.example" in shown
+
+    def actions():
+        verdicts = (
+            desk.site.http(f"/v1/check?recipient={to}", mail("明天开会"))[1] for to in (ANN, BOB)
+        )
+        return [verdict["action"] for verdict in verdicts]
+
+    ann.ask(page, {"effect": "block", "message": id})
+    assert actions() == ["quarantine", "pass"]
+    [rule] = desk.site.lines("rules", "list", "--json")
+    assert ann.ask(own_page(desk, BOB), {"rule": rule["id"]}).status == 400
+    assert ann.ask(own_page(desk, BOB), {"effect": "allow", "message": id}).status == 404
+    ann.ask(page, {"rule": rule["id"]})
+    assert actions() == ["pass", "pass"]
+    desk.site.run(
+        "rules", "add", "block", "from", "wang@shop.example", "--recipient", ANN, "--always"
+    )
+    assert ann.ask(page, {"effect": "allow", "message": id}).status == 400
+
+
+def test_a_digest_and_a_release_go_through_postfix_to_a_mailbox(site, sink):
+    with Dovecot() as dovecot, Postfix("milter", sink.port, dovecot.transport()) as postfix:
+        digests = digest_settings(local_domains=["mx.test"])
+        one = site(**postfix.settings, **digests).start()
+        with Smtp(f"127.0.0.1:{postfix.port}") as client:
+            assert client.send(held_mail("Held for you"), ["user@mx.test"]).startswith("250")
+        with dovecot.imap() as imap:
+
+            def inbox(count):
+                until(lambda: int(imap.select("INBOX")[1][0]) == count)
+                return SimpleNamespace(raw=imap.fetch(str(count), "(RFC822)")[1][0][1])
+
+            one.run("digest")
+            page = "/" + digest_link(inbox(1)).split("/", 3)[3]
+            [held] = one.held()
+            assert Visitor(one).ask(page, {"action": "release", "pick": held["id"]}).status == 303
+            assert inbox(2).raw.endswith(held_mail("Held for you"))

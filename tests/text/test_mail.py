@@ -124,9 +124,9 @@ def test_a_sender_that_a_server_respaced(sender):
     [
         ("[SPAM] hi", "[SPAM]", "hi"),
         ("[SPAM]", "[SPAM]", ""),
-        ("[SPAM]hi", "[SPAM]", "[SPAM]hi"),
-        ("Re: [SPAM] hi", "[SPAM]", "Re: [SPAM] hi"),
-        ("[SPAM] hi", "", "[SPAM] hi"),
+        ("[SPAM]hi", "[SPAM]", "hi"),
+        ("Re: [SPAM] hi", "[SPAM]", "Re: hi"),
+        ("[SPAM] hi", "", "hi"),
         ("=?utf-8?B?W+Weg+Wcvl0g?= =?gbk?B?t6LGsQ==?=", "[垃圾]", "发票"),
     ],
 )

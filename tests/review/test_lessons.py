@@ -1,0 +1,155 @@
+"""Only what was meant is learned: sources, undo, reports and samples."""
+
+import pytest
+
+from tests.harness import until
+from tests.mail.clients import ask_spamd, request
+from tests.review.desk import Visitor, mail
+from tests.samples import HAM, SPAM, table
+
+NOTICE = mail("本周六机房检修，校园网暂停服务两小时，请各位老师提前保存资料", "停网通知")
+
+
+def history(site):
+    return site.lines("quarantine", "history", "--json")
+
+
+def labels(desk, channel="sms"):
+    return {e.document.text: e.label for e in desk.store.examples.history(channel).examples}
+
+
+def test_every_door_leaves_its_source_and_an_undo(desks, engine):
+    desk = desks(**engine, http={}, spamd={"allow_tell": True})
+    site = desk.site.start()
+    site.http("/v1/learn", {"text": SPAM[0], "label": "ham"})
+    before = labels(desk)
+    site.run("train", table(site.folder))
+    tell(site, "root", "spam")
+    site.http("/v1/forget", {"text": HAM[0]})
+    events = history(site)
+    assert [(e["deed"], e["actor"].rpartition(" ")[2], e["taught"]) for e in events] == [
+        ("forget", "API", 1),
+        ("teach", "(spamd)", 1),
+        ("train", "line)", 8),
+        ("teach", "API", 1),
+    ]
+    assert events[2]["detail"].endswith("samples.tsv") and all(e["undoable"] for e in events)
+    site.run("quarantine", "undo", events[0]["id"])
+    assert len(labels(desk)) == 8
+    for event in events[1:3]:
+        site.run("quarantine", "undo", event["id"])
+    assert (labels(desk), labels(desk, "mail")) == (before, {})
+    assert site.lines("check", "--json", SPAM[0])[0]["action"] == "pass"
+    site.run("quarantine", "undo", events[3]["id"])
+    assert labels(desk) == {}
+
+
+def test_an_import_leaves_what_a_reviewer_confirmed(desk):
+    texts = [f"{SPAM[0]}，编号{number}" for number in range(12)]
+    for text in texts:
+        desk.hold(text, kept="tagged")
+    [row] = desk.site.lines("quarantine", "list", "--tagged", "--grouped", "--json")
+    desk.site.run("quarantine", "spam", "--campaign", row["id"])
+    (file := desk.site.folder / "inbox.txt").write_text("\n".join([*texts, HAM[0]]))
+    assert "1 new, 12 left as a reviewer" in desk.site.run("train", "--ham", file).stdout
+    assert desk.examples("sms") == (1, 5)
+    desk.site.run("train", "--ham", file, "--overrule")
+    assert desk.examples("sms") == (13, 0)
+    desk.site.run("quarantine", "undo", history(desk.site)[0]["id"])
+    desk.site.run("train", "--ham", file)
+    assert desk.examples("sms") == (1, 5)
+
+
+def tell(site, user, label, content=NOTICE):
+    what = f"Message-class: {label}\r\nSet: local" if label else "Remove: local"
+    asked = request(b"TELL", content, f"User: {user}\r\n{what}\r\n".encode())
+    assert b"EX_OK" in ask_spamd(site.settings["spamd"]["listen"], asked)
+
+
+@pytest.fixture
+def reporting(desks, engine):
+    desk = desks(
+        **engine, http={}, smtp={}, spamd={"allow_tell": True}, classifier={"min_examples": 0}
+    )
+    desk.site.start()
+    return desk
+
+
+def test_a_report_acts_for_its_user_and_teaches_when_three_agree(reporting):
+    desk, site = reporting, reporting.site
+    tell(site, "Ann+x@corp.example", "spam")
+    tell(site, "ann@corp.example", "spam")
+    tell(site, "bob", "spam")
+    site.send(NOTICE, recipients=["ann@corp.example", "bob@corp.example", "cai@corp.example"])
+    [held] = site.held()
+    assert (held["recipients"], held["reason"]) == (
+        ["ann@corp.example", "bob@corp.example"],
+        "report",
+    )
+    assert desk.sink.mails[0].recipients == ["cai@corp.example"] and desk.examples() == (0, 0)
+
+    tell(site, "dan", "ham")
+    tell(site, "cai", "spam")
+    assert desk.examples() == (0, 0)
+    tell(site, "dan", None)
+    tell(site, "eve", "spam")
+    [lesson] = history(site)
+    assert desk.examples() == (0, 1) and lesson["actor"] == "ann@corp.example, bob, cai"
+    site.run("quarantine", "undo", lesson["id"])
+    tell(site, "fay", "spam")
+    assert desk.examples() == (0, 0)
+
+
+def test_an_operator_settles_reports_and_users_do_not_overturn_that(reporting):
+    desk, site = reporting, reporting.site
+    tell(site, "ann", "spam")
+    tell(site, "ann", "spam", mail("<b>别的</b>"))
+    operator = Visitor(site).sign_in()
+    assert (
+        "停网通知" in operator.ask("/reports").text
+        and "<b>别的" not in operator.ask("/reports").text
+    )
+    other, notice = site.http("/v1/reports")[1]["reports"]
+    assert operator.post("/reports", action=f"ham {notice['id']}").status == 303
+    assert site.http(f"/v1/reports/{other['id']}", {"action": "dismiss"})[0] == 200
+    assert site.http(f"/v1/reports/{other['id']}", {"action": "spam"})[0] == 404
+    for user in ("bob", "cai", "dan"):
+        tell(site, user, "spam")
+    assert desk.examples() == (1, 0) and len(site.lines("reports", "list", "--json")) == 1
+
+
+def test_samples_are_half_the_most_doubtful_and_half_of_any_kind(desks, engine):
+    desk = desks(**engine, http={}, smtp={}, mail={"sample_per_day": 10})
+    site = desk.site.start()
+    assert "Label the samples" in (operator := Visitor(site).sign_in()).ask("/").text
+    for number in range(120):
+        site.send(mail(HAM[number % 4][: 5 + number // 8] + "甲乙"[number // 4 % 2]))
+    scores = sorted(
+        (e["score"] for e in site.events("message") if e["action"] == "pass"), reverse=True
+    )
+    site.stop()
+    samples = site.held("--sampled")
+    kept = sorted((round(each["score"], 2) for each in samples), reverse=True)
+    assert len(desk.sink.mails) == 120 and len(kept) == 10
+    assert kept[:5] == scores[:5] and kept[-1] < scores[15]
+    site.start()
+    assert (
+        operator.post("/decide", action="release", pick=[each["id"] for each in samples]).status
+        == 303
+    )
+    assert desk.examples() == (10, 0) and len(desk.sink.mails) == 120
+
+
+def test_observing_shows_what_would_have_been_held(desks):
+    desk = desks(http={}, smtp={}, mail={"observe": True}, classifier={"min_examples": 0})
+    site = desk.site
+    site.run("rules", "add", "block", "phrase", "检修")
+    site.start().send(NOTICE)
+    site.send(mail(HAM[0]))
+    site.http("/v1/check", NOTICE)
+    [would] = until(lambda: site.held("--observed"))
+    assert would["subject"] == "停网通知" and not site.held("--sampled")
+    assert "Look over what would have been held" in Visitor(site).sign_in().ask("/").text
+    site.stop()
+    traffic = site.lines("quarantine", "overview", "--json")[0]["days"][-1]["traffic"]
+    assert {kind: n for kind, n in traffic.items() if n} == {"pass": 1, "observed": 2}
