@@ -8,6 +8,7 @@ have the same account, link domains and signals. Until it is grouped, a message 
 
 import re
 import time
+from itertools import repeat
 from typing import NamedTuple
 from zlib import crc32
 
@@ -21,32 +22,36 @@ from filterd.text.fold import fold_letters
 
 RESEMBLANCE = 0.55
 """Enough for another name, number or link in an SMS of 40 characters."""
-OPENING_RESEMBLANCE = 0.3
-"""Of the subject, and of the text's first letters. A long footer alone makes no campaign."""
+LINE_RESEMBLANCE = 0.1
+"""Of the subject, and of each of the first lines. A long footer alone makes no campaign."""
 
 _SKETCH = 48
 _MARKS = 4
 _RUN = 8
-_OPENING_BYTES = 48
+_LINES, _LINE_RUN = 3, 4
+_NAME_BYTES = 9
+"""A line that is no longer may be just a name."""
 _NUMBER = re.compile(rb"[0-9]+")
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class _Sketches(NamedTuple):
     whole: list[int]
-    subject: list[int]
-    opening: list[int]
+    lines: list[list[int]]
 
     @classmethod
     def of(cls, message: Ungrouped) -> "_Sketches":
         seed = crc32(message.account.encode(), message.kin)
-        subject, opening = (_plain(fold_letters(t)) for t in (message.subject, message.opening))
-        texts = _plain(message.letters), subject, opening[:_OPENING_BYTES]
-        return cls(*(_sketch(text, seed) for text in texts))
+        lines = [_plain(fold_letters(line)) for line in message.opening.split("\n")]
+        lines = [line for line in lines if len(line) > _NAME_BYTES][:_LINES]
+        short = [_sketch(line, 0, _LINE_RUN) for line in (_plain(fold_letters(message.subject)), *lines)]
+        return cls(_sketch(_plain(message.letters), seed, _RUN), short)
 
     def resembles(self, campaign: Campaign) -> bool:
-        least = RESEMBLANCE, OPENING_RESEMBLANCE, OPENING_RESEMBLANCE
-        return all(map(_resembles, self, msgpack.decode(campaign.sketch), least))
+        whole, lines = msgpack.decode(campaign.sketch)
+        return _resembles(self.whole, whole, RESEMBLANCE) and all(
+            map(_resembles, self.lines, lines, repeat(LINE_RESEMBLANCE))
+        )
 
 
 def gather(store: Store, shelf: Kept, seconds: float) -> None:
@@ -76,11 +81,11 @@ def _plain(letters: str) -> bytes:
     return _NUMBER.sub(b"0", letters.encode())
 
 
-def _sketch(text: bytes, seed: int) -> list[int]:
+def _sketch(text: bytes, seed: int, run: int) -> list[int]:
     if not text:
         return []
-    text = text.ljust(_RUN)
-    runs = np.ndarray((len(text) - _RUN + 1,), "<u8", text, strides=(1,))
+    text = text.ljust(run)
+    runs = np.ndarray((len(text) - run + 1,), f"<u{run}", text, strides=(1,)).astype(np.uint64)
     mixed = (runs + np.uint64(seed)) * _MIXER
     hashes = ((mixed ^ (mixed >> np.uint64(29))) * _MIXER >> np.uint64(32)).astype(np.uint32)
     hashes.sort()

@@ -125,7 +125,7 @@ class Dovecot:
 
     def transport(self):
         """For the main.cf of a Postfix that delivers here."""
-        return f"transport_maps = inline:{{mx.test=lmtp:inet:127.0.0.1:{self._lmtp}}}\n"
+        return f"transport_maps = inline:{{mx.test=lmtp:inet:127.0.0.1:{self._lmtp_port}}}\n"
 
     def imap(self):
         imap = imaplib.IMAP4("127.0.0.1", self._imap_port, timeout=60)

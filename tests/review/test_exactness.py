@@ -133,7 +133,7 @@ def test_a_list_for_one_recipient_decides_for_that_one(desk):
 
 def test_one_search_finds_words_addresses_and_ids(desk):
     letter = desk.hold(mail("季度报表"), BOB, sender="bounce@esp.example", gateway_id="4Xk9Qz")
-    sms = desk.hold("验证码 4815", "13800138000", gateway_id="77001234")
+    sms = desk.hold("验证码 4815", "13800138000", sender="95588", gateway_id="77001234")
     for search, found in {
         "Wang@shop.example": [letter],
         "esp.example 报表": [letter],
@@ -148,7 +148,7 @@ def test_one_search_finds_words_addresses_and_ids(desk):
 
 
 def test_the_history_says_what_came_of_each_decision(desk, monkeypatch):
-    desk.sink.refused = {BOB}
+    desk.sink.refuse[BOB] = "550 No such user"
     [result] = desk.decide("release", desk.hold(mail("甲", "部分"), ANN, BOB)).results
     assert (result.fate, result.released, list(result.errors)) == ("failed", [ANN], [BOB])
     desk.decide("release", desk.hold(mail("乙", "拒收"), BOB))

@@ -28,10 +28,10 @@ def test_what_became_of_each_mail(desks, engine):
         ["Ann+x@corp.example", BOB],
     )
     site.send(held_mail(), recipients=[f"jo{ANN}"])
-    desk.sink.reply = "554 No"
+    desk.sink.refuse["."] = "554 No"
     with pytest.raises(smtplib.SMTPDataError):
         site.send(mail(HAM[0]), recipients=["cai@corp.example"])
-    desk.sink.reply = None
+    desk.sink.refuse.clear()
     refused, held, split = until(lambda: len(found := traced(site)) == 3 and found)
     assert [each["fate"] for each in (refused, held, split)] == ["refused", "held", "deliver"]
     assert (split["author"], split["held"], split["action"]) == ("wang@shop.example", [BOB], "pass")

@@ -4,7 +4,7 @@ import json
 import re
 from base64 import b64encode
 from types import SimpleNamespace
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 import pytest
 
@@ -136,7 +136,7 @@ def test_a_limited_user_sees_and_changes_nothing_outside_the_limit(busy):
         "shelf=tagged",
         "shelf=sampled",
     ):
-        assert asked(f"/v1/quarantine?{urlencode([query.split('=')])}")["total"] == 0, query
+        assert asked(f"/v1/quarantine?{quote(query, safe='=')}")["total"] == 0, query
     assert [entry["recipients"] for entry in asked("/v1/trace")["entries"]] == [[MINE]]
     assert asked("/v1/trace?search=hidden")["entries"] == []
     assert not SECRET.search(_shown(mei.ask(f"/message?id={desk.shared}")))

@@ -37,8 +37,8 @@ class Rig:
         self.site = make_site(http={}, **settings)
         self.port = self.site.port(listener)
         self.store = Store(config.load(self.site.config))
-        self.store.rules.add(Rule("block", "phrase"), [ADVERT])
-        self.store.rules.add(Rule("block", "phrase", recipient=BLOCKING), ["吃饭"])
+        self.store.rules.add(Rule("block", "phrase"), [ADVERT], event())
+        self.store.rules.add(Rule("block", "phrase", recipient=BLOCKING), ["吃饭"], event())
         self.site.start()
         self.begin()
 

@@ -25,6 +25,17 @@ def test_the_upstreams_refusal_and_throttling_reach_the_client(rig):
     assert [client.submit(HAM).status for _ in statuses] == statuses
 
 
+def test_a_message_is_traced_by_the_id_that_its_client_was_given(rig):
+    client = rig.client()
+    rig.smsc.statuses += [0, rig.wire.FINAL]
+    passed, _, held = client.submit(HAM), client.submit(HAM), client.submit(SPAM)
+    entries = until(lambda: len(found := rig.site.lines("trace", "--json")) == 3 and found)
+    assert [entry["fate"] for entry in entries] == ["held", "refused", "deliver"]
+    for response, entry in (held, entries[0]), (passed, entries[2]):
+        assert rig.site.lines("trace", "--json", "--id", response.id) == [entry]
+    assert [each["id"] for each in rig.site.held("--search", held.id)] == [entries[0]["id"]]
+
+
 def test_a_full_window_of_mixed_messages_gets_each_its_own_response(rig):
     texts = [f"{SPAM if n % 50 == 0 else HAM}{n}" for n in range(1500)]
     responses = rig.client().calls([rig.wire.message(text) for text in texts])
