@@ -213,6 +213,27 @@ def growing(folder: Path) -> Table:
                 yield name, taught, state, *data.figures(model), written.figures(model)[1]
 
 
+def first_day(folder: Path) -> Table:
+    """In every 200, the reviewer labels up to 25 that were flagged, and the rest of 50 passed."""
+    yield "corpus left out", "ham", "ham held", "ham tagged", "spam", "spam missed"
+    for name in TWO_CLASS:
+        stream, rng = read_corpus(folder, name)[:2000], random.Random(0)
+        site: list[Example] = []
+        ham: list[float] = []
+        spam: list[float] = []
+        for start in range(0, len(stream), 200):
+            batch = stream[start : start + 200]
+            scores = scores_of(fit_on_starter(folder, name, site), [e.document for e in batch])
+            for example, score in zip(batch, scores, strict=True):
+                (spam if example.label == "spam" else ham).append(score)
+            order = rng.sample(range(len(batch)), len(batch))
+            flagged = [place for place in order if scores[place] > TAG][:25]
+            passed = [place for place in order if scores[place] <= TAG]
+            site += [Example(batch[n].document, batch[n].label, NOW) for n in flagged + passed][:50]
+        held, tagged = sum(s > HOLD for s in ham), sum(TAG < s <= HOLD for s in ham)
+        yield name, len(ham), held, tagged, len(spam), sum(s <= TAG for s in spam)
+
+
 def drift(folder: Path) -> Table:
     data, sizes = split(folder, "sms-zh"), (500, 2000, 8000)
     new = [Example(each.document, each.label, NOW) for each in data.train[:400]]
@@ -313,7 +334,7 @@ TABLES = {
     table.__name__: table
     for table in (
         *(fresh, unfamiliar, fraud, lopsided, disguises, padding),
-        *(campaigns, left_out, growing, drift, speed),
+        *(campaigns, left_out, first_day, growing, drift, speed),
     )
 }
 

@@ -16,7 +16,7 @@ FULL_PASSAGE, FULL_PADDING = 60, 100
 """With fewer characters than these in it, or around it, a passage says less."""
 
 _LOWEST_BAR, _BAR_WITHOUT_HAM, _HAM_FOR_HALF = 2.2, 7.0, 100
-_LEAST_APART = 5.0
+_LEAST_APART = 4.0
 _DOUBT_OF_FILES = 1.8
 _HAM_OVER_BAR = 0.0005
 _SHARE_OF_MISTAKES = 1 / 3

@@ -1,5 +1,7 @@
 """`filterd train`: teach examples, and return once the model is fitted."""
 
+import os
+
 import click
 from msgspec.structs import astuple
 
@@ -27,7 +29,7 @@ def command(invocation: Invocation, inputs: Inputs, old: bool, overrule: bool) -
 
     A TABLE is CSV, TSV, JSON Lines or xlsx, with a label and a text column. A PATH is a .eml
     file, an mbox, a Maildir, a folder, or text with a message on each line. Any file may be
-    gzipped, and - is standard input. If one row is bad, nothing is taught. A run is one
+    compressed, and - is standard input. If one row is bad, nothing is taught. A run is one
     entry in the history, and `quarantine undo` takes it back.
 
     With no input, rebuild the model from the stored examples.
@@ -37,7 +39,7 @@ def command(invocation: Invocation, inputs: Inputs, old: bool, overrule: bool) -
         return
     found = read(inputs, invocation.settings, old=old)
     event = Event.new(actor(), "train", ", ".join(inputs.paths))
-    is_bulk = sum(map(len, found.values())) > 1
+    is_bulk = sum(map(len, found.values())) > 1 or any(map(os.path.isdir, inputs.paths))
     standing: Standing = "import" if is_bulk and not overrule else "feedback"
     for channel in list(found):
         # The fit reads the examples back from the store, so let go of this copy first.

@@ -88,6 +88,9 @@ def report(
         return False
     reports = store.reports.add(channel, document, reporter, label, event)
     if reports and label:
+        # One mailbox may have reported under its address, and under its local part.
+        local_parts = {user.partition("@")[0] for user in reports if "@" in user}
+        reports = {user: said for user, said in reports.items() if user not in local_parts}
         agreeing = [user for user, said in reports.items() if said == label]
         if 2 * len(agreeing) - len(reports) >= AGREEING_USERS:
             agreed = Event.new(Actor(", ".join(agreeing[:AGREEING_USERS])), "teach", label=label)

@@ -109,11 +109,23 @@ class Lessons:
     def undo(self, event: Event) -> int:
         """Return how many changes were taken back. What was taught or forgotten since stands."""
         count = 0
+        with self._engine.write() as transaction:
+            # What a reviewer has confirmed since is their lesson from now on.
+            heirs = transaction.rows(_CONFIRMED_SINCE, (event.id,))
+            for table in ("examples", "replaced"):
+                transaction.run_each(
+                    f"UPDATE {table} SET event = ? WHERE channel = ? AND identity = ?"
+                    " AND event = ?",
+                    heirs,
+                )
         for channel in CHANNELS:
             for finding in (_TAUGHT, _FORGOTTEN):
                 while some := self._undo_some(channel, event, finding):
                     count += some
         with self._engine.write() as transaction:
+            # Undoing a later event must not bring this one's labels back.
+            transaction.run(_PASS_OVER, (event.id,))
+            transaction.run("DELETE FROM replaced WHERE earlier = ?", (event.id,))
             for table in ("replaced", "reviewed"):
                 transaction.run(f"DELETE FROM {table} WHERE event = ?", (event.id,))
         return count
@@ -171,6 +183,16 @@ class Lessons:
 
 
 _CONFIRM = "INSERT INTO reviewed (channel, identity, label, event)"
+_CONFIRMED_SINCE = """
+    SELECT min(later.event), channel, identity, now.event
+    FROM examples AS now JOIN reviewed AS later USING (channel, identity, label)
+    WHERE now.event = ? AND now.removed = 0 AND later.event > now.event
+    GROUP BY channel, identity, now.event"""
+_PASS_OVER = """
+    UPDATE replaced SET label = was.label, taught = was.taught, source = was.source,
+        earlier = was.earlier
+    FROM replaced AS was WHERE was.event = ? AND replaced.earlier = was.event
+        AND replaced.channel = was.channel AND replaced.identity = was.identity"""
 # Each gives an identity, the label that it has now, and what it is to be again.
 _TAUGHT = """
     SELECT now.identity, now.label, was.label, was.taught, was.source, was.earlier, now.document

@@ -2,10 +2,13 @@
 
 import pytest
 
+from filterd.learning import learn
+from filterd.message import Document, Example
+from filterd.store.ids import new_id
 from tests.harness import until
 from tests.mail.clients import ask_spamd, request
 from tests.review.desk import Visitor, mail
-from tests.samples import HAM, SPAM, table
+from tests.samples import HAM, SPAM, event, table
 
 NOTICE = mail("本周六机房检修，校园网暂停服务两小时，请各位老师提前保存资料", "停网通知")
 
@@ -42,6 +45,37 @@ def test_every_door_leaves_its_source_and_an_undo(desks, engine):
     assert site.lines("check", "--json", SPAM[0])[0]["action"] == "pass"
     site.run("quarantine", "undo", events[3]["id"])
     assert labels(desk) == {}
+
+
+@pytest.mark.parametrize("order", [(1, 2, 0), (2, 1, 0), (0, 1, 2), (1, 0, 2)])
+def test_an_undone_lesson_never_comes_back(desks, engine, order):
+    desk = desks(**engine)
+    steps = [("spam", event()), ("ham", event()), ("spam", event())]
+    for number, (label, each) in enumerate(steps):
+        each.id = new_id(1e9 + number)
+        learn.teach(desk.store, each, "sms", [Example(Document(SPAM[0]), label)])
+    standing = dict(enumerate(steps))
+    for number in order:
+        desk.store.lessons.undo(standing.pop(number)[1])
+        assert list(labels(desk).values()) == [label for label, _ in standing.values()][-1:]
+
+
+def test_undoing_a_lesson_leaves_what_a_reviewer_confirmed_since(desks, engine):
+    desk = desks(**engine)
+    first, second = event(), event()
+    first.id, second.id = new_id(1e9), new_id(1e9 + 1)
+    for each, standing in (first, "feedback"), (second, "review"):
+        learn.teach(desk.store, each, "sms", [Example(Document(SPAM[0]), "spam")], standing)
+    assert desk.store.lessons.undo(first) == 0 and labels(desk) == {SPAM[0]: "spam"}
+    assert desk.store.lessons.undo(second) == 1 and labels(desk) == {}
+
+
+def test_a_mailbox_that_reports_under_two_names_is_one_user(desk):
+    for user in "ann", "ann@corp.example", "bob":
+        learn.report(desk.store, event(), "sms", Document(SPAM[0]), user, "spam")
+    assert labels(desk) == {}
+    learn.report(desk.store, event(), "sms", Document(SPAM[0]), "cai", "spam")
+    assert labels(desk) == {SPAM[0]: "spam"}
 
 
 def test_an_import_leaves_what_a_reviewer_confirmed(desk):

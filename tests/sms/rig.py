@@ -9,6 +9,7 @@ from filterd.store import Store
 from tests.harness import until
 from tests.peers.sms_wire import RECIPIENT
 from tests.peers.smsc import Client
+from tests.samples import event
 
 ADVERT = "代开发票"
 """A rule blocks this phrase, so that no test but the model's own depends on the model."""
