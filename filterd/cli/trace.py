@@ -51,6 +51,9 @@ def command(
             f"{entry['action']} ({entry['reason']}, {entry['score']})  {parties}  {' '.join(ids)}"
         )
         click.echo(f"{when(entry['time'])}  {entry['fate']:9}{one_line(line)}")
+        for own in entry["grounds"] if entry["grounds"][1:] else ():
+            line = f"{', '.join(own.recipients)}: {own.action} ({own.reason})"
+            click.echo(f"{'':18}{one_line(line)}")
         for copy in entry["copies"]:
             by = f"by {copy.actor}, {when(copy.time)}" if copy.actor else ""
             click.echo(f"{'':18}{one_line(f'{copy.recipient}: {copy.state} {by} {copy.error}')}")

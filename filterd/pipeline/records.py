@@ -8,6 +8,7 @@ import asyncio
 import re
 import time
 from collections import Counter
+from collections.abc import Sequence
 
 from filterd import metrics
 from filterd.errors import UnavailableError
@@ -16,7 +17,7 @@ from filterd.message import Message
 from filterd.policy.decide import Case
 from filterd.policy.outcome import Outcome
 from filterd.store import Store
-from filterd.store.journal import Entry
+from filterd.store.journal import Entry, Grounds
 from filterd.store.traffic import Handling, TrafficKey
 
 MAX_WAITING = 100_000
@@ -75,6 +76,7 @@ class Records:
                 decision.reason.number,
                 fate if message.route else "checked",
                 *(() if failure else outcome.held, outcome.rejected),
+                grounds=_grounds(message, outcome) if len(outcome.decisions) > 1 else (),
             )
             self._entries.append(entry)
         else:
@@ -134,6 +136,17 @@ class Records:
         if due and journal:
             await asyncio.to_thread(_add, store, due)
         self._entries[:count] = unanswered
+
+
+def _grounds(message: Message, outcome: Outcome) -> Sequence[Grounds]:
+    found: dict[object, Grounds] = {}
+    for recipient, decision in zip(message.recipients, outcome.decisions, strict=False):
+        action, fate, reason = key = decision.action, decision.fate, decision.reason
+        if key not in found:
+            score = round(decision.score, 2)
+            found[key] = Grounds([], action, fate, str(reason), reason.cause, reason.number, score)
+        found[key].recipients.append(recipient)
+    return list(found.values()) if len(found) > 1 else ()
 
 
 def _add(store: Store, entries: list[Entry]) -> None:

@@ -36,6 +36,7 @@ _CHANGED = ("queued", "deleted", "dismissed")
 class Choice(Struct, frozen=True, forbid_unknown_fields=True):
     action: Literal["release", "spam", "delete"]
     ids: Chosen = ()
+    """Each is a message's id, or its `pick` to leave out the copies that were not shown."""
     campaigns: Chosen = ()
     filter: Filter = Filter()
     """The list's own: it says which of the campaigns' messages, and which recipients, are meant."""
@@ -101,7 +102,8 @@ def _apply(
     settings: Settings, store: Store, event: Event, choice: Choice
 ) -> tuple[dict[str, Result], dict[str, list[str]]]:
     """Change the states and teach. Also return the mail that is now queued, and for whom."""
-    ids, instructive = list(choice.ids), set(choice.ids)
+    picks = {pick.partition("@")[0]: pick for pick in choice.ids}
+    ids, instructive = list(picks), set(picks)
     for campaign in filter(None, choice.campaigns):
         # The least certain have the most to teach.
         members = structs.replace(choice.filter, campaign=campaign, order="doubt")
@@ -113,7 +115,7 @@ def _apply(
     for some in paced(list(results)):
         entries = list(store.queue.entries(some, choice.filter.recipient))
         held, delivered = (
-            _chosen(entries, choice.recipient, state) for state in ("held", "tagged")
+            _chosen(entries, picks, choice.recipient, state) for state in ("held", "tagged")
         )
         _describe(
             event,
@@ -144,13 +146,15 @@ def _apply(
     return results, mail
 
 
-def _chosen(entries: Sequence[Entry], only: str | None, state: str) -> dict[str, list[str]]:
+def _chosen(
+    entries: Sequence[Entry], picks: dict[str, str], only: str | None, state: str
+) -> dict[str, list[str]]:
     """Of each message, the recipients who were shown and are in this state."""
     chosen: dict[str, list[str]] = {}
     for entry in entries:
         # A message that names no recipient has one copy, with no address.
         shown = set(entry.recipients or [""])
-        for copy in entry.copies:
+        for copy in entry.picked(picks.get(entry.id, "")):
             is_meant = only is None or only.lower() == copy.address.lower()
             if copy.address in shown and copy.state == state and is_meant:
                 chosen.setdefault(entry.id, []).append(copy.address)

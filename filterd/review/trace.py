@@ -14,7 +14,7 @@ from msgspec.structs import asdict
 from filterd.addresses import canonical_account, canonical_address, plain
 from filterd.errors import InputError
 from filterd.store import Store
-from filterd.store.filters import Words
+from filterd.store.filters import Words, is_whole
 from filterd.store.journal import Entry
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
@@ -83,9 +83,8 @@ def _key(text: str) -> str:
 
 
 def _names(key: str, *addresses: str) -> bool:
-    is_whole = "@" in key[1:-1] and "." in key.partition("@")[2]
     known = map(canonical_address, addresses)
-    return any(key == each if is_whole else key in each for each in known)
+    return any(key == each if is_whole(key) else key in each for each in known)
 
 
 def _ids(entry: Entry) -> str:

@@ -32,7 +32,7 @@ class Filter(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     action: Action | None = None
     sender: Words = ""
     recipient: Words = ""
-    """Like `sender`, any part of the address. A decision is then for those recipients alone."""
+    """Like `sender`, a whole address or part of one. A decision is then for those alone."""
     search: Words = ""
     """Each word is in the text, or is part of an address or an id."""
     since: date | None = None
@@ -49,9 +49,19 @@ def stamped(campaign: str, stamp: int) -> str:
     return f"{campaign}@{stamp}"
 
 
-def address_part(text: str) -> str:
+def is_whole(key: str) -> bool:
+    """A whole address matches itself alone, or ann@corp.example would find joann@corp.example."""
+    return "@" in key[1:-1] and "." in key.partition("@")[2]
+
+
+def address_key(typed: str) -> str:
     """Case is folded here and not in SQL, where each engine has its own way."""
-    return text.strip().lower()
+    whole = canonical_address(plain(typed))
+    return whole if is_whole(whole) else typed.strip().lower()
+
+
+def matches(key: str, address: str) -> bool:
+    return key == canonical_address(address) if is_whole(key) else key in address.lower()
 
 
 def where(filter: Filter, reach: Reach) -> Condition:
@@ -60,6 +70,7 @@ def where(filter: Filter, reach: Reach) -> Condition:
         return first_id(time.mktime(day.timetuple()))
 
     campaign, _, stamp = filter.campaign.partition("@")
+    sender, recipient = address_key(filter.sender), address_key(filter.recipient)
     # `id || ''` keeps SQLite on the index that covers the query, and off the table's wide rows.
     tests: list[tuple[str, object]] = [
         ("shelf = ?", filter.shelf),
@@ -70,11 +81,12 @@ def where(filter: Filter, reach: Reach) -> Condition:
         ("id || '' <= ?", filter.newest),
         ("id || '' >= ?", filter.since and midnight(filter.since)),
         ("id || '' < ?", filter.until and midnight(filter.until, 1)),
-        ("instr(sender_key, ?) > 0", address_part(filter.sender)),
+        ("sender_mailbox = ?" if is_whole(sender) else "instr(sender_key, ?) > 0", sender),
     ]
     conditions: list[Condition] = [(test, [value]) for test, value in tests if value]
-    if part := address_part(filter.recipient):
-        conditions.append(_for_recipient(("instr(address_key, ?) > 0", [part]), reach))
+    if recipient:
+        named = "mailbox = ?" if is_whole(recipient) else "instr(address_key, ?) > 0"
+        conditions.append(_for_recipient((named, [recipient]), reach))
     elif reach.is_limited:
         conditions.append(_for_recipient(("true", []), reach))
     conditions += (_holding(word, reach) for word in filter.search.split())

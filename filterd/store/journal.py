@@ -21,6 +21,18 @@ from filterd.store.states import batches
 _BLOCKS_AT_ONCE = 20
 
 
+class Grounds(Struct, gc=False):
+    """The decision for some of a message's recipients."""
+
+    recipients: list[str]
+    action: Action
+    fate: str
+    reason: str
+    cause: Cause
+    number: int
+    score: float
+
+
 class Entry(Struct, array_like=True, gc=False):
     """It is stored as a list, so a new field goes last and has a default."""
 
@@ -48,6 +60,25 @@ class Entry(Struct, array_like=True, gc=False):
     fate: str
     held: Sequence[str] = ()
     rejected: Sequence[str] = ()
+    grounds: Sequence[Grounds] = ()
+    """Only where the recipients' decisions differ."""
+
+    def sum_up(self, *, narrowed: bool) -> None:
+        """Make the fate and the reason those of the recipients that it names now."""
+        stopped = {*self.held, *self.rejected}
+        is_partial = not stopped.issuperset(self.recipients)
+        if stopped and self.fate in ("deliver", "observe") and is_partial:
+            self.fate = "partial"
+        elif stopped and not is_partial and self.fate != "deferred":
+            self.fate = "held" if self.held else "reject"
+        elif not narrowed:
+            return
+        if self.grounds:
+            first = max(self.grounds, key=lambda each: not stopped.isdisjoint(each.recipients))
+            self.action, self.score = first.action, first.score
+            self.reason, self.cause, self.number = first.reason, first.cause, first.number
+            if {self.fate, first.fate} == {"deliver", "observe"}:
+                self.fate = first.fate
 
 
 _encode = msgpack.Encoder().encode
@@ -107,11 +138,16 @@ class Journal:
     def _narrowed(self, entry: Entry) -> bool:
         """Leave out the recipients who are not within reach, and say whether any are left."""
         if self._reach.has_message(entry.account, entry.direction, entry.sender):
+            entry.sum_up(narrowed=False)
             return True
         entry.recipients, entry.held, entry.rejected = (
             list(filter(self._reach.has_recipient, each))
             for each in (entry.recipients, entry.held, entry.rejected)
         )
+        for each in entry.grounds:
+            each.recipients = list(filter(self._reach.has_recipient, each.recipients))
+        entry.grounds = [each for each in entry.grounds if each.recipients]
+        entry.sum_up(narrowed=True)
         return bool(entry.recipients) and entry.channel == "mail"
 
     def trim(self, before: float, most_bytes: int) -> None:

@@ -1,7 +1,9 @@
 """Reading the quarantine: lists, single messages, and what a digest has yet to announce."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from typing import Literal
 
 from msgspec import Struct, json
 
@@ -10,7 +12,7 @@ from filterd.policy.costs import probability
 from filterd.policy.decide import Cause
 from filterd.store import counters
 from filterd.store.engine import Engine, Transaction, slots
-from filterd.store.filters import OPEN, Filter, address_part, stamped, where
+from filterd.store.filters import OPEN, Filter, address_key, matches, stamped, where
 from filterd.store.reach import EVERYTHING, Reach
 from filterd.store.states import KEPT, SHELVES, WAITING, Shelf, State, batches
 
@@ -39,7 +41,8 @@ class Entry(Struct):
     subject: str
     text: str
     """The start of a mail, or the whole of an SMS."""
-    cause: Cause
+    cause: Cause | Literal["withheld"]
+    """`withheld` if it may be that of a recipient who is out of reach."""
     policy: str
     direction: Direction
     account: str
@@ -56,6 +59,16 @@ class Entry(Struct):
     recipients: list[str]
     """Those who do not have the message yet, or whose tagged copy is not reviewed."""
     copies: list[RecipientCopy]
+    pick: str = ""
+    """For a decision: the id and, unless `recipients` are all of the copies, which they are."""
+
+    def picked(self, pick: str) -> list[RecipientCopy]:
+        """The copies that a `pick` stood for when it was given out."""
+        _, is_partial, bits = pick.partition("@")
+        if not is_partial:
+            return self.copies
+        mask = int(bits, 16) if re.fullmatch("[0-9a-f]+", bits) else 0
+        return [copy for at, copy in enumerate(self.copies) if mask >> at & 1]
 
     def envelope(self) -> Message:
         """The message as the filter saw it, for those who still wait, but for its content."""
@@ -93,8 +106,17 @@ class CampaignRow(Struct):
     identical: bool
 
 
-_COLUMNS = ", ".join(Entry.__struct_fields__[:-3])
+_COLUMNS = ", ".join(Entry.__struct_fields__[:-4])
 _GLANCE = 1000
+_MOST_PICKED = 1000
+"""A pick has a bit for each copy, and must fit a field of a form."""
+
+
+def _pick(id: str, copies: Sequence[RecipientCopy], shown: Collection[str]) -> str:
+    if len(shown) == len(copies):
+        return id
+    mask = sum(1 << at for at, copy in enumerate(copies[:_MOST_PICKED]) if copy.address in shown)
+    return f"{id}@{mask:x}"
 
 
 class Queue:
@@ -145,7 +167,7 @@ class Queue:
     def entries(self, ids: Sequence[str], recipient: str = "") -> Iterator[Entry]:
         """Those of the messages that still wait, in the order given.
 
-        With part of an address, only for such recipients.
+        With an address or part of one, only for such recipients.
         """
         for some in batches(ids):
             with self._engine.read() as transaction:
@@ -266,16 +288,34 @@ class Queue:
     def _entries(self, transaction: Transaction, ids: Sequence[str], recipient: str) -> list[Entry]:
         if not ids:
             return []
-        copies, entries, part = self._copies(transaction, ids), {}, address_part(recipient)
+        copies, entries, key = self._copies(transaction, ids), {}, address_key(recipient)
         states = ("held",) if self._reach.mailbox else OPEN
         selected = f"SELECT {_COLUMNS} FROM messages WHERE id IN ({slots(ids)})"
         for *row, encoded in transaction.rows(selected, ids):
             own = copies.get(row[0], [])
-            if waiting := [
-                c.address for c in own if c.state in states and part in c.address.lower()
-            ]:
+            if waiting := [c.address for c in own if c.state in states and matches(key, c.address)]:
                 signals = json.decode(encoded or "[]", type=list[Signal])
                 entry = Entry(*row, signals, 0, list(filter(None, waiting)), own)  # type: ignore[call-arg]
                 entry.probability = probability(entry.score)
+                entry.pick = _pick(entry.id, own, set(waiting))
                 entries[entry.id] = entry
+        if self._reach.is_limited:
+            for id, count in transaction.rows(
+                f"SELECT id, count(*) FROM recipients WHERE id IN ({slots(ids)}) GROUP BY id", ids
+            ):
+                if id in entries and count > len(entries[id].copies):
+                    self._withhold(transaction, entries[id])
         return [entries[id] for id in ids if id in entries]
+
+    def _withhold(self, transaction: Transaction, entry: Entry) -> None:
+        """A message is kept under one recipient's reason, and that one may be out of reach."""
+        entry.policy = ""
+        if entry.cause == "rule":
+            for kind, pattern, recipient, domain in transaction.rows(
+                "SELECT kind, pattern, recipient, domain FROM rules WHERE id = ?", (entry.number,)
+            ):
+                named = recipient, pattern if kind == "to" else "", domain and f"any@{domain}"
+                if all(map(self._reach.has_recipient, filter(None, named))):
+                    return
+        if entry.cause in ("rule", "limit", "report"):
+            entry.cause, entry.reason, entry.number = "withheld", "withheld", 0

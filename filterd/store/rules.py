@@ -2,6 +2,9 @@
 
 The counter `rules` numbers both the rules and the changes. A process that holds the rules as of
 one change asks the log for the few since, and reads them all only after a large import.
+
+Each row also names the event that last changed it, so that an undo leaves later changes alone, and
+says whether a recipient made it on their own page.
 """
 
 import time
@@ -30,6 +33,8 @@ LOGGED = 2000
 
 _FIELDS = Rule.__struct_fields__
 _COLUMNS = ", ".join(_FIELDS)
+_STORED = (*_FIELDS, "event", "by_recipient")
+_WHOLE = ", ".join(_STORED)
 _FORM = [field for field in _FIELDS if field not in ("pattern", "id")]
 _SCOPE = "recipient, account, domain, always"
 _MATCH = "list, kind, pattern, recipient, account, domain, direction"
@@ -84,10 +89,22 @@ class Rules:
         keys = [attrgetter(*columns)(replace(form, pattern=pattern)) for pattern in distinct]
         with self._engine.write() as transaction:
             last = counters.add(transaction, "rules", 0)
-            had = [rule for key in keys for rule in _select(transaction, same, key)]
-            self._check(form, *had, _form_of(transaction, form.list) if form.list else None)
-            self._log(transaction, _insert(transaction, form, distinct, last), len(distinct))
-            _remember(transaction, event, had, last + 1, last + len(distinct))
+            matching = f"SELECT {_WHOLE} FROM rules WHERE {same}"
+            rows = [row for key in keys for row in transaction.rows(matching, key)]
+            had = [(_rule(row[:-2]), row[-1]) for row in rows]
+            self._check(form, _form_of(transaction, form.list) if form.list else None)
+            self._check(*(rule for rule, _ in had))
+            if not self._reach.mailbox:
+                # A recipient's rule that an operator repeats is the operator's from now on.
+                transaction.run_each(
+                    "UPDATE rules SET event = ?, by_recipient = 0 WHERE id = ?",
+                    [(event.id, rule.id) for rule, by_recipient in had if by_recipient],
+                )
+            elif any(rule.effect != form.effect and not by_recipient for rule, by_recipient in had):
+                raise InputError("your administrator has made another rule for that sender")
+            changed = self._insert(transaction, event, form, distinct, last)
+            self._log(transaction, changed, len(distinct))
+            _remember(transaction, event, rows, last + 1, last + len(distinct), deleted=False)
             audit.record(transaction, event, messages=len(distinct))
             return [rule for key in keys for rule in _select(transaction, same, key)]
 
@@ -109,7 +126,7 @@ class Rules:
                 gone = [id for pattern, id in had.items() if pattern not in kept]
                 fresh = [pattern for pattern in fresh if not (kept and pattern in had)]
             _remember(transaction, event, _deleted(transaction, gone), last + 1, last + len(fresh))
-            changed = _insert(transaction, form, fresh, last)
+            changed = self._insert(transaction, event, form, fresh, last)
             if (oldest := min(changed, default=last + 1)) <= last:
                 raise InputError(
                     f"the import would reverse rule {oldest}; remove that rule, or name a list"
@@ -129,6 +146,7 @@ class Rules:
         return self._remove(event, "list = ? AND list <> ''", name)
 
     def _remove(self, event: Event, condition: str, *values: object) -> tuple[int, Rule | None]:
+        condition = self._own(condition)
         with self._engine.write() as transaction:
             counters.add(transaction, "rules", 0)
             some = _select(transaction, f"{condition} LIMIT 2", values)
@@ -145,6 +163,17 @@ class Rules:
             audit.record(transaction, described(event, some[0], pattern))
         return len(ids), some[0]
 
+    def _own(self, condition: str) -> str:
+        """A recipient lists and removes only the rules that they made."""
+        return f"({condition}) AND by_recipient = 1" if self._reach.mailbox else condition
+
+    def _insert(
+        self, transaction: Transaction, event: Event, form: Rule, patterns: Sequence[str], last: int
+    ) -> list[int]:
+        return _insert(
+            transaction, form, patterns, last, (event.id, int(bool(self._reach.mailbox)))
+        )
+
     def _shown(self, transaction: Transaction, condition: str, values: Sequence[object]) -> bool:
         """Whether all such rules are within reach."""
         forms = transaction.rows(f"SELECT DISTINCT {_SCOPE} FROM rules WHERE {condition}", values)
@@ -155,19 +184,24 @@ class Rules:
             raise InputError("that rule or list reaches beyond your domains and accounts")
 
     def undo(self, event: Event) -> int:
-        """Return how many rules changed. One that has been made anew since then stands."""
+        """Return how many rules changed. One that was changed or made anew since then stands."""
+        self._check(event.rule)
         with self._engine.write() as transaction:
             counters.add(transaction, "rules", 0)
             changed: list[int] = []
-            for first, last, packed in transaction.rows(
-                "SELECT first_added, last_added, rules FROM rule_undos WHERE event = ?"
+            for first, last, deleted, packed in transaction.rows(
+                "SELECT first_added, last_added, deleted, rules FROM rule_undos WHERE event = ?"
                 " ORDER BY number",
                 (event.id,),
             ):
                 rows = transaction.rows(
-                    "DELETE FROM rules WHERE id BETWEEN ? AND ? RETURNING id", (first, last)
+                    "DELETE FROM rules WHERE id BETWEEN ? AND ? AND event = ? RETURNING id",
+                    (first, last, event.id),
                 )
-                if earlier := msgpack.decode(packed):
+                earlier = msgpack.decode(packed)
+                if not deleted:
+                    rows += _change_back(transaction, event, earlier)
+                elif earlier:
                     rows += _put_back(transaction, earlier)
                 changed += (id for (id,) in rows)
             transaction.run("DELETE FROM rule_undos WHERE event = ?", (event.id,))
@@ -244,6 +278,7 @@ class Rules:
         condition, values = " OR ".join([found] * len(spellings)) or "list = ''", list(spellings)
         with self._engine.read() as transaction:
             if self._reach.is_limited:
+                condition = self._own(condition)
                 scoped = f"({condition}) AND recipient || account || domain <> '' ORDER BY id DESC"
                 own = list(filter(self._reach.has_rule, _select(transaction, scoped, values)))
                 return own[:limit], len(own)
@@ -263,34 +298,60 @@ def described(event: Event, form: Rule, pattern: str) -> Event:
     return replace(event, detail=form.describe(pattern), rule=replace(form, pattern=pattern))
 
 
-def _deleted(transaction: Transaction, ids: Sequence[int]) -> Iterator[Rule]:
+def _deleted(transaction: Transaction, ids: Sequence[int]) -> Iterator[Row]:
     for some in batches(ids):
-        sql = f"DELETE FROM rules WHERE id IN ({slots(some)}) RETURNING {_COLUMNS}"
-        yield from map(_rule, transaction.rows(sql, some))
+        sql = f"DELETE FROM rules WHERE id IN ({slots(some)}) RETURNING {_WHOLE}"
+        yield from transaction.rows(sql, some)
 
 
 def _remember(
-    transaction: Transaction, event: Event, earlier: Iterable[Rule], first: int = 0, last: int = 0
+    transaction: Transaction,
+    event: Event,
+    earlier: Iterable[Row],
+    first: int = 0,
+    last: int = 0,
+    *,
+    deleted: bool = True,
 ) -> None:
     """What an undo needs: the range of the added rules, and the others as they were."""
-    rows = ((*astuple(rule)[:-2], int(rule.always), rule.list) for rule in earlier)
-    number = 0
+    rows, number = map(tuple, earlier), 0
     while (some := list(islice(rows, BATCH))) or not number:
         added = (0, 0) if number else (first, last)
         transaction.run(
-            "INSERT INTO rule_undos (event, number, first_added, last_added, rules)"
-            " VALUES (?, ?, ?, ?, ?)",
-            (event.id, number := number + 1, *added, msgpack.encode(some)),
+            "INSERT INTO rule_undos (event, number, first_added, last_added, deleted, rules)"
+            " VALUES (?, ?, ?, ?, ?, ?)",
+            (event.id, number := number + 1, *added, int(deleted), msgpack.encode(some)),
         )
 
 
-def _put_back(transaction: Transaction, rows: Sequence[Sequence[object]]) -> list[Row]:
+def _put_back(transaction: Transaction, rows: Sequence[Row]) -> list[Row]:
+    """Deleted rules, but not into a list whose name now stands for something else."""
+    rules = [_rule(row[:-2]) for row in rows]
+    forms = {name: _form_of(transaction, name) for name in {rule.list for rule in rules} if name}
+    fitting = [
+        row
+        for row, rule in zip(rows, rules, strict=True)
+        if forms.get(rule.list) in (None, replace(rule, pattern="", id=0, added=0))
+    ]
+    if not fitting:
+        return []
     return transaction.rows(
-        f"INSERT INTO rules ({_COLUMNS}) VALUES {','.join([f'({slots(_FIELDS)})'] * len(rows))}"
-        f" ON CONFLICT ({_MATCH}) DO UPDATE SET effect = excluded.effect, always = excluded.always"
-        " WHERE rules.id = excluded.id RETURNING id",
-        list(chain.from_iterable(rows)),
+        f"INSERT INTO rules ({_WHOLE}) VALUES {','.join([f'({slots(_STORED)})'] * len(fitting))}"
+        " ON CONFLICT DO NOTHING RETURNING id",
+        list(chain.from_iterable(fitting)),
     )
+
+
+def _change_back(transaction: Transaction, event: Event, rows: Sequence[Row]) -> list[Row]:
+    changed: list[Row] = []
+    for row in rows:
+        rule = _rule(row[:-2])
+        changed += transaction.rows(
+            "UPDATE rules SET effect = ?, always = ?, event = ?, by_recipient = ?"
+            " WHERE id = ? AND event = ? RETURNING id",
+            (rule.effect, int(rule.always), *row[-2:], rule.id, event.id),
+        )
+    return changed
 
 
 def _form_of(transaction: Transaction, name: str) -> Rule | None:
@@ -298,20 +359,28 @@ def _form_of(transaction: Transaction, name: str) -> Rule | None:
     return replace(some[0], pattern="", id=0, added=0) if some else None
 
 
-def _insert(transaction: Transaction, form: Rule, patterns: Sequence[str], last: int) -> list[int]:
+def _insert(
+    transaction: Transaction,
+    form: Rule,
+    patterns: Sequence[str],
+    last: int,
+    origin: tuple[str, int],
+) -> list[int]:
     """Number new rules on from `last`. Return their numbers, and those of rules that changed."""
     if form.list and _form_of(transaction, form.list) not in (None, form):
         raise InputError("that list has another effect, kind or scope; replace it, or name another")
     stamped = dict(zip(_FIELDS, astuple(replace(form, added=time.time())), strict=True))
     shared = [int(value) if isinstance(value, bool) else value for value in map(stamped.get, _FORM)]
+    shared += origin
     changed: list[int] = []
     for some in batches(range(len(patterns))):
         rows = transaction.rows(
-            f"INSERT INTO rules (id, pattern, {', '.join(_FORM)})"
+            f"INSERT INTO rules (id, pattern, {', '.join(_FORM)}, event, by_recipient)"
             f" SELECT column1, column2, {slots(shared)}"
             f" FROM (VALUES {','.join(['(?,?)'] * len(some))}) AS given WHERE true"
             f" ON CONFLICT ({_MATCH})"
-            " DO UPDATE SET effect = excluded.effect, always = excluded.always"
+            " DO UPDATE SET effect = excluded.effect, always = excluded.always,"
+            " event = excluded.event, by_recipient = excluded.by_recipient"
             " WHERE rules.effect <> excluded.effect OR rules.always <> excluded.always"
             " RETURNING id",
             [*shared, *chain.from_iterable((last + 1 + at, patterns[at]) for at in some)],

@@ -8,7 +8,7 @@ from msgspec import Struct
 from filterd.errors import InputError
 from filterd.store import audit
 from filterd.store.audit import Event
-from filterd.store.engine import Engine, Row
+from filterd.store.engine import Engine, Row, Transaction
 
 Role = Literal["viewer", "reviewer", "admin"]
 Purpose = Literal["session", "link"]
@@ -36,6 +36,14 @@ def _user(row: Row) -> User:
     return User(name, role, domains, accounts)
 
 
+def _change(transaction: Transaction, name: str, event: Event, sql: str, *values: str) -> None:
+    """It also signs the user out."""
+    if not transaction.run(sql, (*values, name)):
+        raise InputError("there is no such user")
+    transaction.run("DELETE FROM sessions WHERE login = ?", (name,))
+    audit.record(transaction, event)
+
+
 class Users:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
@@ -61,18 +69,14 @@ class Users:
             audit.record(transaction, event)
 
     def set_secret(self, name: str, secret: str, event: Event) -> None:
-        self._change(name, event, "UPDATE users SET secret = ? WHERE name = ?", secret)
+        with self._engine.write() as transaction:
+            _change(transaction, name, event, "UPDATE users SET secret = ? WHERE name = ?", secret)
 
     def remove(self, name: str, event: Event) -> None:
-        self._change(name, event, "DELETE FROM users WHERE name = ?")
-
-    def _change(self, name: str, event: Event, sql: str, *values: str) -> None:
-        """It also signs the user out."""
+        """The history keeps the name, but is not that of a later user who takes it."""
         with self._engine.write() as transaction:
-            if not transaction.run(sql, (*values, name)):
-                raise InputError("there is no such user")
-            transaction.run("DELETE FROM sessions WHERE login = ?", (name,))
-            audit.record(transaction, event)
+            _change(transaction, name, event, "DELETE FROM users WHERE name = ?")
+            transaction.run("UPDATE events SET login = '' WHERE login = ?", (name,))
 
     def begin(self, ticket: str, purpose: Purpose, session: Session, seconds: float) -> None:
         now = time.time()

@@ -61,7 +61,9 @@ class _Mine:
             if expired:
                 return await self._expired(request, mailbox)
             frame |= {"address": mailbox, "home": url("mine", link=link)}
-            return await handler(request, services.store.within(Reach(mailbox, mailbox=mailbox)))
+            # A user may be named by an address too, but never with brackets.
+            reach = Reach(f"<{mailbox}>", mailbox=mailbox)
+            return await handler(request, services.store.within(reach))
 
         return showing_failures(handle)
 
@@ -113,7 +115,7 @@ class _Mine:
 
     async def act(self, request: web.Request, store: Store) -> web.Response:
         form, mailbox = await read_form(self._services, request), store.reach.mailbox
-        actor, query = Actor(f"{mailbox} (digest link)", mailbox), request.query
+        actor, query = Actor(f"{mailbox} (digest link)", store.reach.login), request.query
         page = url("mine", {name: query.get(name) for name in ("link", "search", "skip")})
         change: Callable[[Callable[[], Any]], Awaitable[Any]] = partial(
             changes.change, self._services

@@ -8,8 +8,11 @@ import pytest
 from filterd import review
 from filterd.errors import InputError
 from filterd.message import Context
-from filterd.review import campaigns, history, lessons, upkeep, view
+from filterd.policy.rules import Rule
+from filterd.review import campaigns, history, lessons, rules, upkeep, view
+from filterd.store.audit import Actor
 from filterd.store.filters import Filter
+from filterd.store.reach import Reach
 from tests.review.desk import mail
 from tests.samples import TESTER
 
@@ -56,7 +59,7 @@ def test_what_is_acted_on_is_what_was_shown(desk, seed):
                 pick = (
                     {"campaigns": [row.latest.campaign]}
                     if row.count > 1
-                    else {"ids": [row.latest.id]}
+                    else {"ids": [row.latest.pick]}
                 )
                 shown.append((pick, filter, copies))
         elif step == "decide" and shown:
@@ -67,9 +70,7 @@ def test_what_is_acted_on_is_what_was_shown(desk, seed):
             )
             acted = before - held_copies(desk, ids)
             events += [report.event] * bool(report.event)
-            if "campaigns" in pick:
-                assert acted <= copies
-            assert {id for id, _ in acted} <= {id for id, _ in copies}
+            assert acted <= copies
             # What has been deleted and restored since is no longer what was shown.
             assert {id for id, _ in copies & before} - tried.keys() <= {id for id, _ in acted}
             tried["campaign" if "campaigns" in pick else "single"] += bool(acted)
@@ -199,3 +200,64 @@ def test_each_change_of_rules_can_be_undone(desk):
         assert listed() == before
         with pytest.raises(InputError, match="already undone"):
             lessons.undo(desk.store, TESTER, event.id)
+
+
+def test_a_whole_address_matches_itself_alone(desk):
+    both = desk.hold(mail("甲"), "Ann+shop@corp.example", JOANN, sender="li@shop.example")
+    desk.hold(mail("乙"), JOANN, sender="ali@shop.example")
+    for filter in (Filter(recipient=ANN), Filter(sender="Li@shop.example")):
+        assert desk.store.queue.ids(filter) == [both]
+    assert desk.store.queue.count(Filter(recipient="ann@")) == 2
+    desk.decide("delete", both, filter=Filter(recipient=ANN))
+    assert desk.states(both) == {"Ann+shop@corp.example": "deleted", JOANN: "held"}
+
+
+def test_a_copy_that_came_back_after_the_list_is_not_decided(desk):
+    id = desk.hold(mail("你好"), ANN, BOB)
+    deleted = desk.decide("delete", id, recipient=BOB)
+    [row] = rows(desk)
+    lessons.undo(desk.store, TESTER, deleted.event)
+    assert desk.decide("release", f"{id}@-1").results[0].fate == "absent"
+    assert desk.decide("release", row.latest.pick).results[0].id == id
+    assert desk.states(id) == {ANN: "released", BOB: "held"}
+
+
+def ruled(store, actor, effect, **more):
+    form = Rule(effect, "from", recipient=ANN, **more)
+    return rules.add_rules(store, actor, form, ["wang@shop.example"])
+
+
+def effects(store):
+    return [rule.effect for rule in store.rules.search(["wang"], 9)[0]]
+
+
+def test_an_undo_leaves_a_rule_that_has_changed_since(desk):
+    store, ann = desk.store, Actor(ANN, ANN)
+    hers = store.within(Reach(ANN, mailbox=ANN))
+    allowed = ruled(hers, ann, "allow")
+    blocked = ruled(store, TESTER, "block", always=True)
+    with pytest.raises(InputError, match="nothing is left"):
+        lessons.undo(hers, ann, allowed.event)
+    assert effects(store) == ["block"]
+    lessons.undo(store, TESTER, blocked.event)
+    assert effects(hers) == ["allow"]
+
+    reversal, id = ruled(hers, ann, "block"), allowed.rules[0].id
+    rules.remove_rules(store, TESTER, id, id)
+    with pytest.raises(InputError, match="nothing is left"):
+        lessons.undo(hers, ann, reversal.event)
+    assert effects(store) == []
+
+
+def test_a_recipient_cannot_lift_an_operators_rule(desk):
+    store, ann = desk.store, Actor(ANN, ANN)
+    hers = store.within(Reach(ANN, mailbox=ANN))
+    ruled(hers, ann, "block")
+    [rule] = ruled(store, TESTER, "block").rules
+    ruled(hers, ann, "block")
+    assert rules.own_rules(hers) == []
+    with pytest.raises(InputError, match="no such rule"):
+        rules.remove_rules(hers, ann, rule.id, rule.id)
+    with pytest.raises(InputError, match="administrator"):
+        ruled(hers, ann, "allow")
+    assert effects(store) == ["block"]

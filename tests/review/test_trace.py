@@ -33,8 +33,10 @@ def test_what_became_of_each_mail(desks, engine):
         site.send(mail(HAM[0]), recipients=["cai@corp.example"])
     desk.sink.refuse.clear()
     refused, held, split = until(lambda: len(found := traced(site)) == 3 and found)
-    assert [each["fate"] for each in (refused, held, split)] == ["refused", "held", "deliver"]
-    assert (split["author"], split["held"], split["action"]) == ("wang@shop.example", [BOB], "pass")
+    assert [each["fate"] for each in (refused, held, split)] == ["refused", "held", "partial"]
+    assert (split["author"], split["held"]) == ("wang@shop.example", [BOB])
+    assert (split["action"], split["reason"]) == ("quarantine", "rule 1: block phrase")
+    assert f"{BOB}: quarantine (rule 1: block phrase)" in site.run("trace").stdout
     assert site.events("message")[0]["message_id"] == "One+1@shop.example"
 
     now = datetime.now()
@@ -60,7 +62,7 @@ def test_what_became_of_each_mail(desks, engine):
         "actor"
     ]
     page = Visitor(site).sign_in().ask("/trace?search=corp.example").text
-    assert "Refused by the next hop" in page and "Released" in page
+    assert "Refused by the next hop" in page and "Released" in page and "Partly held" in page
     with desk.store.engine.read() as transaction:
         stored = transaction.rows("SELECT keys, entries FROM journal")
     assert all(

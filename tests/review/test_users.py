@@ -180,3 +180,45 @@ def test_users_are_managed_and_a_change_signs_them_out(desks):
     assert [lin.ask("/").status, mei.ask("/").status] == [401, 401]
     assert mei.ask("/v1/trace", Authorization=mei.basic).status == 401
     assert PASSWORD.encode() not in b"".join(file.read_bytes() for file in site.state.glob("*.db*"))
+
+
+def called(visitor, path):
+    return json.loads(visitor.ask(path, Authorization=visitor.basic).text)
+
+
+def test_a_limited_user_is_given_their_own_recipients_fate_and_reason(desks, engine):
+    site = desks(**engine, http={}, smtp={}).site
+    add(site, "mei", "reviewer", "--domain", "mine.example")
+    for sender, to in [("a", MINE), ("b", THEIRS), ("c", THEIRS), ("c", MINE)]:
+        site.run("rules", "add", "block", "sender", f"{sender}@shop.example", "--recipient", to)
+    mei = signed_in(site.start(), "mei")
+    for sender in "abc":
+        site.send(mail(f"明天开会 {sender}"), f"{sender}@shop.example", [THEIRS, MINE])
+    until(lambda: len(site.lines("trace", "--json")) == 3)
+    entries = called(mei, "/v1/trace")["entries"]
+    assert [(each["fate"], each["cause"], each["number"]) for each in entries] == [
+        ("held", "rule", 4),
+        ("deliver", "model", 0),
+        ("held", "rule", 1),
+    ]
+    assert not SECRET.search(json.dumps(entries))
+    shared, own = (row["latest"] for row in called(mei, "/v1/quarantine?grouped=false")["groups"])
+    assert (shared["reason"], shared["number"], own["number"]) == ("withheld", 0, 1)
+    for path in ("/?grouped=false", "/trace", f"/message?id={shared['id']}"):
+        page = mei.ask(path)
+        assert page.status == 200 and not re.search("Rule [23]", page.text)
+
+
+def test_a_new_user_of_an_old_name_has_no_history(desks, engine):
+    desk = desks(**engine, http={})
+    site, id = desk.site.start(), desk.hold(mail("你好"), MINE)
+    add(site, "mei", "reviewer", "--domain", "mine.example")
+    mei = signed_in(site, "mei")
+    mei.post("/decide", action=f"delete {id}")
+    [event] = called(mei, "/v1/history")["events"]
+    site.run("users", "remove", "mei")
+    add(site, "mei", "reviewer", "--domain", "third.example")
+    mei = signed_in(site, "mei")
+    assert called(mei, "/v1/history")["events"] == []
+    assert mei.post("/undo", id=event["id"]).status == 400
+    assert desk.states(id) == {MINE: "deleted"}

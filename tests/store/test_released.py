@@ -14,6 +14,7 @@ import pytest
 
 from filterd import config
 from filterd.store import Store, migrations
+from filterd.store.filters import Filter
 from tests.peers.smtp import Sink
 from tests.samples import HAM, SPAM, held_mail
 
@@ -47,6 +48,10 @@ def test_it_opens_whole(site, engine, fixture):
         assert sms["text"] == SPAM[1] * 4
         assert (sms["direction"], sms["account"], sms["cause"]) == ("out", "esme", "rule")
         assert (mail["direction"], mail["account"], mail["cause"]) == ("in", "", "gtube")
+        assert "@" in mail["author"]
+        assert mail["id"] in store.queue.ids(
+            Filter(search=mail["author"].split("<")[-1].strip(">"))
+        )
         [verdict] = one.lines("check", "--json", "--sender", "10690000", HAM[0])
         assert (verdict["action"], verdict["reason"]) == ("quarantine", "rule 1: block prefix 1069")
         assert one.run("rules", "add", "allow", "prefix", "1069").stdout.split()[:2] == [

@@ -8,7 +8,10 @@ import re
 from msgspec import msgpack
 
 from filterd.addresses import canonical_account, canonical_address
+from filterd.policy.origin import message_id
 from filterd.store.engine import Schema
+from filterd.text.mail.document import skim_mail
+from filterd.text.mail.headers import header_end, header_start
 
 
 def migrate(schema: Schema) -> None:
@@ -25,8 +28,10 @@ def migrate(schema: Schema) -> None:
     schema.table("sessions", session, key=["ticket"])
     block = {"id": str, "began": float, "size": int, "keys": str, "entries": bytes}
     schema.table("journal", block, key=["id"])
-    undo = {"event": str, "number": int, "first_added": int, "last_added": int, "rules": bytes}
-    schema.table("rule_undos", undo, key=["event", "number"])
+    schema.column("rules", "event", str)
+    schema.column("rules", "by_recipient", int)
+    undo = {"first_added": int, "last_added": int, "deleted": int, "rules": bytes}
+    schema.table("rule_undos", {"event": str, "number": int, **undo}, key=["event", "number"])
 
 
 def _lessons(schema: Schema) -> None:
@@ -80,8 +85,8 @@ def _messages(schema: Schema) -> None:
         schema.column("recipients", column, str)
     schema.run("DROP INDEX messages_listed")
 
-    for id, kept, sender, account, gateway_id, reason in schema.rows(
-        "SELECT id, kept, sender, account, gateway_id, reason FROM messages"
+    for id, channel, kept, sender, account, gateway_id, reason in schema.rows(
+        "SELECT id, channel, kept, sender, account, gateway_id, reason FROM messages"
     ):
         number = re.match(r"(?:rule|limit) (\d+)", reason)
         keys = sender.lower(), canonical_address(sender), canonical_account(account)
@@ -90,7 +95,9 @@ def _messages(schema: Schema) -> None:
             " number = ? WHERE id = ?",
             (*keys, "quarantine" if kept == "held" else "tag", int(number[1]) if number else 0, id),
         )
-        names = " ".join(("", id, gateway_id.lower(), *keys, ""))
+        headers = _headers(schema, id) if channel == "mail" else ("", "")
+        schema.run("UPDATE messages SET message_id = ?, author = ? WHERE id = ?", (*headers, id))
+        names = " ".join(("", id, gateway_id, *headers, *keys, "")).lower()
         schema.run("UPDATE searched SET names = ? WHERE id = ?", (names, id))
     for id, address in schema.rows("SELECT id, address FROM recipients"):
         schema.run(
@@ -104,3 +111,13 @@ def _messages(schema: Schema) -> None:
     schema.run("CREATE INDEX recipients_held ON recipients (mailbox) WHERE state = 'held'")
     # Campaigns are now told apart by more, so the old ones take no new members.
     schema.run("DELETE FROM campaigns")
+
+
+def _headers(schema: Schema, id: str) -> tuple[str, str]:
+    """The Message-ID and From of a mail whose content is still kept."""
+    start = "SELECT substr(content, 1, 65536) FROM parts WHERE id = ? AND number = 0"
+    raw = b"".join(part for (part,) in schema.rows(start, (id,)))
+    header = raw[: header_end(raw, header_start(raw))]
+    author = skim_mail(header).document.sender
+    # PostgreSQL's text cannot hold a NUL.
+    return message_id(header).replace("\0", ""), author.replace("\0", "")
