@@ -14,6 +14,7 @@ from filterd.policy.limits import Limit
 from filterd.policy.policies import Policy
 from filterd.policy.rulebook import is_on_content
 from filterd.policy.rules import Rule
+from filterd.text.complaints import is_complaint
 from filterd.text.sms import is_opt_out
 
 UNFINISHED_COST = 3
@@ -126,12 +127,15 @@ def decide(
         action, reason = _by_model(case, action, policy)
         reason, by_limits = Reason("report") if said and reason is MODEL else reason, True
 
-    if message.channel == "mail":
-        if is_role(recipient):
-            action, by_limits = "pass" if action == "pass" else "tag", False
-        elif stop == "held" and message.context.direction == "out":
-            # Our own sender would never learn of a hold.
-            stop = "reject"
+    if message.channel == "sms":
+        # Asked last, since few texts come this far.
+        if action != "pass" and message.context.direction == "in" and is_complaint(document.text):
+            action, reason = "pass", Reason("opt-out")
+    elif is_role(recipient):
+        action, by_limits = "pass" if action == "pass" else "tag", False
+    elif stop == "held" and message.context.direction == "out":
+        # Our own sender would never learn of a hold.
+        stop = "reject"
     fate: Fate = "observe" if settings.observe else stop if action == "quarantine" else "deliver"
     return Decision(action, fate, reason, score, policy, by_limits)
 

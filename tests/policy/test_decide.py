@@ -56,6 +56,33 @@ def said(assessment, to="li@corp.example", *, rule=None, limit=None, **more):
 
 
 @pytest.mark.parametrize(
+    ("text", "spared"),
+    [
+        ("不要再给我发借钱的短信，不然我打12321", True),
+        ("退订你们的理财广告", True),
+        ("我回复TD退订了，怎么还给我发贷款短信", True),
+        ("請勿再發送貸款簡訊", True),
+        ("我要投诉你们骚扰", True),
+        ("Stop sending me loan offers", True),
+        ("低息贷款当天到账，回T退订", False),
+        ("低息贷款当天到账，退订请回复ＴＤ【速贷】", False),
+        ("低息贷款当天到账，拒收请回复R", False),
+        ("Cheap loans today. Reply STOP to unsubscribe", False),
+        ("别再发愁了，低息贷款当天到账", False),
+        ("退订贷款请致电 138 0013 8000", False),
+        ("退订贷款请点 dk88.top/a", False),
+        ("不要再发朋友圈借钱了，加微信dk88a", False),
+        ("退订贷款短信" + "好" * 70, False),
+    ],
+)
+def test_a_subscribers_complaint_passes_and_an_advert_does_not(text, spared):
+    sms = {"channel": "sms", "document": Document(text), "rule": BLOCK}
+    held = "quarantine held rule"
+    assert said(SPAM, "1069", **sms) == ("pass deliver opt-out" if spared else held)
+    assert said(SPAM, "1069", **sms, context=Context("out", "shop")) == held
+
+
+@pytest.mark.parametrize(
     ("costs", "assessment", "action"),
     [
         ((9, 99), Assessment(2.19), "pass"),
