@@ -30,7 +30,7 @@ from filterd.pipeline.rates import Rates, shared_memory
 from filterd.pipeline.services import Services
 
 _FIXED = ("state", "store", "workers")
-_FIXED_IN_LISTENER = ("listen", "tls_cert", "tls_key")
+_FIXED_IN_LISTENER = ("listen", "tls_cert", "tls_key", "upstream_tls", "upstream_ca")
 
 
 def serve(settings: Settings, load: Callable[[], Settings]) -> None:
@@ -126,6 +126,12 @@ def _reloadable(old: Settings, new: Settings) -> tuple[Settings, list[str]]:
         was, now = getattr(old, name), getattr(new, name)
         if was and now:
             keys = [k for k in _FIXED_IN_LISTENER if getattr(was, k, 0) != getattr(now, k, 0)]
+            # A new upstream must not get passwords under the old TLS settings.
+            if {"upstream_tls", "upstream_ca"} & set(keys) and was.upstream != now.upstream:
+                keys.append("upstream")
+            # The HTTP server takes its keep-alive time when it starts.
+            if name == "http" and was.idle_seconds != now.idle_seconds:
+                keys.append("idle_seconds")
             fixed += [f"{name}.{key}" for key in keys]
             restored[name] = replace(now, **{key: getattr(was, key) for key in keys})
         elif was or now:

@@ -31,6 +31,14 @@ def metrics(one):
     }
 
 
+def test_sighup_names_each_setting_that_it_cannot_apply(site):
+    one = site(http={}, smpp={"upstream": "127.0.0.1:1"}).start()
+    one.configure(smpp={"upstream": "127.0.0.1:2", "upstream_tls": True}, http={"idle_seconds": 9})
+    one.process.send_signal(signal.SIGHUP)
+    named = until(lambda: one.events("reloaded"))[0]["needs_restart"]
+    assert named == ["smpp.upstream_tls", "smpp.upstream", "http.idle_seconds"]
+
+
 @pytest.mark.parametrize("count", [1, 2])
 def test_sighup_applies_new_settings_and_keeps_the_old_if_they_are_wrong(site, count):
     one = site(http={}, workers=count).start()
