@@ -29,8 +29,8 @@ def teach(store: Store, event: Event, messages: Iterable[tuple[Channel, Document
     """Give the messages the event's label. A limited user does not speak for the whole site."""
     assert event.label
     examples: dict[Channel, list[Example]] = {}
-    # A report acts for the mailbox that has the reporter's name, and none has this one.
-    reporter = f"reviewer {store.reach.login}"
+    # A report acts for the mailbox of its name, and no mailbox has a reviewer's.
+    reporter = store.reach.mailbox or f"reviewer {store.reach.login}"
     for channel, document in messages:
         if not store.reach.is_limited:
             examples.setdefault(channel, []).append(Example(document, event.label, event.time))

@@ -118,6 +118,7 @@ def test_what_recipients_teach_is_a_report_until_three_agree(desks):
     for count, user in enumerate(users):
         assert desk.examples() == (0, 0) and desk.store.reports.count() == bool(count)
         Visitor(desk.site).ask(own_page(desk, user), {"action": "spam", "pick": id})
+    assert {user for _, user, _ in desk.store.reports.since(0)[1]} == set(users)
     assert desk.examples() == (0, 1) and desk.store.reports.count() == 0
 
 

@@ -39,8 +39,8 @@ def test_every_door_leaves_its_source_and_an_undo(desks, engine):
     assert events[2]["detail"].endswith("samples.tsv") and all(e["undoable"] for e in events)
     site.run("quarantine", "undo", events[0]["id"])
     assert len(labels(desk)) == 8
-    for event in events[1:3]:
-        site.run("quarantine", "undo", event["id"])
+    for each in events[1:3]:
+        site.run("quarantine", "undo", each["id"])
     assert (labels(desk), labels(desk, "mail")) == (before, {})
     assert site.lines("check", "--json", SPAM[0])[0]["action"] == "pass"
     site.run("quarantine", "undo", events[3]["id"])
