@@ -7,7 +7,7 @@ import resource
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.speed import commands, daemon, mail, rules, sms
+from benchmarks.speed import commands, daemon, journal, mail, rules, sms
 from benchmarks.speed.bench import Bench
 
 PARTS = {
@@ -15,6 +15,7 @@ PARTS = {
     "postfix": mail.postfix,
     "sms": sms.proxies,
     "lists": rules.lists,
+    "journal": journal.journal,
     "batch": commands.batch,
     "train": commands.train,
     "teach": daemon.teach,
