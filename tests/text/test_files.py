@@ -8,6 +8,7 @@ import random
 import struct
 import sys
 import tarfile
+import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
@@ -19,12 +20,13 @@ from PIL import Image
 from benchmarks.attacks import files, hostile
 from benchmarks.attacks.files import docx, pdf, program, qr, zipped
 from filterd.errors import UnavailableError
-from filterd.text.files import sandbox
+from filterd.text.files import kinds, sandbox
 from filterd.text.files.sandbox import Enclosure, read_files
 from filterd.text.mail.document import read_mail
 from tests.harness import until
 
 TEXT, LINK = "请于今日内扫码领取补贴", "https://claim.example/a?b=1"
+LOGIN, ELF = b"<html><form><input type='password'></form>", b"\x7fELF" + bytes(60)
 
 
 def read(name, data):
@@ -43,6 +45,29 @@ def tar(members):
             entry.size = len(data)
             archive.addfile(entry, io.BytesIO(data))
     return out.getvalue()
+
+
+def blank(*names):
+    return zipped(dict.fromkeys(names, b""))
+
+
+def cabinet(name):
+    return b"MSCF" + struct.pack("<12xI8xH6x16x", 36, 1) + name + b"\0"
+
+
+def rtf(name, data):
+    """With one file, embedded by the Object Packager."""
+
+    def sized(field):
+        return struct.pack("<I", len(field)) + field
+
+    native = b"\2\0" + (name + b"\0") * 2 + b"\0\0\3\0" + sized(name + b"\0") + sized(data)
+    stream = struct.pack("<II", 0x501, 2) + b"".join(map(sized, (b"Package\0", b"", b"", native)))
+    return rb"{\rtf1{\object{\*\objdata " + stream.hex("\n", 39).encode() + b"}}}"
+
+
+def saved_mail(**attached):
+    return files.mail("a@b.example", "", html=LOGIN.decode(), files=attached)
 
 
 def rar(name, flags=0):
@@ -137,7 +162,45 @@ def test_names_in_the_senders_code_page():
         ("exe", b"Hello", None),
         ("a.zip", zipped({"a.js": b""}), "program"),
         ("a.zip", zipped(dict.fromkeys(["a.js", "a.css", "a.html", "README"], b"")), "script"),
-        ("a.zip", zipped(dict.fromkeys(["a.pdf.js", "a.css", "b", "c"], b"")), "program"),
+        ("a.zip", blank("a.pdf.bat", "a.css", "b", "c"), "program"),
+        ("a.zip", blank("jquery.pdf.js", "a.css"), "script"),
+        ("a.zip", blank("index.html", "app.js"), "script"),
+        ("a.zip", zipped({"a.c": b"", "b.c": b"", "app.js.gz": gzip.compress(b"a")}), "script"),
+        ("a.epub", blank("mimetype", "a.xhtml", "js/kobo.js"), "script"),
+        ("a.zip", blank("a.js", "readme.txt", "logo.png"), "program"),
+        ("a.zip", blank("a.js", "__MACOSX/._a.js", ".DS_Store"), "program"),
+        ("a.zip", blank("a.vbs", "a.c", "b.c"), "program"),
+        ("a.zip", zipped({"a.html": LOGIN, "a.css": b"", "a.png": b""}), "login_page"),
+        ("a.zip", zipped({"login.html": LOGIN, "a.py": b""}), None),
+        ("crash.core", ELF, "script"),
+        ("invoice", ELF, "program"),
+        ("Job.Application", pdf("a"), None),
+        ("a.zip", zipped({"Job.Application": pdf("a")}), None),
+        ("a.application", b"<!-- %PDF- --><assembly/>", "program"),
+        ("a.hta", pdf("a"), "program"),
+        ("a.zip", qr("a") + blank("a.exe"), "program"),
+        ("a.zip", b"%PDF-1.4\n" + blank("a.exe"), "program"),
+        ("a.zip", zipped({"b.zip": b"GIF89a" + bytes(50_000) + blank("a.exe")}), "program"),
+        ("a.html", b"GIF89a" + LOGIN, "login_page"),
+        ("a.html", b"<p>%PDF-1.4</p>" + LOGIN, "login_page"),
+        ("a.zip", zipped({"a.eml": saved_mail(**{"a.exe": program()})}), "program"),
+        ("a.zip", zipped({"a.eml": saved_mail()}), None),
+        ("a.mht", saved_mail(), "login_page"),
+        ("a.cab", cabinet(b"a.exe"), "program"),
+        ("a.cab", cabinet(b"a.log"), None),
+        ("a.img", b"\xeb\x3c\x90" + bytes(507) + b"\x55\xaa", "program"),
+        ("brain.img", bytes(600), None),
+        ("a.com", b"\xb4\x4c\xcd\x21", "program"),
+        ("a.wsc", b"", "program"),
+        ("a.library-ms", b"", "program"),
+        ("a.iqy", b"WEB", "script"),
+        ("a.xlam", b"", "script"),
+        ("a.doc", rtf(b"a.dat", program()), "program"),
+        ("a.rtf", rtf(b"a.txt", b"Hello"), None),
+        ("a.html", b"<div id=a></div><script>Plotly.newPlot('a', [])</script>", "active_page"),
+        ("a.svg", b'<svg><script xmlns=""/></svg>', None),
+        ("a.svg", b'<svg><script href="a.js"/></svg>', "login_page"),
+        ("a.html", b"<script/>go()</script>", "login_page"),
         ("a.zip", zipped(dict.fromkeys(["a.exe", "a.css", "b", "c"], b"")), "program"),
         ("a.docx", zipped({"[Content_Types].xml": b"<a/>", "a.exe": b""}), "program"),
         ("a.docx", zipped({"mimetype": b"", "word/theme/a.png": program()}), "program"),
@@ -154,6 +217,24 @@ def test_names_in_the_senders_code_page():
 )
 def test_traits(name, data, trait):
     assert list(traits(name, data)) == [trait] * bool(trait)
+
+
+@pytest.mark.parametrize("piece", [b"<!-- a -->", b"<?a>", b"<?a?> ", b" ", b"<!--"])
+def test_a_long_preamble_takes_no_time(piece):
+    start = time.process_time()
+    assert kinds.kind_of("a", piece * 10_000 + b"<data/>") == "other"
+    assert time.process_time() - start < 0.5
+    assert kinds.kind_of("a", b"<?xml?>\n" + b"<!-- a -->\n" * 30 + b"<svg/>") == "page"
+
+
+def test_large_honest_files_are_not_marked():
+    assert traits("a.zip", zipped({f"{n}.json": b'{"a":1}\n' * 6000 for n in range(3500)})) == {}
+    out = io.BytesIO()
+    Image.new("RGBA", (1, 1)).save(out, "PNG")
+    # Only the header is looked at, so only that needs to be a poster's.
+    header = b"IHDR" + struct.pack(">II", 12_000, 12_000) + out.getvalue()[24:29]
+    poster = out.getvalue()[:12] + header + struct.pack(">I", zlib.crc32(header))
+    assert traits("a.png", poster + out.getvalue()[33:]) == {}
 
 
 def test_a_program_inside_a_pdf():

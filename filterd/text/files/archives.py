@@ -1,12 +1,14 @@
-"""The members of a zip, 7z, RAR or tar archive, or of one compressed file.
+"""The members of a zip, 7z, RAR, cabinet or tar archive, of a saved mail, or of a compressed file.
 
 Nothing is written to disk, and nothing is unpacked until it is asked for. Unpacking RAR takes an
-outside program, so only its names are had.
+outside program, so only its names are had. The same goes for a cabinet.
 """
 
 import bz2
+import email
 import gzip
 import lzma
+import struct
 import tarfile
 import zipfile
 from collections.abc import Callable, Iterator
@@ -16,6 +18,8 @@ from io import BytesIO
 from typing import IO, NamedTuple
 
 from filterd.text.charset import decode
+from filterd.text.files import kinds
+from filterd.text.mail.headers import decode_value
 
 MAX_SOLID_BYTES = 32 * 2**20
 """A 7z archive is unpacked whole or not at all, and only if it holds no more than this."""
@@ -37,6 +41,10 @@ class Member(NamedTuple):
 
 def members(name: str, data: bytes) -> Iterator[Member]:
     """An archive whose very names are encrypted gives one member, with no name."""
+    if data.startswith(b"MSCF"):
+        return _of_cabinet(data)
+    if kinds.ending(name) in kinds.MAILS and kinds.kind_of("", data) != "archive":
+        return _of_mail(name, data)
     if data.startswith(b"7z"):
         return _of_7z(data)
     if data.startswith(b"Rar!"):
@@ -65,6 +73,35 @@ def _of_zip(data: bytes) -> Iterator[Member]:
                 # It is in the sender's code page, and zipfile takes that for the American one.
                 name = decode(name.encode("cp437", "replace"))
             yield Member(name, None if locked else partial(read, entry), locked)
+
+
+def _of_cabinet(data: bytes) -> Iterator[Member]:
+    """[MS-CAB] 2.1 and 2.3: each entry is 16 bytes, and then a name that ends in a zero."""
+    at, count = struct.unpack_from("<I8xH", data, 16)
+    if not count:
+        raise ValueError("a cabinet has at least one file")
+    for _ in range(count):
+        end = data.index(b"\0", at + 16)
+        yield Member(decode(data[at + 16 : end]), None)
+        at = end + 1
+
+
+def _of_mail(name: str, data: bytes) -> Iterator[Member]:
+    """The files of a saved mail, or the page of a saved web page."""
+    is_page = kinds.ending(name) != "eml"
+    for part in email.message_from_bytes(data).walk():
+        if is_page:
+            inner = f"{name}.html" if part.get_content_type() == "text/html" else ""
+        else:
+            inner = decode_value(part.get_filename("").encode(errors="replace"))
+        if inner and isinstance(content := part.get_payload(decode=True), bytes):
+            yield Member(inner, partial(_start, content))
+            if is_page:
+                return
+
+
+def _start(content: bytes, size: int) -> bytes:
+    return content[:size]
 
 
 def _of_tar(data: bytes) -> Iterator[Member]:

@@ -11,6 +11,8 @@ from filterd.text.files.contents import Contents
 _FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF", "AVIF")
 _SEARCHED_PIXELS = 3_000_000
 """A larger image is scaled down to between this and a quarter of it."""
+_MOST_BYTES = 200 * 2**20
+"""Of a decoded image. Posters and plans are larger, and would use up the memory or the time."""
 _SMALLEST_CODE = 21
 _SMALL = 200
 _LEAST_COST = 100_000
@@ -28,6 +30,8 @@ def read_image(data: bytes, contents: Contents) -> None:
         # A JPEG can be decoded at a smaller size, for a fraction of the time.
         factor = _factor(image)
         image.draft("L", (image.width // factor or 1, image.height // factor or 1))
+        if image.width * image.height * (1 if image.mode in ("1", "L", "P") else 4) > _MOST_BYTES:
+            return
         search(image, contents)
         if image.format == "GIF":
             for frame in range(1, min(getattr(image, "n_frames", 1), _FRAMES)):

@@ -4,6 +4,7 @@ Nothing here raises or parses, so it is safe in the process that serves mail.
 """
 
 import re
+from collections.abc import Iterable
 
 from filterd.message import FileKind, Trait
 from filterd.text.fold import fold_text
@@ -16,23 +17,30 @@ _SIGNATURES: dict[FileKind, re.Pattern[bytes]] = {
     # ELF, Mach-O and a Windows shortcut. A Windows program takes two looks, in `_is_pe`.
     "program": re.compile(rb"\x7fELF|[\xce\xcf]\xfa\xed\xfe|L\0\0\0\x01\x14\x02\0"),
     "archive": re.compile(
-        rb"PK\x03\x04|7z\xbc\xaf'\x1c|Rar!\x1a\x07|\x1f\x8b\x08|BZh[1-9]1AY|\xfd7zXZ\0|.{257}ustar",
+        rb"PK\x03\x04|7z\xbc\xaf'\x1c|Rar!\x1a\x07|\x1f\x8b\x08|BZh[1-9]1AY|\xfd7zXZ\0|.{257}ustar"
+        rb"|MSCF\0\0\0\0",
         re.DOTALL,
     ),
-    "disk image": re.compile(rb"conectix|vhdxfile|KDMV|.{32769}(?:CD001|BEA01)", re.DOTALL),
-    "document": re.compile(re.escape(OLE)),
+    "disk image": re.compile(
+        rb"conectix|vhdxfile|KDMV|\xeb.\x90(?:MSDOS|.{507}\x55\xaa)|.{32769}(?:CD001|BEA01)",
+        re.DOTALL,
+    ),
+    "document": re.compile(re.escape(OLE) + rb"|\{\\rt"),
     "image": re.compile(
         rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0\0\0\0|....ftypavif",
         re.DOTALL,
     ),
+    # The group is atomic, or a run of comments could be divided in exponentially many ways.
     "page": re.compile(
-        rb"(?:\xef\xbb\xbf)?(?:\s|<\?.{0,200}?>|<!--.{0,1000}?-->){0,100}"
+        rb"(?:\xef\xbb\xbf)?(?>\s+|<\?.{0,200}?>|<!--.{0,1000}?-->){0,100}"
         rb"<(?:!doctype\s+)?(?:html|svg|head|body|script|form)\b",
         re.DOTALL | re.IGNORECASE,
     ),
     # Readers allow anything before the header, in the first kilobyte.
     "pdf": re.compile(rb".{0,1024}?%PDF-", re.DOTALL),
 }
+_MARKUP = re.compile(rb"<(?:html|svg|body|script|form|input|meta)[\s>]", re.IGNORECASE)
+_DOS_CALL, _MOST_DOS_BYTES = b"\xcd\x21", 65_280
 _ZIP_END = b"PK\x05\x06"
 _ZIP_TAIL = 2**16 + 22
 
@@ -43,29 +51,52 @@ def _endings(words: str) -> frozenset[str]:
 
 PROGRAMS = _endings(
     """exe scr pif cpl msi msp msix msixbundle appx appinstaller application lnk chm hta xll msc
-    apk dmg iso vhd vhdx vbe jse wsf wsh scf"""
+    apk dmg iso vhd vhdx vbs vbe jse wsf wsh wsc scf library-ms search-ms settingcontent-ms"""
 )
 """A double click runs or mounts these, and they have no other use."""
-_SCRIPTS = _endings("bat cmd js vbs ps1 jar reg")
+ALSO_WORDS = _endings("application msc")
+"""Those of them that end other names too, as in Job.Application."""
+_SCRIPTS = _endings("bat cmd js ps1 jar reg")
 """It runs these too, but a folder of source code or a saved web page holds them by right."""
-_CODE = _endings("sh command url dll")
-_PAGES = _endings("htm html shtml xhtml xht svg")
+_CODE = _endings("sh command url dll iqy xla xlam ppam")
+_BUILT = _endings("core dmp o so ko dylib elf axf bin")
+"""Dumps, libraries and firmware have a program's signature, but no click runs them."""
+_HTML = _endings("htm html shtml xhtml xht")
+_PAGES = _HTML | {"svg"}
+_SOURCES = _SCRIPTS | _endings(
+    """c cc cpp h hpp cs java class kt go rs py rb php pl lua r m swift ts tsx jsx mjs vue sql sh
+    psm1 dll so"""
+)
+_BESIDE_SOURCES = _HTML | _endings("css scss json yml yaml toml ini config gradle md")
+_SITE_PAGES = 3
+MAILS = _endings("eml mht mhtml")
+"""These are read as archives of their parts."""
 DOCUMENTS = _endings("pdf doc docx xls xlsx ppt pptx wps ofd txt rtf jpg jpeg png gif mp3 mp4")
 
 
 def kind_of(name: str, data: bytes, media: str = "") -> FileKind:
     """`data` may be just the file's head. Text has no signature, so its name or `media` tells."""
+    last = ending(name)
     if _is_pe(data):
         return "program"
-    for kind, signature in _SIGNATURES.items():
-        if signature.match(data, 0, HEAD_BYTES):
-            return kind
-    # A zip is found from its end, so anything may stand before it.
-    if ending(name) == "zip" and _ZIP_END in data[-_ZIP_TAIL:]:
+    kind = next((k for k, sign in _SIGNATURES.items() if sign.match(data, 0, HEAD_BYTES)), None)
+    # The name chooses what opens a file. An unpacker finds a zip from its end and a browser skips
+    # what is not markup, so another kind's signature may stand before either.
+    if last == "zip" and _ZIP_END in data[-_ZIP_TAIL:]:
         return "archive"
-    if ending(name) in _PAGES or media in ("text/html", "image/svg+xml"):
+    if last in _PAGES and kind in ("image", "pdf", "document") and _MARKUP.search(data):
         return "page"
-    return "text" if ending(name) in ("txt", "csv") or media.startswith("text/") else "other"
+    # A mail or a script may only quote the header of a PDF.
+    is_quoted = kind == "pdf" and last in MAILS | ALSO_WORDS and not data.startswith(b"%PDF-")
+    if kind and not is_quoted:
+        return kind
+    if last in MAILS:
+        return "archive"
+    if last == "com" and len(data) <= _MOST_DOS_BYTES and _DOS_CALL in data:
+        return "program"
+    if last in _PAGES or media in ("text/html", "image/svg+xml"):
+        return "page"
+    return "text" if last in ("txt", "csv") or media.startswith("text/") else "other"
 
 
 def _is_pe(data: bytes) -> bool:
@@ -89,13 +120,25 @@ def poses(name: str) -> bool:
     return len(parts) > 2 and parts[-2] in DOCUMENTS and parts[-1] not in DOCUMENTS
 
 
+def is_project(names: Iterable[str]) -> bool:
+    """Whether these files are source code or a web site. Notes and pictures do not make one."""
+    # macOS adds a ._ file for each file that it packs.
+    endings = [ending(name) for name in names if "/._" not in f"/{name}"]
+    sources = sum(last in _SOURCES for last in endings)
+    if sources and sources + sum(last in _BESIDE_SOURCES for last in endings) > 1:
+        return True
+    return sum(last in _HTML for last in endings) >= _SITE_PAGES
+
+
 def danger(name: str, kind: FileKind, *, in_project: bool = False) -> Trait | None:
-    """`in_project` says that the file lies among many others, as source code does."""
     last = ending(name)
+    if last in ALSO_WORDS and kind in ("pdf", "document", "image", "archive"):
+        return None
     if last in PROGRAMS or kind == "disk image" or (kind == "program" and last == "com"):
         return "program"
-    if last in _SCRIPTS or kind == "program":
-        return "script" if in_project and not poses(name) else "program"
-    if last in _CODE:
+    if last in _SCRIPTS or (kind == "program" and last not in _BUILT):
+        # Libraries have names such as jquery.pdf.js.
+        return "script" if in_project and (last == "js" or not poses(name)) else "program"
+    if last in _CODE or kind == "program":
         return "program" if poses(name) else "script"
     return None

@@ -1,4 +1,4 @@
-"""Office documents: the XML inside docx, xlsx, pptx, OpenDocument and OFD, and OLE containers.
+"""Office documents: the XML inside docx, xlsx, pptx, OpenDocument and OFD, and OLE and RTF.
 
 The XML is read as a stream, whatever part it stands in, so text boxes and headers count too.
 """
@@ -28,6 +28,7 @@ _TEXTS = frozenset(("t", "TextCode"))
 _OPEN_DOCUMENT_TEXT = "{urn:oasis:names:tc:opendocument:xmlns:text:"
 _LINK = re.compile(r"""(?i)(?:https?|ftp|file):[^\s"']+""")
 _EMBEDDED = "\x01Ole10Native"
+_RTF_OBJECT = re.compile(rb"\\objdata\b([\s0-9a-fA-F]*)")
 
 
 def is_document(names: Collection[str]) -> bool:
@@ -92,6 +93,24 @@ def read_ole(name: str, data: bytes, contents: Contents) -> Iterator[tuple[str, 
                 contents.note("script", name)
             elif path[-1] == _EMBEDDED:
                 yield _packaged(container.openstream(path).read())
+
+
+def read_rtf(data: bytes) -> Iterator[tuple[str, bytes]]:
+    """Yield the name and bytes of each embedded file. The text is not read."""
+    for found in _RTF_OBJECT.finditer(data):
+        digits = b"".join(found[1].split())
+        stream = BytesIO(bytes.fromhex(digits[: len(digits) & ~1].decode()))
+        # [MS-OLEDS] 2.2.5: a version and a format, then four fields, each after its length.
+        stream.seek(8)
+        kind, _, _, native = (
+            stream.read(int.from_bytes(stream.read(4), "little")) for _ in range(4)
+        )
+        if not kind.endswith(b"\0") or stream.tell() == len(kind) + 12:
+            raise ValueError("an object with no header")
+        if kind.lower() == b"package\0":
+            yield _packaged(bytes(4) + native)
+        else:
+            yield "", native
 
 
 def _packaged(stream: bytes) -> tuple[str, bytes]:

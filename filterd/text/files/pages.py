@@ -15,6 +15,13 @@ _SCRIPT = re.compile(
     r"""|http-equiv\s*=\s*["']?refresh""",
     re.IGNORECASE,
 )
+_EMPTY = r"""<script(?:\s+(?:xmlns|id|type)="[^"<>]*")*\s*"""
+_EMPTY_PAIR, _EMPTY_TAG = re.compile(rf"{_EMPTY}>\s*</script>"), re.compile(f"{_EMPTY}/>")
+_CHART = re.compile(
+    r"Plotly\.newPlot\(|Bokeh\.|echarts\.init\(|vegaEmbed\(|new Chart\(|Highcharts\.|L\.map\("
+    r"|HTMLWidgets"
+)
+"""A saved chart or map is all script too."""
 _FORM = re.compile(r"<form\b", re.IGNORECASE)
 _PASSWORD = re.compile(r"""\stype\s*=\s*["']?password""", re.IGNORECASE)
 
@@ -24,10 +31,19 @@ def read_page(name: str, source: str, contents: Contents) -> list[bytes]:
     page = read_html(source, Budget())
     contents.add_text(f"{page.shown}\n{page.asides}")
     contents.links += page.links
-    script, form = _SCRIPT.search(source), _FORM.search(source)
-    is_bare = len(page.shown.encode()) < FEW_BYTES
+    script, form = _has_script(source), _FORM.search(source)
+    is_bare = len(page.shown.encode()) < FEW_BYTES and not _CHART.search(source)
     if _PASSWORD.search(source) or ((script or form) and (is_bare or kinds.poses(name))):
         contents.note("login_page", name)
     elif script or form:
         contents.note("active_page", name)
     return page.images
+
+
+def _has_script(source: str) -> bool:
+    """Browsers' add-ons leave empty script elements in the drawings that are saved."""
+    source = _EMPTY_PAIR.sub("", source)
+    # In HTML, <script/> is an opening tag, and what follows runs if an end tag comes.
+    if "</script" not in source.lower():
+        source = _EMPTY_TAG.sub("", source)
+    return bool(_SCRIPT.search(source))

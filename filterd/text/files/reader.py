@@ -20,8 +20,8 @@ MAX_DEPTH = 4
 """How deep a file may lie in archives and documents."""
 MAX_MEMBERS = 20_000
 MAX_MEMBER_BYTES = 64 * 2**20
-PROJECT_FILES = 3
-"""An archive with at least so many files may be a folder of source code."""
+LONG_HEADS, SHORT_HEAD_BYTES = 500, 2048
+"""After so many members only a short head is unpacked, which shows every kind but a disk image."""
 MAX_OPENED = 30
 """Of the documents, pages and images in an archive. Of the rest, only the kind is looked at."""
 
@@ -35,7 +35,7 @@ def read_file(name: str, kind: FileKind, data: bytes, charset: str) -> File:
 class _Reader:
     def __init__(self, kind: FileKind) -> None:
         self.contents = Contents(kind)
-        self._opened = 0
+        self._opened = self._seen = 0
 
     @contextmanager
     def _trying(self, name: str) -> Iterator[None]:
@@ -46,16 +46,27 @@ class _Reader:
         except Exception:  # Each library has errors of its own, and lets others through.
             self.contents.note("damaged", name)
 
-    def read(self, name: str, kind: FileKind, data: bytes, depth: int, charset: str = "") -> None:
+    def read(
+        self,
+        name: str,
+        kind: FileKind,
+        data: bytes,
+        depth: int,
+        charset: str = "",
+        *,
+        in_project: bool = False,
+    ) -> None:
         contents = self.contents
         if depth > MAX_DEPTH:
             contents.note("unreadable", name)
             return
         with self._trying(name):
             if kind == "archive":
-                self._read_archive(name, data, depth)
+                self._read_archive(name, data, depth, in_project)
             elif kind == "pdf":
                 self._read_embedded(pdf.read_pdf(name, data, contents), depth)
+            elif kind == "document" and not data.startswith(kinds.OLE):
+                self._read_embedded(office.read_rtf(data), depth)
             elif kind == "document":
                 self._read_embedded(office.read_ole(name, data, contents), depth)
             elif kind == "image":
@@ -73,7 +84,7 @@ class _Reader:
             self.contents.note(kinds.danger(name, kind), name)
             self.read(name, kind, data, depth + 1)
 
-    def _read_archive(self, name: str, data: bytes, depth: int) -> None:
+    def _read_archive(self, name: str, data: bytes, depth: int, in_project: bool) -> None:
         contents = self.contents
         members = list(islice(archives.members(name, data), MAX_MEMBERS + 1))
         if len(members) > MAX_MEMBERS:
@@ -86,11 +97,15 @@ class _Reader:
             contents.kind = "document"
         if "AndroidManifest.xml" in names and "classes.dex" in names:
             contents.note("program", name)
-        in_project = len(members) >= PROJECT_FILES and not is_document
+        in_project = in_project or kinds.is_project(names)
         for member in members:
             if member.encrypted:
                 contents.note("encrypted", name)
-            contents.note(kinds.danger(member.name, "other", in_project=in_project), member.name)
+            # The name counts even if the member cannot be unpacked.
+            if kinds.ending(member.name) not in kinds.ALSO_WORDS:
+                contents.note(
+                    kinds.danger(member.name, "other", in_project=in_project), member.name
+                )
             with self._trying(name):
                 if is_document and office.is_xml(member.name):
                     office.read_xml(self._unpack(member, office.xml_bytes(member.name)), contents)
@@ -98,20 +113,28 @@ class _Reader:
                     self._read_member(member, depth, in_project)
 
     def _read_member(self, member: Member, depth: int, in_project: bool) -> None:
-        contents, name = self.contents, member.name
-        kind = kinds.kind_of(name, self._unpack(member, kinds.HEAD_BYTES))
+        contents, name, last = self.contents, member.name, kinds.ending(member.name)
+        self._seen += 1
+        # The number of members bounds the heads, so they are not charged as unpacked bytes.
+        size = kinds.HEAD_BYTES if self._seen <= LONG_HEADS else SHORT_HEAD_BYTES
+        head = member.read(size) if member.read else b""
+        kind = kinds.kind_of(name, head)
         contents.note(kinds.danger(name, kind, in_project=in_project), name)
+        if last == "zip" and len(head) == size:
+            # What shows a zip may be at its end.
+            kind = "archive"
         # A project's own pages have scripts and sign-in forms.
         if kind in ("other", "program", "disk image") or (in_project and kind in ("page", "text")):
             return
         self._opened += 1
-        # Only an archive could hide a program, so only that must be read, and read whole.
-        must_read = kind == "archive" and kinds.ending(name) not in kinds.DOCUMENTS
-        if self._opened > MAX_OPENED and not must_read:
+        # Only an archive could hide a program, so only that must be read, and read whole. Saved
+        # documents and mails come by the hundred.
+        must_read = kind == "archive" and last not in kinds.DOCUMENTS | kinds.MAILS
+        if not must_read and (self._opened > MAX_OPENED or not contents.bytes_left):
             return
         data = self._unpack(member, 4 * MAX_TEXT if kind == "text" else MAX_MEMBER_BYTES)
         if len(data) < MAX_MEMBER_BYTES and contents.bytes_left:
-            self.read(name, kind, data, depth + 1)
+            self.read(name, kind, data, depth + 1, in_project=in_project)
         elif must_read:
             contents.note("unreadable", name)
 
