@@ -4,47 +4,103 @@ import re
 from collections.abc import Iterator
 from urllib.parse import unquote
 
+from filterd.addresses import canonical_domain
 from filterd.message import Document
 from filterd.policy.origin import Finding
 from filterd.text.domains import registered
-from filterd.text.files.kinds import PROGRAMS
+from filterd.text.files.kinds import ALSO_WORDS, PROGRAMS, poses
 from filterd.text.fold import fold_letters, fold_text
-from filterd.text.links import links_in, sure_links, target, without_links
+from filterd.text.links import Link, links_in, sure_links, target, without_links
 
 FEW_LETTERS = 45
 """In bytes of UTF-8, so about fifteen Chinese characters or nine English words."""
 MAX_CAPTIONS = 200
+MAX_CODES = 10
 
 _NOTE = 5000
 """How much of a text is searched for what it says of a file or a link."""
 # These are matched against folded text, in which kana have lost their voicing marks.
 _PASSWORD = re.compile(
     r"(?:密码|解压码|口令|ハスワート|password|passcode|\bpass\b|\bpwd?\b)"
-    r"(?:[^.。,;!?:\n]{0,40}?(?:[:是为は=]|\bis\b))?[\s:\"'“‘「【\[(]*+"
-    r"(?:(?=[a-z@#_-]*+\d)[\w@#-]{3}|(?<=[:\"'“‘「【\[] |.[:\"'“‘「【\[])[a-z]{3,}+(?! [a-z]))",
+    r"(?:[^.。,;!?:\n]{0,40}?(?:[:是为は=]|\bis\b)| ?[-–—](?= )"
+    r"| (?:for|to open) (?:the |this )?(?:archive|attachment|document|file|zip)\b)?"
+    r"[\s:\"'“‘「【\[(]{0,40}+"
+    r"(?:(?=[a-z@#_-]{0,40}+\d)[\w@#-]{3}"
+    r"|(?<=[:\"'“‘「【\[] |.[:\"'“‘「【\[])[a-z]{3,}+(?! [a-z]))",
     re.ASCII,
 )
+_PASSWORD_WORD = re.compile(
+    r"(?:password is |(?:密码|解压码)[是为]? ?)"
+    r"(?!(?:[a-z]{1,30}ed|same|below|above|sent|known|mine|yours?|secret|correct|incorrect|wrong"
+    r"|invalid|valid|usual|coming|ready|necessary|mandatory|confidential|private|password|here"
+    r"|safe|secure|personal|unique|separate|missing|pending|different)\b)"
+    r"[a-z]{4,30}+ ?(?:[.。](?![a-z])|$)",
+    re.ASCII,
+)
+"""A plain word counts if it ends the sentence, and is not one that describes a password."""
+_SHORT_LINE = re.compile(r"^.{1,60}$", re.MULTILINE)
+"""It was not wrapped, so its end is that of a sentence."""
 _SOFTWARE = re.compile(
     r"安装|客户端|软件|程序|驱动|固件|版本|插件|工具|应用|补丁|patch|install|software|release|version|driver"
     r"|firmware|binar|build|client|windows|android|linux|mac ?os|\bapp\b|インストール|アフリ"
 )
 _FILE_ENDINGS = (".md", ".mov", ".pl", ".py", ".rs", ".sh", ".so", ".zip")
 """These are top-level domains too."""
+_LINKED_PROGRAMS = (PROGRAMS - ALSO_WORDS) | {"bat"}
+_POSING_PROGRAMS = frozenset(("cmd", "ps1", "jar"))
+"""Pages about code end so too, so these count only after a document's ending."""
+_ADDRESS = re.compile(r"https?://[^\s<>\"]+", re.IGNORECASE)
+_FILE_PARAMETER = re.compile(
+    r"[?&](?:f|fn|file|file_?name|name|dl|download|attachment)=([\w.%+/-]{1,200})", re.IGNORECASE
+)
+_WRAPPER = re.compile(
+    r"(?:^|\.)(?:safelinks\.protection\.(?:outlook\.com|office365\.us)|urldefense\.(?:com|us)"
+    r"|urldefense\.proofpoint\.com|mimecast\.com|mimecastprotect\.com|linkprotect\.cudasvc\.com"
+    r"|secure-web\.cisco\.com|protection\.sophos\.com|trendmicro\.com)$"
+)
+"""The hosts of link checkers, which rewrite each link of a mail, and so those of a quoted one."""
+_WRAPPED = re.compile(
+    r"(?:https?:/{1,3}|[?&](?:domain|d)=(?=[a-z0-9-]{1,63}\.))(?:[^/?&#;@]{0,200}@)?([a-z0-9.-]+)"
+)
+_MOST_WRAPPERS, _WRAPPED_LENGTH = 4, 2000
+_CONTACT_HOSTS = frozenset(
+    ("u.wechat.com", "weixin.qq.com", "work.weixin.qq.com", "wa.me", "line.me", "www.linkedin.com")
+)
+"""A code that leads to one of these is a visiting card, as signatures have."""
 
 
 def findings(document: Document, ours: frozenset[str]) -> Iterator[Finding]:
     """`ours` are the domains that this message has no right to."""
-    for domain, link in sure_links(document):
-        name = link.path.rpartition("/")[2]
-        if "." in name and name.rpartition(".")[2] in PROGRAMS:
-            yield "program_link", f"{domain} {unquote(name)}"
-            if not _SOFTWARE.search(without_links(_note(document))):
-                yield "unannounced_program", unquote(name)
-            break
+    for domain, name in _downloads(document):
+        yield "program_link", f"{domain} {name}"
+        if not _SOFTWARE.search(without_links(_note(document))):
+            yield "unannounced_program", name
+        break
     for caption, link_target in document.captions[:MAX_CAPTIONS]:
         yield from _misleading(caption, link_target, ours)
     if document.files or document.has_images:
         yield from _in_files(document)
+
+
+def _downloads(document: Document) -> Iterator[tuple[str, str]]:
+    """The domain and the name of each program that a link's path or query names."""
+    links = sure_links(document)
+    for domain, link in links:
+        # A code host shows a file under /blob/, and does not send it.
+        if "." in link.path and "/blob/" not in link.path and (name := _program(link.path)):
+            yield domain, name
+    if not links:
+        return
+    targets = (*document.links, *(link for file in document.files for link in file.links))
+    for address in (*targets, *_ADDRESS.findall(document.text)):
+        for name in filter(None, map(_program, _FILE_PARAMETER.findall(address)[:3])):
+            yield from ((registered(link.host), name) for link in links_in(target(address))[:1])
+
+
+def _program(path: str) -> str:
+    name = unquote(path).rpartition("/")[2].rstrip(".")
+    last = name.rpartition(".")[2].lower() if "." in name else ""
+    return name if last in _LINKED_PROGRAMS or (last in _POSING_PROGRAMS and poses(name)) else ""
 
 
 def _note(document: Document) -> str:
@@ -52,30 +108,61 @@ def _note(document: Document) -> str:
     return fold_text("\n".join(text[:_NOTE] for text in texts))
 
 
+def _gives_password(document: Document) -> bool:
+    sentences = _SHORT_LINE.sub(r"\g<0>. ", document.text[:_NOTE])
+    return bool(_PASSWORD.search(_note(document)) or _PASSWORD_WORD.search(fold_text(sentences)))
+
+
 def _misleading(caption: str, link: str, ours: frozenset[str]) -> Iterator[Finding]:
     named = [each.host for each in links_in(caption) if not each.host.endswith(_FILE_ENDINGS)]
     shown = next(filter(registered, named), "")
     reached = links_in(target(link)) if shown and "//" in link.replace("\\", "/") else []
-    if not reached or registered(reached[0].host) in (registered(shown), *ours):
-        return
-    # A link checker wraps the true address in its own.
-    if not re.search(f"(?:./+|=){re.escape(shown)}", unquote(link).lower().partition("?")[2]):
-        yield "misleading_link", f"{shown} → {reached[0].host}"
+    host = _unwrapped(reached[0], link) if reached else ""
+    if host and registered(host) not in (registered(shown), *ours):
+        yield "misleading_link", f"{shown} → {host}"
         if registered(shown) in ours:
             yield "own_link", shown
 
 
+def _unwrapped(reached: Link, link: str) -> str:
+    """The host behind any link checkers. It is empty if a checker does not show it."""
+    host, rest = reached.host, link[:_WRAPPED_LENGTH].lower().partition("//")[2]
+    for _ in range(_MOST_WRAPPERS):
+        is_google = host == "www.google.com" and rest.startswith((f"{host}/url?", "/url?"))
+        if not (is_google or _WRAPPER.search(host)):
+            return host
+        if host == "urldefense.proofpoint.com":
+            # Its second version writes - for % and _ for /.
+            rest = rest.replace("-", "%").replace("_", "/")
+        rest = unquote(rest)
+        if not (inner := _WRAPPED.search(rest)):
+            return ""
+        host, rest = canonical_domain(inner[1]), rest[inner.end() :]
+    return ""
+
+
 def _in_files(document: Document) -> Iterator[Finding]:
     files = document.files
-    for trait, name in (each for file in files for each in file.traits):
-        if trait != "encrypted":
-            yield trait, name
-        elif _PASSWORD.search(_note(document)):
-            yield "password", name
-    code = next((link.host for f in files for c in f.codes for link in links_in(c)), "")
+    traits = [each for file in files for each in file.traits]
+    yield from (each for each in traits if each[0] != "encrypted")
+    locked = [name for trait, name in traits if trait == "encrypted"]
+    if locked and _gives_password(document):
+        yield "password", locked[0]
     words = "".join(text[:_NOTE] for text in (document.text, *(file.text for file in files)))
-    is_bare = len(fold_letters(words).encode()) < FEW_LETTERS
-    if registered(code):
-        yield "qr_only" if is_bare else "qr_link", code
-    elif is_bare and all(file.kind == "image" for file in files):
+    codes = [(link.host, f) for f in files for code in f.codes for link in links_in(code)[:1]]
+    codes = [(host, file) for host, file in codes if registered(host)]
+    for host, file in codes[:MAX_CODES] if _is_bare(words) else ():
+        # The reason for a ticket may be in the subject. A document has room for its own.
+        is_image = file.kind == "image"
+        is_signature = is_image and host in _CONTACT_HOSTS and document.text
+        if not is_signature and _is_bare(words + document.subject * is_image):
+            yield "qr_only", host
+            return
+    if codes:
+        yield "qr_link", codes[0][0]
+    elif all(file.kind == "image" for file in files) and _is_bare(words):
         yield "image_only", ""
+
+
+def _is_bare(words: str) -> bool:
+    return len(fold_letters(words).encode()) < FEW_LETTERS

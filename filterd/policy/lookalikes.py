@@ -11,6 +11,11 @@ _PAIR = re.compile("|".join(_PAIRS))
 _PROVIDERS = """126 139 163 189 21cn aliyun aol daum foxmail gmail gmx googlemail hotmail icloud
     live mail msn naver outlook proton protonmail qq sina sohu tom yahoo yandex yeah ymail zoho"""
 _FREE_MAIL = frozenset(_PROVIDERS.split())
+_CARRIERS = frozenset(
+    """akamaized.net cloudflare.net edgekey.net edgesuite.net hs-inbox.com hubspot.com mcas.ms
+    oclc.org outlook.com salesforce.com""".split()  # noqa: SIM905
+)
+"""Proxies and mail services, which name a host after the domain that it serves."""
 
 
 def name_of(domain: str) -> str:
@@ -20,6 +25,13 @@ def name_of(domain: str) -> str:
 def is_free_mail(domain: str) -> bool:
     """Anybody can have a mailbox there."""
     return name_of(domain) in _FREE_MAIL
+
+
+def is_prefixed(host: str, domain: str, own: str) -> bool:
+    """Whether a host at `domain` starts as if it were at `own`, as corp.com.check.net does."""
+    if domain in _CARRIERS or "proxy" in host.removesuffix(domain):
+        return False
+    return f".{own}." in f".{host.removesuffix(domain)}" or f".{own}-" in f".{host}"
 
 
 @lru_cache(maxsize=4096)

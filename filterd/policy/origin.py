@@ -21,11 +21,24 @@ from filterd.text.mail.headers import all_values, display_name
 Finding = tuple[str, str]
 """A signal's name, and what it is about."""
 
+RETURNED = "returned"
+"""A finding that is no signal: the mail is a bounce that encloses a mail from our domain."""
+
 MAX_REFERENCES = 20
 
 _FROM, _RESULTS, _ID = b"from", b"authentication-results", b"message-id"
+_TYPE = b"content-type"
 _REFERRING = (b"in-reply-to", b"references")
 _MESSAGE_ID = re.compile(rb"<([^<>\s]{1,500})>")
+_ENCLOSED = re.compile(
+    rb"\ncontent-type:[ \t]{0,9}message/(?:rfc822|global)(?![\w-]).{0,1000}?\n\r?\n",
+    re.IGNORECASE | re.DOTALL,
+)
+_BOUNCE_BYTES = 100_000
+"""The returned mail starts within so many bytes, and its header is no longer."""
+_LIST_ID = re.compile(r"([\w.-]+)>?\s*$")
+_LIST_ID_LENGTH = 255
+_DECEIVING = frozenset(("lookalike", "namesake", "forged", "own_domain"))
 _PRIVATE = ("10.0.0.0/8", "127.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "::1", "fc00::/7")
 _SHORTEST_MISSPELT = 6
 _POSING = re.compile(r"\.(?:com|net|org|edu|gov|cn|jp|uk|hk|tw)$")
@@ -45,6 +58,8 @@ class Origin(Struct, frozen=True, gc=False):
     message_id: str = ""
     flag: str = ""
     """The field by which a filter in front of us has called it spam."""
+    returned_to: str = ""
+    """If it is a bounce, the registered domain in From of the mail that it encloses."""
 
     def is_forged(self, domain: str) -> bool:
         """Whether the checks show that the mail is not from this domain."""
@@ -75,11 +90,12 @@ def _ids(value: bytes) -> list[str]:
 @lru_cache(maxsize=8)
 def _field_names(flags: tuple[str, ...]) -> frozenset[bytes]:
     flagging = (flag.partition(":")[0].encode() for flag in flags)
-    return frozenset((_FROM, _RESULTS, _ID, *_REFERRING, *flagging))
+    return frozenset((_FROM, _RESULTS, _ID, _TYPE, *_REFERRING, *flagging))
 
 
 def origin_of(raw: bytes, settings: MailSettings) -> Origin:
     named, results, references, own_ids, flag = [], [], [], [], ""
+    is_report = False
     for name, value in all_values(raw, _field_names(settings.upstream_flags)):
         if name == _FROM:
             named += authors(value)
@@ -91,13 +107,24 @@ def origin_of(raw: bytes, settings: MailSettings) -> Origin:
             references += _ids(value)
         elif settings.is_upstream_flag(name, value):
             flag = name.decode()
+        elif name == _TYPE:
+            is_report = b"multipart/report" in value.lower()
     author = named[0] if named else ""
     domain = owner(domain_of(author))
     checks = authentication(results if settings.authserv_ids else (), settings.authserv_ids)
     other = min({owner(domain_of(each)) for each in named[1:]} - {domain}, default="")
     is_authentic = domain in checks.passed and not (checks.dmarc_failed or other)
     latest = tuple(references[-MAX_REFERENCES:])
-    return Origin(author, domain, checks, is_authentic, latest, other, "".join(own_ids[:1]), flag)
+    is_bounce = is_report or author.startswith(("mailer-daemon@", "postmaster@"))
+    own_id, returned = "".join(own_ids[:1]), _returned_to(raw) if is_bounce else ""
+    return Origin(author, domain, checks, is_authentic, latest, other, own_id, flag, returned)
+
+
+def _returned_to(raw: bytes) -> str:
+    if not (part := _ENCLOSED.search(raw, 0, _BOUNCE_BYTES)):
+        return ""
+    fields = all_values(raw[part.end() : part.end() + _BOUNCE_BYTES], frozenset([_FROM]))
+    return next((owner(domain_of(each)) for _, value in fields for each in authors(value)), "")
 
 
 @lru_cache(maxsize=8)
@@ -113,15 +140,18 @@ def findings(
     known: Correspondents,
 ) -> list[Finding]:
     headers = dict(document.headers)
-    # A list that changes a post breaks its signature, and vouches for itself in its place.
-    by_list = "list-id" in headers and not origin.checks.spf_failed
+    by_list = "list-id" in headers and _list_vouches(origin, headers["list-id"], ours)
     found = [
         *_forgery(origin, envelope.client, ours, by_list),
         *_imitation(origin, document, ours, known, by_list),
     ]
     answer_to = "" if by_list else _elsewhere(origin, headers.get("reply-to", ""), ours)
-    if answer_to and (found or is_free_mail(answer_to)):
+    # Sharing services and contact forms have an odd From and a Reply-To elsewhere, both by right.
+    deceives = any(name in _DECEIVING for name, _ in found)
+    if answer_to and (deceives or (is_free_mail(answer_to) and not found)):
         found.append(("reply_elsewhere", answer_to))
+    if origin.returned_to and origin.returned_to in ours:
+        found.append((RETURNED, ""))
     if origin.flag:
         found.append(("flagged_upstream", origin.flag))
     if not known.is_empty and not origin.is_author_forged:
@@ -130,6 +160,21 @@ def findings(
         if origin.is_authentic and known.has_address(origin.author):
             found.append(("correspondent", origin.author))
     return found
+
+
+def _list_vouches(origin: Origin, list_id: str, ours: frozenset[str]) -> bool:
+    """A list that changes a post breaks its signature, and vouches for itself in its place.
+
+    Anybody can write a List-Id, so it excuses a failure of DMARC only beside a pass. Some lists
+    sign with their provider's domain, but for a post in our own name that is not enough.
+    """
+    checks = origin.checks
+    if not checks.dmarc_failed or checks.spf_failed:
+        return not checks.spf_failed
+    if origin.domain not in ours:
+        return bool(checks.passed)
+    named = _LIST_ID.search(list_id[-_LIST_ID_LENGTH:].lower())
+    return bool(named and owner(named[1]) in checks.passed)
 
 
 def _forgery(origin: Origin, client: str, ours: frozenset[str], by_list: bool) -> Iterator[Finding]:
@@ -164,9 +209,13 @@ def _imitation(
     if known.is_empty and not ours:
         return
     is_stranger = not (is_free_mail(domain) or known.has_domain(domain))
-    for each in [domain] * is_stranger + [linked for linked, _ in sure_links(document)]:
-        if _resembles(each, ours) and not known.has_domain(each):
-            yield "lookalike", each
+    hosts = [(domain, domain_of(origin.author))] * is_stranger
+    for each, host in hosts + [(linked, link.host) for linked, link in sure_links(document)]:
+        if each in ours:
+            continue
+        is_prefixed = any(own in host and lookalikes.is_prefixed(host, each, own) for own in ours)
+        if (is_prefixed or _resembles(each, ours)) and not known.has_domain(each):
+            yield "lookalike", host if is_prefixed else each
     if is_stranger and not _resembles(domain, ours):
         names = (name_of(domain), *name_of(domain).split("-"))
         if known.has_name(domain) or any(name_of(own) in names for own in ours):

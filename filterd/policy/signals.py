@@ -3,13 +3,15 @@
 `config.SignalWeights` has their weights. `bait` and `origin` find them.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from filterd.config import SignalWeights
 from filterd.message import Signal
-from filterd.policy.origin import Finding
+from filterd.policy.origin import RETURNED, Finding
 
 MAX_DETAIL = 200
+RETURNED_PROGRAM = 4.5
+"""The most that a program weighs in a bounce. Anybody can write a bounce, so it still tags."""
 
 WORDING = {
     "program": "A program, script or disk image is attached",
@@ -41,10 +43,12 @@ WORDING = {
 }
 
 
-def weighed(findings: Iterable[Finding], weights: SignalWeights) -> Sequence[Signal]:
+def weighed(findings: Sequence[Finding], weights: SignalWeights) -> Sequence[Signal]:
     """Each counts once. One that the site has set to 0 is left out."""
     signals: dict[str, Signal] = {}
     for name, detail in findings:
-        if name not in signals and (weight := getattr(weights, name)):
+        if name not in (RETURNED, *signals) and (weight := getattr(weights, name)):
+            if name == "program" and (RETURNED, "") in findings:
+                weight = min(weight, RETURNED_PROGRAM)
             signals[name] = Signal(name, weight, detail[-MAX_DETAIL:])
     return sorted(signals.values(), key=lambda signal: -abs(signal.weight))

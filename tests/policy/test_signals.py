@@ -84,6 +84,10 @@ def test_a_new_site_holds_a_program_and_nothing_else(judge):
 
 FAIL, LIST = "dmarc=fail (p=reject dis=none)", [("List-Id", "<talk.lists.example>")]
 PASS = "dmarc=pass header.from=ningbo-hardware.example"
+SIGNED, FREE_ANSWER = "dkim=pass header.d=", {"headers": [("Reply-To", "a@gmail.com")]}
+OWN, HIDDEN = "www.lakeside.example", "misleading_link own_link"
+SAFE = "https://eur01.safelinks.protection.outlook.com/?url=https%3A%2F%2F"
+UNANNOUNCED = "program_link unannounced_program"
 REPLY = [("In-Reply-To", "<sent@lakeside.example>")]
 
 
@@ -103,7 +107,20 @@ REPLY = [("In-Reply-To", "<sent@lakeside.example>")]
         (PARTNER, FAIL, {"headers": REPLY}, "dmarc_fail forged"),
         (PARTNER, "", {"headers": [("Authentication-Results", f"evil.example; {PASS}")]}, ""),
         ("it@lakeside.example", FAIL, {}, "dmarc_fail forged own_domain"),
-        ("it@lakeside.example", FAIL, {"headers": LIST}, "dmarc_fail"),
+        ("it@lakeside.example", FAIL, {"headers": LIST}, "dmarc_fail forged own_domain"),
+        ("it@lakeside.example", f"{FAIL}; {SIGNED}lists.example", {"headers": LIST}, "dmarc_fail"),
+        (
+            "it@lakeside.example",
+            f"{FAIL}; {SIGNED}evil.example",
+            {"headers": LIST},
+            "dmarc_fail forged own_domain",
+        ),
+        (PARTNER, f"{FAIL}; {SIGNED}provider.example", {"headers": LIST}, "dmarc_fail"),
+        (PARTNER, FAIL, {"headers": LIST}, "dmarc_fail forged"),
+        ("it@lakeside.example", "", {"headers": LIST, "client": "203.0.113.9"}, ""),
+        ("it@lakeside.example.account-check.net", "", {}, "lookalike"),
+        ('"it@lakeside.example (via Drive)" <x@drive.example>', "", FREE_ANSWER, "own_name"),
+        ('"Shop.com" <x@agency.example>', "", FREE_ANSWER, "misleading_name"),
         ("it@cs.lakeside.example", "", {"client": "203.0.113.9"}, "own_domain"),
         (
             "it@lakeside.example",
@@ -153,7 +170,25 @@ def test_who_it_is_from(judge, sender, checks, more, found):
         ("bank.github.io", "https://evil.github.io/", "misleading_link"),
         ("README.md", "https://code.example/", ""),
         ("Version 3.14", "https://code.example/", ""),
-        ("www.bank.com", "https://safe.example/?url=https%3A%2F%2Fwww.bank.com", ""),
+        (OWN, f"{SAFE}{OWN}&data=1", ""),
+        (OWN, f"{SAFE}evil.example&x={OWN}", HIDDEN),
+        (OWN, f"{SAFE}urldefense.com%2Fv3%2F__https%3A%2F%2F{OWN}__", ""),
+        (OWN, f"https://urldefense.com/v3/__https://{OWN}__;!!a$", ""),
+        (OWN, f"https://urldefense.proofpoint.com/v2/url?u=https-3A__{OWN}_a&d=Dw", ""),
+        ("a-b.com", "https://urldefense.proofpoint.com/v2/url?u=http-3A__a-2Db.com&d=Dw", ""),
+        (OWN, "https://protect-eu.mimecast.com/s/Ab?domain=lakeside.example", ""),
+        (OWN, "https://protect-eu.mimecast.com/s/Ab", ""),
+        (OWN, f"https://www.google.com/url?q=https://{OWN}/&sa=D", ""),
+        (OWN, f"https://evil.example/login?x={OWN}", HIDDEN),
+        ("Sign in", "https://lakeside.example.account-check.net/", "lookalike"),
+        ("Sign in", "https://lakeside.example.mcas.ms/", ""),
+        ("Here", "https://docs.example/api/excel.application", ""),
+        ("Here", "https://people.example/in/anna.meier.msc", ""),
+        ("Here", "https://code.example/a/b/blob/main/gradlew.bat", ""),
+        ("Here", "https://search.example/?q=svchost.exe", ""),
+        ("Here", "https://oss.example/invoice.pdf.vbs", UNANNOUNCED),
+        ("Here", "https://oss.example/invoice.bat", UNANNOUNCED),
+        ("Here", "https://oss.example/get.php?f=invoice.exe", UNANNOUNCED),
         ("mail.lakeside.example", "http://203.0.113.9/", "misleading_link own_link"),
         ("Sign in", "https://mail.lakes1de.example/", "lookalike"),
         ("下载发票", "https://oss.example/%E5%8F%91.EXE?a=1", "program_link unannounced_program"),
@@ -173,6 +208,15 @@ def test_links(judge, text, target, found):
         ("The password for the archive is Inv2027.", True),
         ('Password: "invoice"', True),
         ("パスワード：k7x9", True),
+        ("Password - 4455", True),
+        ("The archive password is invoice", True),
+        ("The archive password is invoice\nThanks", True),
+        ("Password for the archive 4455", True),
+        ("解压密码 abcd", True),
+        ("The password is unchanged.", False),
+        ("The password is the same as last time.", False),
+        ("Password - see my text", False),
+        ("Ask me for the password for invoice 2291", False),
         ("密码为身份证后六位", False),
         ("密码为身份证后6位，2027年起启用", False),
         ("The password is sent separately by SMS.", False),
@@ -182,6 +226,32 @@ def test_links(judge, text, target, found):
 def test_an_encrypted_archive_counts_only_with_its_password(judge, text, given):
     locked = {"a.zip": files.zipped({"a.docx": b"a"}, "secret")}
     assert names(judge, text=text, files=locked) == "password" * given
+
+
+def test_a_code_in_a_signature_or_with_its_reason_in_the_subject(judge):
+    card = {"card.png": files.qr("https://u.wechat.com/abc")}
+    assert names(judge, html='好的，收到。<img src="cid:card.png">', inline=card) == "qr_link"
+    subject = "Your ticket for the concert on Friday night, show it at the door"
+    ticket = {"a.png": files.qr("https://tickets.example/1")}
+    raw = files.mail("a@shop.example", subject, text="Enjoy", files=ticket)
+    assert [s.name for s in judge.one(Message("mail", "test", raw)).outcome().signals] == [
+        "qr_link"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("sender", "author", "action"),
+    [
+        ("MAILER-DAEMON@shop.example", "li@lakeside.example", "tag"),
+        ("MAILER-DAEMON@shop.example", "x@evil.example", "quarantine"),
+        ("a@shop.example", "li@lakeside.example", "quarantine"),
+    ],
+)
+def test_a_bounce_of_our_own_program_is_not_held(judge, sender, author, action):
+    head = f"From: {sender}\nContent-Type: multipart/mixed; boundary=b\n\n--b\n\n{NOTE}\n--b\n"
+    sent = files.mail(author, "Note", text=NOTE, files={"setup.exe": files.program()})
+    raw = f"{head}Content-Type: message/rfc822\n\n".encode() + sent + b"\n--b--\n"
+    assert judge.one(Message("mail", "test", raw)).outcome().decision.action == action
 
 
 def test_images_and_codes(judge):
