@@ -157,8 +157,10 @@ class Smpp(_Wire):
             pdu.content = read.take(read.number())
         options = {}
         while read.rest:
-            tag = read.number(2)
-            options[tag] = read.take(read.number(2))
+            tag, length = read.number(2), read.number(2)
+            # An SMSC may cut off the last parameter of what it delivers.
+            cut = pdu.command == DELIVER and length > len(read.rest)
+            options[tag] = read.take(len(read.rest) if cut else length)
         pdu.content = options.get(0x0424, pdu.content)
         if esm_class & 4 and pdu.command != SUBMIT:
             id, state = re.match(rb"id:(\S+) .* stat:(\w+)", pdu.content).groups()

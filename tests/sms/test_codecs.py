@@ -154,3 +154,13 @@ def test_damaged_pdus_keep_the_fuzzers_promises(wire, data):
 @given(st.binary(max_size=40))
 def test_any_user_data_is_read(data):
     udh.check(data)
+
+
+def test_a_receipt_cut_anywhere_in_its_options_is_read_and_takes_another_id():
+    codec, bare = Smpp(), SMPP.receipt("1234", with_options=False)
+    whole = SMPP.receipt("1234") + tlv(0x1500, b"vendor")
+    for size in range(len(bare), len(whole)):
+        pdu = resized(whole[:size])
+        assert set(codec.read(pdu, True).ids) == {"1234"}
+        assert set(codec.read(codec.with_id(pdu, "ab"), True).ids) == {"ab"}
+    assert codec.with_id(pdu, "ab") == resized(SMPP.receipt("ab") + tlv(0x1500, b"vendor")[:-1])

@@ -201,3 +201,14 @@ def test_tls_on_both_sides_and_an_upstream_that_is_not_trusted(own_rig, certific
         client = wary.client(None, tls=trusting)
         until(lambda: client.closed)
         assert "certificate" in wary.site.events("no_upstream")[0]["error"]
+
+
+def test_a_delivery_whose_last_option_is_cut_off_is_screened_like_any_other(smpp):
+    client, cut = smpp.client(), tlv(0x1500, b"vendor")[:-3]
+    receipt = SMPP.pack(DELIVER, SMPP.receipt("51")[16:] + cut)
+    opt_out, spam = (SMPP.message(text, command=DELIVER, options=cut) for text in ("退订", SPAM))
+    payload = tlv(0x0424, (SPAM + "！").encode("utf-16-be"))[:-2]
+    in_the_cut = SMPP.message(b"", command=DELIVER, options=payload)
+    assert accepted(smpp.smsc.connections[-1].calls([receipt, opt_out, spam, in_the_cut]))
+    assert [SMPP.numbered(pdu.raw, 0) for pdu in client.received] == [receipt, opt_out]
+    assert smpp.texts() == [SPAM, SPAM]

@@ -82,6 +82,19 @@ class _Layout(Struct, gc=False):
     fields: re.Match[bytes]
     short_message: bytes
     options: list[tuple[int, bytes]]
+    rest: bytes
+    """After the last whole parameter: one that is cut off, or padding."""
+
+    @property
+    def cut(self) -> bool:
+        # Bytes too few for a parameter are padding, as from senders that end their text with a NUL.
+        return len(self.rest) >= _TAG_AND_LENGTH.size
+
+    def cut_value(self, tag: int) -> bytes | None:
+        """What there is of the parameter that is cut off, if it has this tag."""
+        if self.cut and int.from_bytes(self.rest[:2]) == tag:
+            return self.rest[_TAG_AND_LENGTH.size :]
+        return None
 
 
 def pack(command: int, body: bytes = b"", *, status: int = 0, sequence: int = 0) -> bytes:
@@ -121,19 +134,26 @@ def _with_text(
     at = fields.end() + int.from_bytes(fields.groups()[-1])
     if at > len(pdu):
         raise MalformedError("sm_length overruns the PDU", _RINVMSGLEN)
-    return _Layout(source, destinations, fields, pdu[fields.end() : at], _options(pdu, at))
+    return _Layout(source, destinations, fields, pdu[fields.end() : at], *_options(pdu, at))
 
 
-def _options(pdu: bytes, at: int) -> list[tuple[int, bytes]]:
+def _options(pdu: bytes, at: int) -> tuple[list[tuple[int, bytes]], bytes]:
     options = []
-    # Bytes too few for a parameter are padding, as from senders that end their text with a NUL.
     while at + _TAG_AND_LENGTH.size <= len(pdu):
         tag, length = _TAG_AND_LENGTH.unpack_from(pdu, at)
-        at += _TAG_AND_LENGTH.size + length
-        if at > len(pdu):
-            raise MalformedError("an optional parameter overruns the PDU", _RINVOPTPARSTREAM)
-        options.append((tag, pdu[at - length : at]))
-    return options
+        end = at + _TAG_AND_LENGTH.size + length
+        if end > len(pdu):
+            break
+        options.append((tag, pdu[end - length : end]))
+        at = end
+    return options, pdu[at:]
+
+
+def _uncut(layout: _Layout) -> _Layout:
+    """A submission is refused, since its sender can mend it. Nobody can mend a delivery."""
+    if layout.cut:
+        raise MalformedError("an optional parameter overruns the PDU", _RINVOPTPARSTREAM)
+    return layout
 
 
 def _packed_options(options: Iterable[tuple[int, bytes]]) -> bytes:
@@ -146,6 +166,8 @@ def _string(pdu: bytes, at: int = 0) -> bytes:
 
 def _user_data(layout: _Layout) -> bytes:
     payloads = [value for tag, value in layout.options if tag == _PAYLOAD]
+    if cut := layout.cut_value(_PAYLOAD):
+        payloads.append(cut)
     if not payloads:
         return layout.short_message
     # Only one may be set (5.3.2.32). SMSCs differ on which wins, so all are read, each aligned.
@@ -155,6 +177,9 @@ def _user_data(layout: _Layout) -> bytes:
 
 def _receipt(layout: _Layout) -> Receipt:
     ids = [_string(value) for tag, value in layout.options if tag == _RECEIPTED_ID]
+    # Without its NUL, an id that is cut off could be the start of any other.
+    if b"\0" in (cut := layout.cut_value(_RECEIPTED_ID) or b""):
+        ids.append(_string(cut))
     if written := _RECEIPT_ID.search(_user_data(layout)):
         ids.append(written[0])
     addresses = [match[2].decode("latin-1") for match in (layout.source, *layout.destinations)]
@@ -189,7 +214,7 @@ def _part(layout: _Layout) -> Part:
 
 def _replacement(pdu: bytes) -> Part:
     source = _match(_SOURCE, pdu, _HEADER.size)
-    layout = _with_text(pdu, source, [], _match(_REPLACE_FIELDS, pdu, source.end()))
+    layout = _uncut(_with_text(pdu, source, [], _match(_REPLACE_FIELDS, pdu, source.end())))
     return Part(source[2].decode("latin-1"), (), None, _user_data(layout), None, None, ())
 
 
@@ -218,9 +243,9 @@ class Smpp:
             return _replacement(pdu)
         layout = _layout(pdu, command)
         # An SMSC ignores the receipt bits of a submission (5.2.12), so they must not exempt one.
-        if (inbound or command == DELIVER_SM) and layout.fields[1][0] & _MESSAGE_TYPE:
-            return _receipt(layout)
-        return _part(layout)
+        if not (inbound or command == DELIVER_SM):
+            return _part(_uncut(layout))
+        return _receipt(layout) if layout.fields[1][0] & _MESSAGE_TYPE else _part(layout)
 
     def code(self, status: Status, inbound: bool) -> int:
         return _CODES[status][inbound]
@@ -275,13 +300,18 @@ class Smpp:
             # What a longer id pushes out is the end of the quoted text.
             text = _RECEIPT_ID.sub(new, layout.short_message, 1)[:_MAX_SHORT_MESSAGE]
             rewritten += bytes([len(text)]) + text
-        for tag, value in layout.options:
+        options, rest = layout.options, layout.rest
+        # A parameter that is cut off stays so, unless it holds the id.
+        for tag in (_RECEIPTED_ID, _PAYLOAD):
+            if (cut := layout.cut_value(tag)) is not None:
+                options, rest = [*options, (tag, cut)], b""
+        for tag, value in options:
             if tag == _RECEIPTED_ID:
                 value = new + b"\0"
             elif tag == _PAYLOAD:
                 value = _RECEIPT_ID.sub(new, value, 1)[:0xFFFF]
             rewritten += _packed_options([(tag, value)])
-        return resized(rewritten)
+        return resized(rewritten + rest)
 
     def with_refused(self, response: bytes, request: bytes, recipients: Collection[str]) -> bytes:
         if command_of(response) != SUBMIT_MULTI | RESPONSE:
