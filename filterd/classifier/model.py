@@ -153,10 +153,7 @@ class DefaultModel(Model):
         whole = scan.score(document, scheme, words, weights, enough)
         worst, telling = 0.0, document
         for _, text, apart in scan.passages:
-            # A harmless subject is padding too.
-            cut = msgspec.structs.replace(
-                document, subject="", text=text, asides="", links=(), files=()
-            )
+            cut = msgspec.structs.replace(document, text=text, asides="", links=(), files=())
             score = scan.score(cut, scheme, words, weights, NO_SEARCH)
             if apart:
                 score = passages.apart(score, len(text))
