@@ -153,7 +153,10 @@ class DefaultModel(Model):
         whole = scan.score(document, scheme, words, weights, enough)
         worst, telling = 0.0, document
         for _, text, apart in scan.passages:
-            cut = msgspec.structs.replace(document, text=text, asides="", links=(), files=())
+            subject = passages.subject_over(text, document.subject)
+            cut = msgspec.structs.replace(
+                document, subject=subject, text=text, asides="", links=(), files=()
+            )
             score = scan.score(cut, scheme, words, weights, NO_SEARCH)
             if apart:
                 score = passages.apart(score, len(text))

@@ -6,6 +6,7 @@ held-out ham sets, and below which a passage says nothing.
 """
 
 import math
+import re
 
 import numpy as np
 
@@ -17,6 +18,7 @@ FULL_PASSAGE, FULL_PADDING = 60, 100
 
 _LOWEST_BAR, _BAR_WITHOUT_HAM, _HAM_FOR_HALF = 2.2, 7.0, 100
 _LEAST_APART = 4.0
+_IDEOGRAPH = re.compile("[\u4e00-\u9fff]")
 _DOUBT_OF_FILES = 1.8
 _HAM_OVER_BAR = 0.0005
 _SHARE_OF_MISTAKES = 1 / 3
@@ -36,6 +38,13 @@ def apart(score: float, size: int) -> float:
     """The same for one in a name or in hidden text. A firm's or an invoice's name leans to spam."""
     score += math.log(min(2 * size / FULL_PASSAGE, 1))
     return score if score >= _LEAST_APART else 0
+
+
+def subject_over(passage: str, subject: str) -> str:
+    """An English subject does not speak for a Chinese passage, such as a form's name field."""
+    return (
+        "" if subject.isascii() and 2 * len(_IDEOGRAPH.findall(passage)) > len(passage) else subject
+    )
 
 
 def discounted(passage: float, bar: float) -> float:
