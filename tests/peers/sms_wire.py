@@ -80,14 +80,14 @@ class Smpp(_Wire):
     name = listener = "smpp"
     header = 16
     BINDS, UNBIND, ENQUIRE, MESSAGES = (1, 2, 9), 6, 0x15, (4, 5, 0x21, 0x103)
-    THROTTLED, RETRY, FINAL = 0x58, (0x08, 0x14, 0x58, 0x64), 0x0B
+    THROTTLED, RETRY, FINAL = 0x58, (0x58, 0x64), 0x0B
 
     def pack(self, command, body=b"", sequence=0, status=0):
         return struct.pack(">IIII", 16 + len(body), command, status, sequence) + body
 
-    def bind(self, account="esme", kind="transceiver"):
+    def bind(self, account="esme", kind="transceiver", version=0x34):
         command = {"receiver": 1, "transmitter": 2, "transceiver": 9}[kind]
-        return self.pack(command, account.encode() + b"\0%b\0\0\x34\0\0\0" % PASSWORD)
+        return self.pack(command, account.encode() + b"\0%b\0\0%c\0\0\0" % (PASSWORD, version))
 
     def message(
         self,

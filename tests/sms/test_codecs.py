@@ -164,3 +164,13 @@ def test_a_receipt_cut_anywhere_in_its_options_is_read_and_takes_another_id():
         assert set(codec.read(pdu, True).ids) == {"1234"}
         assert set(codec.read(codec.with_id(pdu, "ab"), True).ids) == {"ab"}
     assert codec.with_id(pdu, "ab") == resized(SMPP.receipt("ab") + tlv(0x1500, b"vendor")[:-1])
+
+
+def test_an_smpp_client_is_told_to_retry_with_the_status_that_all_gateways_retry():
+    assert Smpp().code("retry", inbound=False) == 0x58
+
+
+@pytest.mark.parametrize("base", [10, 16], ids=["dlr_msgid 1", "dlr_msgid 2"])
+def test_an_smpp_id_is_no_number_that_jasmin_would_convert(base):
+    with pytest.raises(ValueError, match="invalid literal"):
+        int(Smpp().new_id(), base)

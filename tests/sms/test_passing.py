@@ -29,7 +29,12 @@ def test_a_message_is_traced_by_the_id_that_its_client_was_given(rig):
     client = rig.client()
     rig.smsc.statuses += [0, rig.wire.FINAL]
     passed, _, held = client.submit(HAM), client.submit(HAM), client.submit(SPAM)
-    entries = until(lambda: len(found := rig.site.lines("trace", "--json")) == 3 and found)
+
+    def traced():
+        """The journal also has what earlier tests sent through this rig."""
+        return [e for e in rig.site.lines("trace", "--json") if e["account"] == rig.account]
+
+    entries = until(lambda: len(found := traced()) == 3 and found)
     assert [entry["fate"] for entry in entries] == ["held", "refused", "deliver"]
     for response, entry in (held, entries[0]), (passed, entries[2]):
         assert rig.site.lines("trace", "--json", "--id", response.id) == [entry]

@@ -32,7 +32,11 @@ def test_kannel_sends_the_same_bytes_as_without_the_proxy_and_gets_its_receipts(
     assert b"".join(part[6:] for part in smpp.smsc.contents[1:]).decode("utf-16-be") == CUT_EMOJI
 
 
-@pytest.mark.parametrize("settings", ["", "msg-id-type = 0x01"], ids=["plain", "hex ids"])
+@pytest.mark.parametrize(
+    "settings",
+    ["", "msg-id-type = 0x01", "msg-id-type = 0x02"],
+    ids=["plain", "hex responses", "hex receipts"],
+)
 def test_kannels_spam_is_held_whole_and_its_receipts_carry_the_id_it_knows(
     smpp, tmp_path, settings
 ):

@@ -1,10 +1,11 @@
 """Releases go out over a live bind, and receipts come back under the ids that the client knows."""
 
+import re
 import time
 
 from filterd import config, review
 from tests.harness import until
-from tests.peers.sms_wire import CMPP3, RECIPIENT, SENDER, SMPP
+from tests.peers.sms_wire import CMPP3, DELIVER, RECIPIENT, SENDER, SMPP, tlv
 from tests.samples import queue_release
 from tests.sms.rig import HAM, LONG_SPAM, SPAM
 
@@ -163,3 +164,27 @@ def test_one_node_releases_and_another_takes_the_receipt(own_rig, postgres):
     one.smsc.connections[1].send(SMPP.receipt("abc"))
     one.smsc.connections[0].write(SMPP.response(released, 0, "abc"))
     assert until(lambda: receiver.receipts) == [(id, "DELIVRD")]
+
+
+def test_a_receipt_marked_only_by_its_options_gets_the_known_id(smpp):
+    def receipt(id):
+        options = tlv(0x1E, id.encode() + b"\0") + tlv(0x427, b"\2")
+        return SMPP.message(b"", command=DELIVER, coding=0, options=options)
+
+    client, upstream = smpp.client(), smpp.smsc.connections[-1]
+    id = client.submit(SPAM).id
+    assert smpp.release() == []
+    upstream.call(receipt(smpp.smsc.messages[0].id))
+    upstream.call(SMPP.message(SPAM, command=DELIVER, options=tlv(0x1E, b"\0")))
+    assert [SMPP.numbered(pdu.raw, 0) for pdu in client.received] == [receipt(id)]
+    assert smpp.texts() == [SPAM]
+
+
+def test_an_smpp_3_3_bind_gets_a_short_id_and_no_options(smpp):
+    client = smpp.client(None)
+    assert client.call(SMPP.bind(smpp.account, version=0x33)).status == 0
+    id = client.submit(SPAM, registered=1).id
+    assert re.fullmatch("[0-9a-f]{8}", id)
+    smpp.decide("delete", *smpp.held())
+    assert until(lambda: client.receipts) == [(id, "DELETED")]
+    assert client.received[0].raw.endswith(b" text:")

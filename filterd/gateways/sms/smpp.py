@@ -3,6 +3,7 @@
 No I/O. A message that does not parse raises `MalformedError` with SMPP's status for the fault.
 """
 
+import itertools
 import random
 import re
 import struct
@@ -46,11 +47,11 @@ _RINVNUMDESTS, _RSUBMITFAIL, _RTHROTTLED = 0x33, 0x45, 0x58
 _RX_T_APPN, _RX_P_APPN, _RINVOPTPARSTREAM = 0x64, 0x65, 0xC0
 _CODES: dict[Status, tuple[int, int]] = {
     "ok": (0, 0),
-    "retry": (_RMSGQFUL, _RX_T_APPN),
+    "retry": (_RTHROTTLED, _RX_T_APPN),
     "reject": (_RSUBMITFAIL, _RX_P_APPN),
     "unbound": (_RINVBNDSTS, _RX_T_APPN),
 }
-"""To a client and to an upstream. Kannel retries 0x08, 0x14, 0x58 and 0x64, and no other."""
+"""To a client and to an upstream. Only 0x58 is retried by Kannel, Jasmin and SMSGate alike."""
 
 _TIME_TO_LIVE, _RECEIPTED_ID, _PAYLOAD, _MESSAGE_STATE = 0x0017, 0x001E, 0x0424, 0x0427
 _SAR = 0x020C, 0x020E, 0x020F
@@ -72,6 +73,10 @@ _DATA_FIELDS = re.compile(rb"(.)()(.)(.)()", re.S)
 # 4.10.1. It gives sm_length.
 _REPLACE_FIELDS = re.compile(rb"[^\0]*\0[^\0]*\0..(.)", re.S)
 _RECEIPT_ID = re.compile(rb"(?<=\bid:)[!-~]+", re.I)
+# A bind's interface_version, after its system_id, password and system_type (4.1.1, 5.2.4).
+_BEFORE_3_4 = re.compile(rb"(?:[^\0]*\0){3}[\0-\x33]")
+
+_short_serials = itertools.count(random.getrandbits(28))
 
 
 class _Layout(Struct, gc=False):
@@ -186,6 +191,15 @@ def _receipt(layout: _Layout) -> Receipt:
     return Receipt([id.decode("latin-1") for id in ids], addresses)
 
 
+def _is_receipt(layout: _Layout) -> bool:
+    if layout.fields[1][0] & _MESSAGE_TYPE:
+        return True
+    # Some SMSCs leave esm_class at 0. A subscriber can word a text as a receipt, but not add these.
+    marks = (_RECEIPTED_ID, _MESSAGE_STATE)
+    marked = any(tag in marks and _string(value) for tag, value in layout.options)
+    return marked and any(_receipt(layout).ids)
+
+
 def _part(layout: _Layout) -> Part:
     esm_class, validity, registered, coding, _ = layout.fields.groups()
     place, content, until = None, _user_data(layout), valid_until(validity)
@@ -230,12 +244,16 @@ class Smpp:
         UNBIND: "unbind",
     }
 
+    def __init__(self, *, before_3_4: bool = False) -> None:
+        self._before_3_4 = before_3_4
+
     def login(self, request: bytes, response: bytes) -> tuple[Codec, Login | None]:
         command = command_of(request)
         if _HEADER.unpack_from(response)[1:3] != (command | RESPONSE, 0):
             return self, None
         account = _string(request, _HEADER.size)
-        return self, Login(account, command != BIND_RECEIVER, command != BIND_TRANSMITTER)
+        codec = Smpp(before_3_4=bool(_BEFORE_3_4.match(request, _HEADER.size)))
+        return codec, Login(account, command != BIND_RECEIVER, command != BIND_TRANSMITTER)
 
     def read(self, pdu: bytes, inbound: bool) -> Part | Receipt:
         command = command_of(pdu)
@@ -245,7 +263,7 @@ class Smpp:
         # An SMSC ignores the receipt bits of a submission (5.2.12), so they must not exempt one.
         if not (inbound or command == DELIVER_SM):
             return _part(_uncut(layout))
-        return _receipt(layout) if layout.fields[1][0] & _MESSAGE_TYPE else _part(layout)
+        return _receipt(layout) if _is_receipt(layout) else _part(layout)
 
     def code(self, status: Status, inbound: bool) -> int:
         return _CODES[status][inbound]
@@ -276,9 +294,13 @@ class Smpp:
         return Answer(status, code, id.decode("latin-1"), failed)
 
     def new_id(self) -> str:
-        # Gateways can be set to convert ids between decimal and hex. One with a letter in it
-        # can only be hex, and this one fits their 63 bits.
-        return f"f{random.getrandbits(56):014x}"
+        if self._before_3_4:
+            # SMPP 3.3 allows eight hex digits, which are too few to draw at random.
+            return f"f{next(_short_serials) % 2**28:07x}"
+        # Gateways can be set to convert ids between decimal and hex, in the response or in the
+        # receipt. Kannel reads an id with a letter as hex in both, up to the x, into 63 bits.
+        # Jasmin leaves an id alone only if it is no number in either base.
+        return f"f{random.getrandbits(56):014x}x"
 
     def only_to(self, pdu: bytes, recipients: Collection[str]) -> bytes:
         command = command_of(pdu)
@@ -340,7 +362,8 @@ class Smpp:
         destination = fields[2:] + owed.sender.encode("latin-1")
         body = b"\0%b\0%b\0%c%b%c" % (source, destination, _DELIVERY_RECEIPT, bytes(8), len(text))
         options = (_RECEIPTED_ID, id.encode() + b"\0"), (_MESSAGE_STATE, state)
-        return pack(DELIVER_SM, body + text + _packed_options(options))
+        # An older peer must be sent no optional parameters (3.4).
+        return pack(DELIVER_SM, body + text + _packed_options(() if self._before_3_4 else options))
 
 
 def gateway(services: Services) -> Gateway:
