@@ -62,8 +62,7 @@ def test_parts_are_remembered_within_bounds(order, seconds, others, joined):
     async def run():
         wire, whole = Wire(), []
 
-        def judge(group):
-            group.waiting = []
+        def judge(group, _):
             whole.append(group.whole)
 
         gathering = parts.Parts(judge, lambda *_: False)

@@ -1,5 +1,6 @@
 """Long messages are judged joined, and their parts are never changed."""
 
+import itertools
 import math
 import time
 
@@ -7,7 +8,7 @@ import pytest
 
 from filterd.gateways.sms.parts import MAX_PART_BYTES, MAX_REPEATS
 from tests.harness import until
-from tests.peers.sms_wire import SMPP, split, tlv
+from tests.peers.sms_wire import CMPP3, SMPP, split, tlv
 from tests.sms.rig import (
     ADVERT,
     HAM,
@@ -238,3 +239,26 @@ def test_the_model_needs_more_evidence_to_hold_on_a_first_part(own_rig):
         rig.client().call(SMPP.messages(first + HAM, reference)[0])
         assert rig.texts() == held
     assert rig.texts("tagged") == [first]
+
+
+@pytest.mark.parametrize("wire", [SMPP, CMPP3], ids=lambda wire: wire.name)
+def test_with_a_window_of_one_the_part_that_completes_an_advert_is_held_in_any_order(own_rig, wire):
+    rig, text = own_rig(wire, sms={"part_seconds": 0.02}), PREAMBLE + STRADDLING
+    orders = [*itertools.permutations(range(3)), (0, 1, 0, 2), (0, 2, 0, 1), (2, 0, 0, 1)]
+    client = rig.client()
+    for reference, order in enumerate(orders):
+        pdus = wire.messages(text, reference)
+        assert accepted([client.call(pdus[at]) for at in order])
+        assert pdus[max(1, 2, key=order.index)] not in rig.sent()
+        assert pdus[min(1, 2, key=order.index)] in rig.sent()
+    assert [ADVERT in held for held in rig.texts()].count(True) >= len(orders)
+
+
+def test_messages_sent_last_part_first_under_one_reference_are_each_judged_whole(own_rig):
+    rig = own_rig(sms={"part_seconds": 0.02})
+    client, texts = rig.client(), [LONG_HAM, "好" + LONG_HAM, STRADDLING]
+    pdus = [pdu for text in texts for pdu in SMPP.messages(text)[::-1]]
+    assert accepted([client.call(pdu) for pdu in pdus])
+    assert (rig.sent(), rig.texts()) == (pdus[:-1], [STRADDLING])
+    assert rig.release() == []
+    assert rig.sent() == pdus

@@ -17,7 +17,7 @@ from filterd.errors import UnavailableError
 from filterd.gateways.sms import stored
 from filterd.gateways.sms.aliases import Aliases
 from filterd.gateways.sms.link import Answered, Link, Request
-from filterd.gateways.sms.parts import MAX_PART_BYTES, Contents, Group, Parts
+from filterd.gateways.sms.parts import MAX_PART_BYTES, Contents, Group, Handset, Parts, Stage
 from filterd.log import log, log_bug
 from filterd.message import Message
 from filterd.pipeline.services import Services
@@ -37,6 +37,7 @@ class Dispatcher:
         self._parts = Parts(self._judge, self._passes)
         self._joining: set[asyncio.Task[Outcome]] = set()
         self._gathered: list[tuple[Message, list[Request], Group | None]] = []
+        self._gathered_for: set[Handset] = set()
         self.aliases = Aliases()
         self.owed: list[tuple[str, Owed]] = []
         """Receipts for rejected recipients, each with its route, until the outbox stores them."""
@@ -108,8 +109,7 @@ class Dispatcher:
             context=link.context,
         )
 
-    def _judge(self, group: Group) -> None:
-        requests, group.waiting = group.waiting, []
+    def _judge(self, group: Group, requests: list[Request]) -> None:
         for request in requests:
             # Its sender will send it again, and then perhaps with its siblings.
             if request.link.bind.ending:
@@ -117,6 +117,9 @@ class Dispatcher:
         requests = [request for request in requests if not request.link.bind.ending]
         if not requests:
             return
+        if group.handset in self._gathered_for:
+            # What the handset has by then depends on the verdict of the message before.
+            self._screen_gathered()
         if group.outcome and group.outcome.fate == "reject":
             self._act(group.outcome, requests)
         elif group.outcome:
@@ -125,10 +128,11 @@ class Dispatcher:
             joining.add_done_callback(self._joining.discard)
             self._then(joining, requests, group)
         else:
-            message = self._message(_numbered(requests), sms.join(group.original or group.parts))
-            message.unfinished = not (group.whole or group.original)
+            parts = group.to_judge(requests, self._text_passes)
+            message = self._message(_numbered(requests), sms.join(parts))
+            message.unfinished = len(parts) < group.total
             message.opens = any(_number(request) == 1 for request in requests)
-            message.completes = group.whole and not group.passed
+            message.completes = group.whole and group.stage is not Stage.PASSED
             if group.whole:
                 self._gather(message, requests, group)
             else:
@@ -138,6 +142,13 @@ class Dispatcher:
         return self._services.screen.weigh(
             self._trial(request, sms.join(parts))
         ).is_delivered_to_all
+
+    def _text_passes(self, request: Request, parts: Contents) -> bool:
+        """Leaving the limits aside."""
+        assert request.part.place
+        trial = replace(self._trial(request, sms.join(parts)), opens=False, completes=False)
+        trial.unfinished = len(parts) < request.part.place[1]
+        return self._services.screen.weigh(trial).is_delivered_to_all
 
     def _judge_some(self, message: Message, requests: list[Request], group: Group) -> None:
         """Judge parts that go on without all their siblings. The last part gets the log line."""
@@ -150,6 +161,7 @@ class Dispatcher:
         if group.stalled:
             # The last part may never come.
             screen.repeat(message, outcome)
+        group.went_on(requests)
         self._pass(requests, outcome)
 
     async def _join(self, group: Group, outcome: Outcome, requests: list[Request]) -> Outcome:
@@ -174,7 +186,7 @@ class Dispatcher:
             return outcome
         if result == "released":
             return Outcome("deliver", outcome.decision, outcome.decisions)
-        group.outcome = None
+        group.lost_held_copy()
         return await services.screen.repeat(self._message(late, text), outcome)
 
     def _gather(self, message: Message, requests: list[Request], group: Group | None) -> None:
@@ -183,11 +195,12 @@ class Dispatcher:
             asyncio.get_running_loop().call_soon(self._screen_gathered)
         self._gathered.append((message, requests, group))
         if group:
-            group.busy = True
+            group.began_screening()
+            self._gathered_for.add(group.handset)
 
     def _screen_gathered(self) -> None:
         if gathered := self._gathered:
-            self._gathered = []
+            self._gathered, self._gathered_for = [], set()
             screenings = self._services.screen.many([message for message, _, _ in gathered])
             for screening, (_, requests, group) in zip(screenings, gathered, strict=True):
                 self._then(screening, requests, group)
@@ -199,7 +212,7 @@ class Dispatcher:
             self._screened(requests, group, screening)
             return
         if group:
-            group.busy = True
+            group.began_screening()
         screening.add_done_callback(partial(self._screened, requests, group))
 
     def _screened(
@@ -216,12 +229,9 @@ class Dispatcher:
             outcome = screening.result()
             self._act(outcome, requests)
             if group:
-                if outcome.fate in ("held", "reject"):
-                    group.outcome = outcome
-                group.passed = group.whole and outcome.is_delivered_to_all
-        if group and group.busy:
-            group.busy = False
-            self._parts.flush(group)
+                group.decided(requests, outcome)
+        if group:
+            self._parts.ended_screening(group)
 
     def _act(self, outcome: Outcome, requests: list[Request]) -> None:
         if outcome.is_delivered_to_all:

@@ -5,11 +5,14 @@ found out by the first message that waits in vain, and its parts then go on as t
 
 Some senders give every message the same reference, and many begin alike. So a part one always
 begins a new group, and no stray part before it can decide the fate of a message that is in order.
+The exception is a part that has gone on: the handset will join it with whatever comes next, so
+that text is judged too.
 """
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from enum import Enum, auto
 from weakref import ref
 
 from filterd.gateways.sms.link import Link, Pace, Request
@@ -30,13 +33,70 @@ _NEW_BIND_SHARE = 0.05
 _Key = tuple[str, str, tuple[str, ...], int, int]
 _Content = tuple[bytes, str]
 Contents = Mapping[int, _Content]
+_Passes = Callable[[Request, Contents], bool]
+
+
+def _numbered_content(request: Request) -> tuple[int, _Content]:
+    part = request.part
+    assert part.place and part.encoding
+    return part.place[2], (part.content, part.encoding)
+
+
+class Stage(Enum):
+    """How far a group has come. It leaves GATHERING for good when its first parts are judged."""
+
+    GATHERING = auto()
+    """Every part that has come is still waiting."""
+    OPEN = auto()
+    """Some parts have stopped waiting, and nothing is settled for the others."""
+    PASSED = auto()
+    """It was judged whole, and held for nobody."""
+    STOPPED = auto()
+    """It was held or rejected, and later parts share that outcome."""
+
+
+class Handset:
+    """The parts that have gone on under one key, and that a handset cannot yet have shown.
+
+    Of two parts with one number, some handsets keep the first and some the latest.
+    """
+
+    __slots__ = ("first", "latest")
+
+    def __init__(self) -> None:
+        self.first: dict[int, _Content] = {}
+        self.latest: dict[int, _Content] = {}
+
+    def receive(self, number: int, content: _Content, total: int) -> None:
+        self.first.setdefault(number, content)
+        self.latest[number] = content
+        if len(self.latest) == total:
+            self.first, self.latest = {}, {}
+
+    def would_join(self, requests: Sequence[Request], total: int) -> Iterator[Contents]:
+        """Each text that it would put together, whole or not, if these parts went on."""
+        trial = Handset()
+        trial.first, trial.latest = dict(self.first), dict(self.latest)
+        for request in requests:
+            # The part that completes a text leaves the handset with new, empty tables.
+            joined = trial.latest, trial.first
+            trial.receive(*_numbered_content(request), total)
+            if not trial.latest or request is requests[-1]:
+                yield from joined
 
 
 class Group:
-    """The parts of one message that have come so far."""
+    """The parts of one message that have come so far. Only this module changes one."""
 
-    def __init__(self, key: _Key, began: float) -> None:
+    def __init__(self, key: _Key, began: float, handset: Handset) -> None:
         self.key, self.began = key, began
+        self.handset = handset
+        """Shared with the groups before and after it under the same key."""
+        self.stage = Stage.GATHERING
+        self.busy = False
+        """In any later stage: some parts are being scored or stored, and others wait for that."""
+        self.outcome: Outcome | None = None
+        """While it is STOPPED."""
         self.parts: dict[int, _Content] = {}
         self.repeats = 0
         self.strays: Group | None = None
@@ -50,14 +110,6 @@ class Group:
         self.stalled: tuple[Pace, int] | None = None
         """If its wait ran out: whose parts waited, and how many."""
         self.size = _GROUP_BYTES + _ENTRY_BYTES * len(key[2])
-        self.judged = False
-        """Some of its parts have stopped waiting."""
-        self.busy = False
-        """Some parts are being scored or stored, and others wait to learn how that ends."""
-        self.outcome: Outcome | None = None
-        """Once it is held or rejected."""
-        self.passed = False
-        """It was judged whole, and held for nobody."""
 
     @property
     def total(self) -> int:
@@ -72,7 +124,56 @@ class Group:
             return False
         if number in self.parts:
             return self.parts[number] == content and self.repeats < MAX_REPEATS
-        return not self.judged or number > min(self.parts)
+        return self.stage is Stage.GATHERING or number > min(self.parts)
+
+    def take_waiting(self) -> list[Request]:
+        if self.stage is Stage.GATHERING:
+            self.stage = Stage.OPEN
+        waiting, self.waiting = self.waiting, []
+        return waiting
+
+    def to_judge(self, requests: Sequence[Request], passes: _Passes) -> Contents:
+        """Its own parts, unless these make a bad text with parts that went on in another group."""
+        own = self.original or self.parts
+        # The usual case: the handset has nothing, and gets each part once.
+        if not self.handset.latest and len(requests) == len(own) and not self.repeats:
+            return own
+        tried = [own]
+        for joined in self.handset.would_join(requests, self.total):
+            stale = not any(_numbered_content(request) in joined.items() for request in requests)
+            if stale or any(joined.items() <= other.items() for other in tried):
+                continue
+            tried.append(joined)
+            if passes(requests[0], joined):
+                continue
+            if own.items() <= joined.items():
+                # They are one message, so the next message's parts must not take their places.
+                self.parts, self.original = dict(joined), {}
+                return joined
+            return joined if passes(requests[0], own) else own
+        return own
+
+    def began_screening(self) -> None:
+        assert self.stage is not Stage.GATHERING
+        self.busy = True
+
+    def went_on(self, requests: Sequence[Request]) -> None:
+        for request in requests:
+            self.handset.receive(*_numbered_content(request), self.total)
+
+    def decided(self, requests: Sequence[Request], outcome: Outcome) -> None:
+        assert self.stage is not Stage.GATHERING
+        if outcome.fate in ("held", "reject"):
+            self.stage, self.outcome = Stage.STOPPED, outcome
+            return
+        if not outcome.is_refused:
+            self.went_on(requests)
+        if self.stage is not Stage.STOPPED:
+            self.stage = Stage.PASSED if self.whole and outcome.is_delivered_to_all else Stage.OPEN
+
+    def lost_held_copy(self) -> None:
+        assert self.stage is Stage.STOPPED
+        self.stage, self.outcome = Stage.OPEN, None
 
     def with_strays(self) -> dict[int, _Content]:
         """Empty if there are none, or if they differ from a part of its own."""
@@ -82,10 +183,8 @@ class Group:
 
 
 class Parts:
-    def __init__(
-        self, judge: Callable[[Group], None], passes: Callable[[Request, Contents], bool]
-    ) -> None:
-        """`judge` takes the group's waiting requests. `passes` only says what it would do."""
+    def __init__(self, judge: Callable[[Group, list[Request]], None], passes: _Passes) -> None:
+        """`judge` gets the requests that wait no more. `passes` only says what it would do."""
         self._judge, self._passes = judge, passes
         self._loop = asyncio.get_running_loop()
         self._groups: OrderedDict[_Key, Group] = OrderedDict()
@@ -126,8 +225,12 @@ class Parts:
         self._set_timer(group, None)
         self._settle_strays(group)
         if group.waiting and not group.busy:
-            group.judged = True
-            self._judge(group)
+            self._judge(group, group.take_waiting())
+
+    def ended_screening(self, group: Group) -> None:
+        if group.busy:
+            group.busy = False
+            self.flush(group)
 
     def hurry(self, link: Link) -> None:
         for group in list(self._timed):
@@ -165,18 +268,20 @@ class Parts:
         last = groups.get(key)
         if last and last.takes(number, content):
             return last
-        group = groups[key] = Group(key, now)
+        group = groups[key] = Group(key, now, last.handset if last else Handset())
         groups.move_to_end(key)
         self._bytes += group.size - (last.size if last else 0)
+        self._charge(group, group.handset.first)
+        self._charge(group, group.handset.latest)
         if last and number == 1:
             self._succeed(last, group)
         return group
 
     def _succeed(self, last: Group, group: Group) -> None:
         self._settle_strays(last)
-        if last.passed:
+        if last.stage is Stage.PASSED:
             group.original = last.parts
-        elif last.judged:
+        elif last.stage is not Stage.GATHERING:
             return
         elif last.whole or len(last.waiting) > last.total:
             # Repeats must not put off its verdict for ever.
