@@ -200,6 +200,7 @@ class Cmpp(_Wire):
         udhi=False,
         registered=0,
         validity="",
+        pk=(1, 1),
     ):
         data, service, kind = _bytes(content), b"NEWS".ljust(10, b"\0"), b"\0" * self._three
         if command == DELIVER:
@@ -207,7 +208,7 @@ class Cmpp(_Wire):
             body += self._number(sender) + kind + bytes([registered])
         else:
             body = (
-                bytes(8) + bytes([1, 1, registered, 0]) + service + b"\2" + self._number("") + kind
+                bytes(8) + bytes([*pk, registered, 0]) + service + b"\2" + self._number("") + kind
             )
             body += bytes([0, udhi, coding]) + b"900001" + b"01" + b"000000"
             body += struct.pack(">17s17x21sB", validity.encode(), sender.encode(), len(_listed(to)))

@@ -174,3 +174,23 @@ def test_an_smpp_client_is_told_to_retry_with_the_status_that_all_gateways_retry
 def test_an_smpp_id_is_no_number_that_jasmin_would_convert(base):
     with pytest.raises(ValueError, match="invalid literal"):
         int(Smpp().new_id(), base)
+
+
+@pytest.mark.parametrize("wire", [CMPP2, CMPP3], ids=lambda wire: wire.name)
+@pytest.mark.parametrize("coding", [8, 9, 10, 11])
+@pytest.mark.parametrize("command", [4, DELIVER])
+def test_msg_fmt_8_to_11_are_ucs_2(wire, coding, command):
+    part = CODECS[wire].read(wire.message(HAM, coding=coding, command=command), command == DELIVER)
+    assert sms.decode(part.content, part.encoding) == HAM
+
+
+@pytest.mark.parametrize("esm_class", [0x08, 0x10, 0x18])
+def test_the_text_of_a_handsets_acknowledgement_is_read(esm_class):
+    part = Smpp().read(SMPP.message(HAM, command=DELIVER, esm_class=esm_class), True)
+    assert sms.decode(part.content, part.encoding) == HAM
+
+
+@pytest.mark.parametrize("esm_class", [0x04, 0x08, 0x20])
+def test_each_kind_of_report_names_its_message(esm_class):
+    pdu = SMPP.message(b"id:51 stat:ENROUTE", command=DELIVER, coding=0, esm_class=esm_class)
+    assert Smpp().read(pdu, True).ids == ["51"]

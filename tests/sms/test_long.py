@@ -8,7 +8,7 @@ import pytest
 
 from filterd.gateways.sms.parts import MAX_PART_BYTES, MAX_REPEATS
 from tests.harness import until
-from tests.peers.sms_wire import CMPP3, SMPP, split, tlv
+from tests.peers.sms_wire import CMPP2, CMPP3, SMPP, split, tlv
 from tests.sms.rig import (
     ADVERT,
     HAM,
@@ -262,3 +262,16 @@ def test_messages_sent_last_part_first_under_one_reference_are_each_judged_whole
     assert (rig.sent(), rig.texts()) == (pdus[:-1], [STRADDLING])
     assert rig.release() == []
     assert rig.sent() == pdus
+
+
+@pytest.mark.parametrize("wire", [CMPP2, CMPP3], ids=lambda wire: wire.name)
+def test_parts_with_no_header_join_by_pk_total_and_pk_number(own_rig, wire):
+    rig = own_rig(wire)
+    spam, ham = (
+        [wire.message(part[6:], pk=part[4:6]) for part in split(text)]
+        for text in (STRADDLING, LONG_HAM)
+    )
+    assert accepted(rig.client().calls(spam + ham))
+    assert (rig.texts(), rig.sent()) == ([STRADDLING], ham)
+    assert rig.release() == []
+    assert rig.sent() == ham + spam

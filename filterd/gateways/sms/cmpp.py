@@ -51,6 +51,12 @@ _ID_BYTES = 8
 _AFTER_ID = _HEADER.size + _ID_BYTES
 _CONNECT_RESP_3_BYTES = 33
 
+# Unlike SMPP's, Msg_Fmt 0 is ASCII and 3 is a binary write to the SIM card. CMPP does not define 9
+# to 11, which a handset reads as UCS-2 (3GPP TS 23.038 4), and some libraries send 9.
+_ENCODINGS = {0: "ascii", 3: None, **dict.fromkeys((9, 10, 11), sms.encoding(8))}
+_NO_REFERENCE = -1
+"""Of parts that only Pk_total and Pk_number join. No header has it."""
+
 _serials = itertools.count(random.getrandbits(38))
 
 
@@ -75,9 +81,7 @@ def _content(
     user_data: bytes, udhi: int, coding: int
 ) -> tuple[sms.Place | None, bytes, str | None]:
     place, content = sms.split_header(user_data) if udhi else (None, user_data)
-    # Unlike SMPP's, Msg_Fmt 0 is ASCII and 3 is a binary write to the SIM card.
-    encoding = "ascii" if coding == 0 else None if coding == 3 else sms.encoding(coding)
-    return place, content, encoding
+    return place, content, _ENCODINGS.get(coding, sms.encoding(coding))
 
 
 def _fields(layout: struct.Struct, pdu: bytes) -> tuple[bytes, ...]:
@@ -128,10 +132,13 @@ class Cmpp:
         if not count[0]:
             raise MalformedError("there is no destination", _BAD_STRUCTURE)
         length_at = _AFTER_ID + self._submit.size + count[0] * self._terminal + self._type
+        place, content, encoding = _content(_user_data(pdu, length_at), udhi[0], coding[0])
         return Part(
             _string(sender),
             tuple(map(_string, self._destinations(pdu))),
-            *_content(_user_data(pdu, length_at), udhi[0], coding[0]),
+            place or sms.place(_NO_REFERENCE, pdu[_AFTER_ID], pdu[_AFTER_ID + 1]),
+            content,
+            encoding,
             valid_until(validity),
             [service.rstrip(b"\0")] * count[0] if registered[0] == 1 else (),
         )

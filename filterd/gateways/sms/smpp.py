@@ -56,7 +56,9 @@ _CODES: dict[Status, tuple[int, int]] = {
 _TIME_TO_LIVE, _RECEIPTED_ID, _PAYLOAD, _MESSAGE_STATE = 0x0017, 0x001E, 0x0424, 0x0427
 _SAR = 0x020C, 0x020E, 0x020F
 
-_UDH_PRESENT, _MESSAGE_TYPE, _DELIVERY_RECEIPT = 0x40, 0x3C, 0x04
+# Bits of esm_class (5.2.12). The SMSC writes a receipt or a notification, a handset the others.
+_UDH_PRESENT, _DELIVERY_RECEIPT, _NOTIFICATION = 0x40, 0x04, 0x20
+_DELIVERY_ACKNOWLEDGEMENT, _USER_ACKNOWLEDGEMENT = 0x08, 0x10
 _MAX_SHORT_MESSAGE = 254
 
 _HEADER = struct.Struct(">IIII")
@@ -192,8 +194,13 @@ def _receipt(layout: _Layout) -> Receipt:
 
 
 def _is_receipt(layout: _Layout) -> bool:
-    if layout.fields[1][0] & _MESSAGE_TYPE:
+    esm_class = layout.fields[1][0]
+    if esm_class & (_DELIVERY_RECEIPT | _NOTIFICATION):
         return True
+    if esm_class & _USER_ACKNOWLEDGEMENT:
+        return False
+    if esm_class & _DELIVERY_ACKNOWLEDGEMENT:
+        return any(_receipt(layout).ids)
     # Some SMSCs leave esm_class at 0. A subscriber can word a text as a receipt, but not add these.
     marks = (_RECEIPTED_ID, _MESSAGE_STATE)
     marked = any(tag in marks and _string(value) for tag, value in layout.options)
