@@ -144,7 +144,8 @@ def _by_model(case: Case, action: Action, policy: Policy) -> tuple[Action, Reaso
     on_spam, reason, may_hold = policy.settings.on_spam, MODEL, case.may_hold
     if case.signals:
         if action != policy.thresholds.weigh(case.assessment)[0]:
-            reason = Reason("signals")
+            # A web form that sends as its own site looks forged, so the words must agree.
+            reason, may_hold = Reason("signals"), may_hold and case.assessment.score > 0
         # A signal that would hold any message needs no trust in the model.
         strongest = max(signal.weight for signal in case.signals)
         may_hold |= LEAST_FOR_WORDS + strongest > policy.thresholds.quarantine

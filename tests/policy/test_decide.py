@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 from filterd.config import LimitSettings, Settings
-from filterd.message import GTUBE, Assessment, Context, Document, Message
+from filterd.message import GTUBE, Assessment, Context, Document, Message, Signal
 from filterd.policy.decide import Case, decide
 from filterd.policy.limits import Limit
 from filterd.policy.outcome import combine
@@ -242,3 +242,12 @@ def test_an_unfinished_sms_has_one_verdict_in_any_order_of_its_recipients():
     for order in itertools.permutations("123"):
         outcome = judged(SPAM, order, channel="sms", unfinished=True, rules={"1": BLOCK, "2": TO})
         assert (outcome.decision.action, outcome.held, outcome.rejected) == ("tag", ["1"], ["2"])
+
+
+@pytest.mark.parametrize(("words", "action"), [(0, "tag"), (0.5, "quarantine")])
+def test_weak_signals_together_hold_only_if_the_words_lean_to_spam(words, action):
+    signals = [Signal(name, 2.5, "") for name in ("own_domain", "dmarc_fail", "reply_elsewhere")]
+    message = Message("mail", "test", "", recipients=["li@corp.example"], route="route")
+    case = Case(message, Document("text"), Assessment(words), True, signals=signals)
+    policy = Policies(Settings()).of(Envelope.of(message), "li@corp.example")
+    assert decide(case, "li@corp.example", policy, None, None).action == action
