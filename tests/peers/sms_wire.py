@@ -128,6 +128,10 @@ class Smpp(_Wire):
     def id(self, number):
         return f"{number:08x}"
 
+    def ids(self, id, count):
+        """Those in the receipts of a message to so many recipients."""
+        return [id] * count
+
     def response(self, request, status=0, id=""):
         body = id.encode() + b"\0" * (request.command in self.BINDS + self.MESSAGES)
         body += b"\0" * (request.command == 0x21)
@@ -223,6 +227,10 @@ class Cmpp(_Wire):
 
     def id(self, number):
         return f"{0xF << 60 | number:016x}"
+
+    def ids(self, id, count):
+        """CMPP 3.0 appendix 1: consecutive, and the last 16 bits wrap."""
+        return [f"{id[:12]}{int(id[12:], 16) + n & 0xFFFF:04x}" for n in range(count)]
 
     def response(self, request, status=0, id=""):
         result, body = status.to_bytes(self._result), b"\0" * (request.command == self.ENQUIRE)

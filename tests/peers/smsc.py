@@ -84,7 +84,7 @@ class Client(Connection):
     """Binds, unless `kind` is None, and answers whatever it is sent with `status`."""
 
     def __init__(self, wire, port, account="esme", kind="transceiver", tls=None):
-        self.received, self.status = [], 0
+        self.received, self.status, self._submitted = [], 0, {}
         connected = socket.create_connection(("127.0.0.1", port))
         if tls:
             connected = tls.wrap_socket(connected, server_hostname="127.0.0.1")
@@ -100,10 +100,16 @@ class Client(Connection):
 
     @property
     def receipts(self):
-        return [(pdu.id, pdu.state) for pdu in self.received if pdu.state]
+        """Each under the id that `submit` got for its message, or else under its own."""
+        reports = [pdu for pdu in self.received if pdu.state]
+        return [(self._submitted.get((pdu.id, pdu.sender), pdu.id), pdu.state) for pdu in reports]
 
     def submit(self, content, *addresses, **fields):
-        return self.call(self.wire.message(content, *addresses, **fields))
+        response = self.call(self.wire.message(content, *addresses, **fields))
+        if response and not response.status and addresses and isinstance(addresses[0], list):
+            ids = self.wire.ids(response.id, len(addresses[0]))
+            self._submitted |= dict.fromkeys(zip(ids, addresses[0], strict=True), response.id)
+        return response
 
     def _answer(self, _, pdu):
         status = self.status
@@ -167,7 +173,11 @@ class Smsc:
             connection.write(wire.response(pdu, status))
         else:
             pdu.id = next(self.ids)
+            ids = wire.ids(pdu.id, len(pdu.recipients))
+            for _ in range(len(set(ids)) - 1):
+                next(self.ids, None)
             self.messages.append(pdu)
             connection.write(wire.response(pdu, 0, pdu.id))
             if self.receipts and pdu.registered and pdu.command in (SUBMIT, 0x21):
-                connection.send(*(wire.receipt(pdu.id, pdu.sender, to) for to in pdu.recipients))
+                each = zip(ids, pdu.recipients, strict=True)
+                connection.send(*(wire.receipt(id, pdu.sender, to) for id, to in each))

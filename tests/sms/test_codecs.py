@@ -194,3 +194,13 @@ def test_the_text_of_a_handsets_acknowledgement_is_read(esm_class):
 def test_each_kind_of_report_names_its_message(esm_class):
     pdu = SMPP.message(b"id:51 stat:ENROUTE", command=DELIVER, coding=0, esm_class=esm_class)
     assert Smpp().read(pdu, True).ids == ["51"]
+
+
+def test_cmpp_ranges_of_ids_neither_overlap_nor_wrap():
+    serials = [int(Cmpp(3).new_id(99), 16) % 2**38 for _ in range(2000)]
+    assert len({serial + n for serial in serials for n in range(99)}) == 2000 * 99
+    assert max(serial % 2**16 for serial in serials) + 99 <= 2**16
+
+
+def test_a_rejected_submit_gets_a_vendors_result():
+    assert [Cmpp(3).code("reject", inbound) for inbound in (False, True)] == [199, 9]

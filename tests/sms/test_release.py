@@ -7,7 +7,7 @@ from filterd import config, review
 from tests.harness import until
 from tests.peers.sms_wire import CMPP3, DELIVER, RECIPIENT, SENDER, SMPP, tlv
 from tests.samples import queue_release
-from tests.sms.rig import HAM, LONG_SPAM, SPAM
+from tests.sms.rig import BLOCKING, HAM, LONG_SPAM, SPAM
 
 OTHER = "13700137000"
 
@@ -188,3 +188,43 @@ def test_an_smpp_3_3_bind_gets_a_short_id_and_no_options(smpp):
     smpp.decide("delete", *smpp.held())
     assert until(lambda: client.receipts) == [(id, "DELETED")]
     assert client.received[0].raw.endswith(b" text:")
+
+
+def reports(client):
+    return sorted((pdu.id, pdu.sender, pdu.state) for pdu in client.received)
+
+
+def test_each_recipient_of_held_group_sends_gets_a_receipt_under_the_id_for_its_place(rig):
+    client, wire, group = rig.client(), rig.wire, [f"137{n:08}" for n in range(99)]
+    responses = client.calls([wire.message(f"{SPAM}{n}", group, registered=1) for n in range(3)])
+    ranges = [wire.ids(response.id, len(group)) for response in responses]
+    assert len({id for ids in ranges for id in ids}) == (3 if wire is SMPP else 3 * 99)
+    for message in rig.held():
+        rig.decide("release", message)
+    due = sorted((id, to, "DELIVRD") for ids in ranges for id, to in zip(ids, group, strict=True))
+    until(lambda: len(client.received) == len(due))
+    assert reports(client) == due
+
+
+def test_recipients_who_part_ways_keep_the_ids_of_their_places(rig):
+    client, group = rig.client(), [RECIPIENT, BLOCKING, OTHER]
+    for action, state in (("release", "DELIVRD"), ("delete", "DELETED")):
+        client.received.clear()
+        ids = rig.wire.ids(client.submit(HAM, group, registered=1).id, 3)
+        rig.decide(action, *rig.held())
+        until(lambda: len(client.received) == 3)
+        assert reports(client) == sorted(
+            zip(ids, group, ["DELIVRD", state, "DELIVRD"], strict=True)
+        )
+
+
+def test_the_upstreams_range_may_wrap_and_be_used_again(own_rig):
+    rig, group = own_rig(CMPP3), [RECIPIENT, OTHER, "13500135000"]
+    client = rig.client()
+    for text, first in ((SPAM, 0x1FFFF), (HAM, 0x1FFFE)):
+        client.received.clear()
+        rig.smsc.ids = iter([CMPP3.id(first)])
+        ids = CMPP3.ids(client.submit(text, group, registered=1).id, 3)
+        assert text == HAM or rig.release() == []
+        until(lambda: len(client.received) == 3)
+        assert reports(client) == sorted(zip(ids, group, ["DELIVRD"] * 3, strict=True))

@@ -8,11 +8,11 @@ import asyncio
 import re
 import time
 from collections import Counter, OrderedDict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 from filterd.config import DAY
-from filterd.gateways.sms.codec import Answer, Receipt
+from filterd.gateways.sms.codec import Answer, Codec, Receipt
 from filterd.gateways.sms.link import Answered, Request
 from filterd.store.sms import RECEIPT_DAYS, Alias
 
@@ -45,6 +45,19 @@ def _numbers(route: str, addresses: Iterable[str]) -> list[tuple[str, str]]:
     return [(route, address[-7:]) for address in addresses]
 
 
+def client_ids(
+    codec: Codec, answer: Answer | None, id: str, everyone: Sequence[str], sent: Collection[str]
+) -> dict[str, str]:
+    """By the upstream's ids, for a message that the client knows as `id` and that went to some."""
+    if not answer or answer.status != "ok":
+        return {}
+    positions = [position for position, to in enumerate(everyone) if to in sent]
+    return {
+        codec.recipient_id(answer.id, theirs): codec.recipient_id(id, ours)
+        for theirs, ours in enumerate(positions)
+    }
+
+
 class Aliases:
     def __init__(self) -> None:
         self._known: OrderedDict[tuple[str, str], Alias] = OrderedDict()
@@ -66,11 +79,9 @@ class Aliases:
         """Until `answered`, receipts from these recipients may lack their alias."""
         self._awaited.update(_numbers(route, recipients))
 
-    def answered(
-        self, route: str, recipients: Sequence[str], answer: Answer | None, client_id: str
-    ) -> None:
-        if answer and answer.status == "ok":
-            self._add(route, answer.id, client_id)
+    def answered(self, route: str, recipients: Sequence[str], ids: Mapping[str, str]) -> None:
+        for upstream_id, client_id in ids.items():
+            self._add(route, upstream_id, client_id)
         self._awaited -= Counter(_numbers(route, recipients))
         self._review_early()
 
@@ -109,9 +120,12 @@ class Aliases:
     def _passed(self, request: Request, response: bytes | None) -> None:
         link = request.link
         if response and not link.inbound:
-            answer = link.bind.codec.answer(response)
-            if answer.status == "ok" and self._find(link.route, [answer.id]):
-                self._add(link.route, answer.id, "")
+            codec = link.bind.codec
+            answer = codec.answer(response)
+            for position in range(len(request.part.recipients) if answer.status == "ok" else 0):
+                id = codec.recipient_id(answer.id, position)
+                if self._find(link.route, [id]):
+                    self._add(link.route, id, "")
         request.relay(response)
 
     def _add(self, route: str, upstream_id: str, client_id: str) -> None:

@@ -4,7 +4,6 @@ The layouts were checked against gocmpp, SMSGate, cmppy and pycmpp. No I/O. A me
 not parse raises `MalformedError` with CMPP's result for the fault.
 """
 
-import itertools
 import random
 import struct
 import time
@@ -39,12 +38,15 @@ MAX_PDU_BYTES = 16 * 1024
 _CONNECT, _TERMINATE, _SUBMIT, _DELIVER = 1, 2, 4, 5
 
 _BAD_STRUCTURE, _BAD_LENGTH, _FLOW_CONTROL, _OTHER_ERROR = 1, 4, 8, 9
-_CODES: dict[Status, int] = {
-    "ok": 0,
-    "retry": _FLOW_CONTROL,
-    "reject": _OTHER_ERROR,
-    "unbound": _FLOW_CONTROL,
+_REFUSED = 199
+"""To a SUBMIT, 9 means a billing number that is not served. 100 to 199 are vendors' (3.0 8.7.2)."""
+_CODES: dict[Status, tuple[int, int]] = {
+    "ok": (0, 0),
+    "retry": (_FLOW_CONTROL, _FLOW_CONTROL),
+    "reject": (_REFUSED, _OTHER_ERROR),
+    "unbound": (_FLOW_CONTROL, _FLOW_CONTROL),
 }
+"""To a client and to an upstream."""
 
 _HEADER = struct.Struct(">III")
 _ID_BYTES = 8
@@ -57,7 +59,25 @@ _ENCODINGS = {0: "ascii", 3: None, **dict.fromkeys((9, 10, 11), sms.encoding(8))
 _NO_REFERENCE = -1
 """Of parts that only Pk_total and Pk_number join. No header has it."""
 
-_serials = itertools.count(random.getrandbits(38))
+_SEQUENCES = 2**16
+"""A Msg_Id ends with a sequence number, which wraps without a carry (3.0 appendix 1)."""
+
+
+class _Serials:
+    """The 38 bits of a Msg_Id that follow its time."""
+
+    def __init__(self) -> None:
+        self._next = random.getrandbits(38)
+
+    def reserve(self, count: int) -> int:
+        """The first of a range. None spans a wrap, which a client might get wrong."""
+        left = _SEQUENCES - self._next % _SEQUENCES
+        first = self._next + (left if count > left else 0)
+        self._next = first + count
+        return first % 2**38
+
+
+_serials = _Serials()
 
 
 def _pack(command: int, body: bytes, sequence: int = 0) -> bytes:
@@ -153,7 +173,7 @@ class Cmpp:
         return Part(_string(sender), (_string(recipient),), *content, None, ())
 
     def code(self, status: Status, inbound: bool) -> int:
-        return _CODES[status]
+        return _CODES[status][inbound]
 
     def respond(self, request: bytes, code: int, id: str = "") -> bytes:
         _, command, sequence = _HEADER.unpack_from(request)
@@ -172,11 +192,16 @@ class Cmpp:
         status: Status = "retry" if code == _FLOW_CONTROL else "reject" if code else "ok"
         return Answer(status, code, response[_HEADER.size : _AFTER_ID].hex(), {})
 
-    def new_id(self) -> str:
+    def new_id(self, recipients: int = 1) -> str:
         """Clients take the first 26 bits of a Msg_Id apart, as the month down to the second."""
         _, month, day, hour, minute, second, *_ = time.localtime()
         moment = month << 22 | day << 17 | hour << 12 | minute << 6 | second
-        return f"{moment << 38 | next(_serials) % 2**38:016x}"
+        return f"{moment << 38 | _serials.reserve(recipients):016x}"
+
+    def recipient_id(self, id: str, position: int) -> str:
+        """The id of a SUBMIT stands for a range, with one for each recipient (3.0 appendix 1)."""
+        head, sequence = divmod(int(id, 16), _SEQUENCES)
+        return f"{head:012x}{(sequence + position) % _SEQUENCES:04x}"
 
     def only_to(self, pdu: bytes, recipients: Collection[str]) -> bytes:
         if command_of(pdu) != _SUBMIT:

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from filterd import metrics
 from filterd.errors import UnavailableError
 from filterd.gateways.sms import stored
-from filterd.gateways.sms.aliases import Aliases
+from filterd.gateways.sms.aliases import Aliases, client_ids
 from filterd.gateways.sms.link import Answered, Link, Request
 from filterd.gateways.sms.parts import MAX_PART_BYTES, Contents, Group, Handset, Parts, Stage
 from filterd.log import log, log_bug
@@ -50,7 +50,7 @@ class Dispatcher:
             observed = self._services.screen.observes(self._trial(request, ""))
             self._parts.add(request, 0 if observed else self._services.settings.sms.part_seconds)
         else:
-            request.id = request.link.bind.codec.new_id()
+            request.id = request.link.bind.codec.new_id(len(part.recipients))
             text = sms.decode(part.content, part.encoding)
             self._gather(self._message([request], text), [request], None)
 
@@ -277,7 +277,8 @@ class Dispatcher:
 
         def answered(response: bytes | None) -> None:
             answer = codec.answer(response) if response else None
-            self.aliases.answered(route, others, answer, request.id)
+            ids = client_ids(codec, answer, request.id, request.part.recipients, others)
+            self.aliases.answered(route, others, ids)
             if response and answer and answer.status == "ok":
                 response = codec.with_id(response, request.id)
                 response = self._telling_of_rejected(request, response, outcome)
@@ -308,5 +309,5 @@ def _number(request: Request) -> int:
 def _numbered(requests: Sequence[Request]) -> list[Request]:
     """Give each part an id, and return them in order."""
     for request in requests:
-        request.id = request.link.bind.codec.new_id()
+        request.id = request.link.bind.codec.new_id(len(request.part.recipients))
     return sorted(requests, key=_number)

@@ -14,8 +14,8 @@ from msgspec import Struct
 
 from filterd.errors import UnavailableError
 from filterd.gateways.sms import stored
-from filterd.gateways.sms.aliases import MAX_ALIASES, Aliases
-from filterd.gateways.sms.codec import Answer
+from filterd.gateways.sms.aliases import MAX_ALIASES, Aliases, client_ids
+from filterd.gateways.sms.codec import Answer, Part
 from filterd.gateways.sms.link import Link
 from filterd.log import log
 from filterd.periodic import Job
@@ -193,7 +193,10 @@ class Outbox:
         response = await link.call(codec.only_to(pdu, recipients), ANSWER_SECONDS)
         answer = codec.answer(response) if response else None
         if link.inbound:
-            self._aliases.answered(route, recipients, answer, id)
+            read = codec.read(pdu, False)
+            everyone = read.recipients if isinstance(read, Part) else recipients
+            ids = client_ids(codec, answer, id, everyone, recipients)
+            self._aliases.answered(route, recipients, ids)
         return answer
 
     async def _send_receipts(self, link: Link) -> None:

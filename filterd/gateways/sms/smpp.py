@@ -300,7 +300,7 @@ class Smpp:
                 failed[to[2].decode("latin-1")], at = int.from_bytes(to[3]), to.end()
         return Answer(status, code, id.decode("latin-1"), failed)
 
-    def new_id(self) -> str:
+    def new_id(self, recipients: int = 1) -> str:
         if self._before_3_4:
             # SMPP 3.3 allows eight hex digits, which are too few to draw at random.
             return f"f{next(_short_serials) % 2**28:07x}"
@@ -308,6 +308,9 @@ class Smpp:
         # receipt. Kannel reads an id with a letter as hex in both, up to the x, into 63 bits.
         # Jasmin leaves an id alone only if it is no number in either base.
         return f"f{random.getrandbits(56):014x}x"
+
+    def recipient_id(self, id: str, position: int) -> str:
+        return id
 
     def only_to(self, pdu: bytes, recipients: Collection[str]) -> bytes:
         command = command_of(pdu)

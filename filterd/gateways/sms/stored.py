@@ -21,9 +21,13 @@ def tickets(requests: Sequence[Request]) -> list[list[str]]:
     if not asking:
         return []
     return [
-        [f"{TICKET}{request.id}:{request.part.receipt_fields[at].hex()}" for request in asking]
-        for at in range(len(asking[0].part.recipients))
+        [_ticket(request, at) for request in asking] for at in range(len(asking[0].part.recipients))
     ]
+
+
+def _ticket(request: Request, position: int) -> str:
+    id = request.link.bind.codec.recipient_id(request.id, position)
+    return f"{TICKET}{id}:{request.part.receipt_fields[position].hex()}"
 
 
 def read_tickets(words: str) -> Iterator[tuple[str, bytes]]:
