@@ -44,7 +44,9 @@ class _Sketches(NamedTuple):
         seed = crc32(message.account.encode(), message.kin)
         lines = [_plain(fold_letters(line)) for line in message.opening.split("\n")]
         lines = [line for line in lines if len(line) > _NAME_BYTES][:_LINES]
-        short = [_sketch(line, 0, _LINE_RUN) for line in (_plain(fold_letters(message.subject)), *lines)]
+        short = [
+            _sketch(line, 0, _LINE_RUN) for line in (_plain(fold_letters(message.subject)), *lines)
+        ]
         return cls(_sketch(_plain(message.letters), seed, _RUN), short)
 
     def resembles(self, campaign: Campaign) -> bool:

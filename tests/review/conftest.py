@@ -1,6 +1,7 @@
 import pytest
 
 from tests.peers.smtp import Sink
+from tests.review.browser import chromium
 from tests.review.desk import Desk
 
 
@@ -24,3 +25,9 @@ def desks(site):
 def desk(desks, engine):
     """On each engine."""
     return desks(**engine)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser

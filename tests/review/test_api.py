@@ -39,7 +39,13 @@ def test_the_api_does_what_the_pages_do(desks, engine):
     assert http(f"/v1/rules/{rule['id']}", method="DELETE") == (200, rule)
     assert http("/v1/check", check)[1]["reason"] == "model"
     events = http("/v1/history")[1]["events"]
-    assert [event["deed"] for event in events] == ["remove rule", "add rule", "undo", "release", "teach"]
+    assert [event["deed"] for event in events] == [
+        "remove rule",
+        "add rule",
+        "undo",
+        "release",
+        "teach",
+    ]
     assert http(f"/v1/history?before={events[2]['id']}")[1]["events"] == events[3:]
 
     for path, body, cause in [

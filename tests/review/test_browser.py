@@ -5,16 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.review.browser import address, chromium, sign_in
+from tests.review.browser import address, sign_in
 from tests.review.desk import digest_link, digest_part, digest_settings, mail
 
 PHONE = {"width": 360, "height": 740}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture

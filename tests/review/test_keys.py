@@ -6,7 +6,7 @@ from urllib.parse import parse_qs
 import pytest
 
 from tests.harness import TOKEN, until
-from tests.review.browser import address, chromium, sign_in
+from tests.review.browser import address, sign_in
 from tests.review.desk import digest_link, digest_settings, mail
 
 TEXTS = (
@@ -18,12 +18,6 @@ TEXTS = (
     "差旅发票已经寄出，注意签收",
 )
 NEWCOMER = mail("Lunch is on the third floor today", "lunch")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.review.browser import address, chromium, sign_in
+from tests.review.browser import address, sign_in
 from tests.review.desk import digest_link, digest_settings, mail
 
 LINKS = {
@@ -50,12 +50,6 @@ FAULTS = """(width) => {
     });
     return faults;
 }"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.mark.parametrize("locale", LINKS)
