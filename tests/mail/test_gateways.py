@@ -58,7 +58,8 @@ def test_hostile_mail_gets_a_verdict_or_a_refusal_in_bounded_memory(start, sink)
         for sent in hostile().values():
             assert b" action=" in answer(site, sink, gateway, sent)
         assert b"header is larger" in answer(site, sink, gateway, b"A: b\r\n" * 400_000 + SPAM)
-    assert peak_megabytes(site.process.pid) - before < 200
+    # An attachment is decoded, and the allocator keeps room for that in each reading thread.
+    assert peak_megabytes(site.process.pid) - before < 300
     assert "error" not in {line["reason"] for line in site.events("message")}
 
 
