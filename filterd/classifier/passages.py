@@ -12,13 +12,14 @@ import numpy as np
 
 from filterd.classifier.table import Floats
 from filterd.message import LIKELY
+from filterd.text.fold import HAN
 
 FULL_PASSAGE, FULL_PADDING = 60, 100
 """With fewer characters than these in it, or around it, a passage says less."""
 
 _LOWEST_BAR, _BAR_WITHOUT_HAM, _HAM_FOR_HALF = 2.2, 7.0, 100
 _LEAST_APART = 4.0
-_IDEOGRAPH = re.compile("[\u4e00-\u9fff]")
+_IDEOGRAPH = re.compile(f"[{HAN}]")
 _DOUBT_OF_FILES = 1.8
 _HAM_OVER_BAR = 0.0005
 _SHARE_OF_MISTAKES = 1 / 3

@@ -12,6 +12,7 @@ from itertools import permutations
 from typing import NamedTuple
 
 from filterd.message import LABELS, Document, Example, Label
+from filterd.text.fold import HAN
 
 NEARLY_ALL, NEARLY_NONE = 0.9, 0.01
 MIN_EXAMPLES = 20
@@ -23,10 +24,9 @@ _PROBE = 100
 _EDGE = 10_000
 """Characters read at each end of a long text, which is where banners and footers are."""
 _SHOWN = 80
-_HAN = "\u3400-\u9fff"
-_WORD = re.compile(rf"[{_HAN}]+|[^\W{_HAN}]+")
+_WORD = re.compile(rf"[{HAN}]+|[^\W{HAN}]+")
 # Chinese has no spaces, so any two characters in a row may be a word.
-_HAN_PAIR = re.compile(f"(?=([{_HAN}]{{2}}))")
+_HAN_PAIR = re.compile(f"(?=([{HAN}]{{2}}))")
 _ADDRESS = re.compile(r"[^\s<>()]{1,64}@([^\s<>()]+)")
 
 

@@ -12,7 +12,7 @@ from itertools import accumulate, islice, pairwise
 
 import ahocorasick
 
-from filterd.text.fold import fold_letters, fold_text, placed_letters
+from filterd.text.fold import HAN, fold_letters, fold_text, placed_letters
 from filterd.text.reading import Trie, reading_for
 from filterd.text.words import CHINESE, WordList, trie_key
 
@@ -28,7 +28,7 @@ _CONTEXT = 16
 _CLAUSE_MARKS = frozenset(",。!?;:、")
 _SPACED_LETTER = re.compile(r"[^\W\d_\u2e80-\U0010ffff]")
 """Of a script that puts spaces between its words."""
-_IDEOGRAPH = re.compile("[\u3400-\u9fff]")
+_IDEOGRAPH = re.compile(f"[{HAN}]")
 
 
 def phrase_key(phrase: str) -> str:

@@ -17,6 +17,8 @@ INVISIBLE, SPACE, MARK, STOP, DIGIT, LETTER, IDEOGRAPH = range(7)
 """The kinds of character. A stop is a mark that ends or encloses a clause."""
 FIRST_CHINESE, LAST_CHINESE = 0x4E00, 0x9FBB
 """What the Chinese-only cleaner keeps."""
+HAN = "\u3400-\u9fff"
+"""The ideographs in common use, as a range for a pattern's character class."""
 
 with np.load(DATA / "fold.npz") as _table:
     KINDS: NDArray[np.uint8] = _table["kinds"]
