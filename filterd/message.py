@@ -35,6 +35,11 @@ GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
 _AUTHORITY = re.compile(r"(?:https?:)?[/\\]*([^/\\?#]*)", re.IGNORECASE)
 
 
+def carrier_of(route: str) -> str:
+    """An SMS's route is its protocol, carrier, account and either `submit` or `deliver`."""
+    return route.partition(" ")[2].partition(" ")[0]
+
+
 class File(Struct, frozen=True, omit_defaults=True, gc=False):
     """An attachment or an inline image, with all that is inside it."""
 
@@ -113,6 +118,8 @@ class Context(Struct, frozen=True, gc=False):
     """The SASL user, or the SMS login."""
     client: str = ""
     """The IP address that it came from."""
+    carrier: str = ""
+    """The name of the SMS proxy that it came through."""
 
 
 class Message(Struct, gc=False):

@@ -16,7 +16,8 @@ from typing import NamedTuple
 
 import aiosmtplib
 
-from filterd.config import Address, MailSettings
+from filterd.config import MailSettings
+from filterd.config.listeners import Address
 from filterd.text.bounds import WINDOW
 
 KEEP_SECONDS = 5

@@ -119,14 +119,18 @@ class Site:
             if isinstance(value, dict):
                 value = {**self.settings.get(name, {}), **value}
             if name in ("smtp", "milter", "spamd", "smpp", "cmpp", "http"):
-                value.setdefault("listen", f"127.0.0.1:{free_port()}")
+                for table in value if isinstance(value, list) else [value]:
+                    table.setdefault("listen", f"127.0.0.1:{free_port()}")
             if name == "http":
                 value.setdefault("token", TOKEN)
             self.settings[name] = value
         self.config.write_text(toml(self.settings))
 
     def port(self, listener):
-        return int(self.settings[listener]["listen"].rpartition(":")[2])
+        """Of a listener's table, or of the carrier of that name."""
+        lists = (value for value in self.settings.values() if isinstance(value, list))
+        tables = {table.get("name"): table for each in lists for table in each} | self.settings
+        return int(tables[listener]["listen"].rpartition(":")[2])
 
     def command(self, *words):
         return [COMMAND, "--config", str(self.config), *map(str, words)]

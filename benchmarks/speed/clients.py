@@ -12,7 +12,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 
 from benchmarks.speed.bench import Run, metered
-from filterd.config import Address
+from filterd.config.listeners import Address
 from tests.harness import TOKEN
 from tests.mail.clients import Client, mail_packets, negotiation, packet, request, stuffed
 

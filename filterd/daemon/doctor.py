@@ -14,7 +14,8 @@ from typing import NamedTuple
 from filterd import relay
 from filterd.classifier.model import fingerprint
 from filterd.classifier.scanner import COMPILED
-from filterd.config import Address, Settings, SmsProxySettings, TlsListenerSettings
+from filterd.config import Settings
+from filterd.config.listeners import Address, CarrierSettings, TlsListenerSettings
 from filterd.errors import InputError, UnavailableError
 from filterd.learning.refit import current_counts, recount
 from filterd.message import CHANNELS, Channel
@@ -115,7 +116,7 @@ def _next_hops(settings: Settings) -> Iterator[Finding]:
         else:
             yield Finding("mail.relay", f"{settings.mail.relay} answers")
     for name, table in settings.listeners().items():
-        if isinstance(table, SmsProxySettings):
+        if isinstance(table, CarrierSettings):
             try:
                 _connect(Address.parse(table.upstream))
             except OSError as error:

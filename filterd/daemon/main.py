@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from filterd import review, state
 from filterd.classifier.scanner import COMPILED
-from filterd.config import LISTENERS, SMS_LISTENERS, Settings
+from filterd.config import Settings
 from filterd.daemon import systemd
 from filterd.daemon.process import serving
 from filterd.daemon.refits import Refits
@@ -30,7 +30,7 @@ from filterd.pipeline.rates import Rates, shared_memory
 from filterd.pipeline.services import Services
 
 _FIXED = ("state", "store", "workers")
-_FIXED_IN_LISTENER = ("listen", "tls_cert", "tls_key", "upstream_tls", "upstream_ca")
+_FIXED_IN_LISTENER = ("listen", "tls_cert", "tls_key")
 
 
 def serve(settings: Settings, load: Callable[[], Settings]) -> None:
@@ -67,7 +67,7 @@ async def running(
     shared = {
         name: sockets.pop(name)
         for name in list(sockets)
-        if settings.workers > 1 and name not in SMS_LISTENERS
+        if settings.workers > 1 and name not in settings.carriers()
     }
     rates = Rates(shared_memory() if shared else None)
     async with serving(settings, sockets, rates) as services:
@@ -122,22 +122,19 @@ def _reloadable(old: Settings, new: Settings) -> tuple[Settings, list[str]]:
     """Put back, and name, the changed settings that only a restart can apply."""
     fixed = [key for key in _FIXED if getattr(old, key) != getattr(new, key)]
     restored = {key: getattr(old, key) for key in fixed}
-    for name in LISTENERS:
-        was, now = getattr(old, name), getattr(new, name)
-        if was and now:
+    running, wanted = old.listeners(), new.listeners()
+    for name in {**running, **wanted}:
+        was, now = running.get(name), wanted.get(name)
+        if was and now and was.protocol == now.protocol:
             keys = [k for k in _FIXED_IN_LISTENER if getattr(was, k, 0) != getattr(now, k, 0)]
-            # A new upstream must not get passwords under the old TLS settings.
-            if {"upstream_tls", "upstream_ca"} & set(keys) and was.upstream != now.upstream:
-                keys.append("upstream")
             # The HTTP server takes its keep-alive time when it starts.
             if name == "http" and was.idle_seconds != now.idle_seconds:
                 keys.append("idle_seconds")
             fixed += [f"{name}.{key}" for key in keys]
-            restored[name] = replace(now, **{key: getattr(was, key) for key in keys})
-        elif was or now:
+            running[name] = replace(now, **{key: getattr(was, key) for key in keys})
+        else:
             fixed.append(name)
-            restored[name] = was
-    return replace(new, **restored), fixed
+    return replace(new, **restored).with_listeners(running.values()), fixed
 
 
 def _log_channels(services: Services) -> None:

@@ -9,7 +9,7 @@ import threading
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 
-from filterd.config import SMS_LISTENERS, Settings
+from filterd.config import Settings
 from filterd.errors import UnavailableError
 from filterd.gateways.listener import Gateway, Listener
 from filterd.log import log, report_library_errors
@@ -27,13 +27,16 @@ RECORD_SECONDS = 1
 
 def _gateway(name: str, services: Services) -> Gateway:
     # Imported by need, so that a process pays only for the protocols that it speaks.
+    if name in services.settings.carriers():
+        from filterd.gateways.sms.proxy import Proxy
+
+        return Proxy(name, services)
     if name == "http":
         from filterd import web
         from filterd.web.server import Http
 
         return Http(services, web.mount)
-    channel = "sms" if name in SMS_LISTENERS else "mail"
-    module = importlib.import_module(f"filterd.gateways.{channel}.{name}")
+    module = importlib.import_module(f"filterd.gateways.mail.{name}")
     gateway: Gateway = module.gateway(services)
     return gateway
 

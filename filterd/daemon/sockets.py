@@ -8,7 +8,8 @@ import socket
 import stat
 from pathlib import Path
 
-from filterd.config import Address, Settings
+from filterd.config import Settings
+from filterd.config.listeners import Address
 from filterd.daemon import systemd
 from filterd.errors import InputError, UnavailableError
 from filterd.log import log

@@ -10,7 +10,6 @@ from typing import Protocol, cast
 
 from filterd import metrics
 from filterd.addresses import in_networks
-from filterd.config import ListenerSettings
 from filterd.log import log
 from filterd.pipeline.services import Services
 
@@ -67,7 +66,7 @@ class Listener:
         protocol.connection_made(transport)
 
     def _objection(self, transport: asyncio.Transport) -> str | None:
-        settings: ListenerSettings = getattr(self._services.settings, self._name)
+        settings = self._services.settings.listeners()[self._name]
         # A Unix socket is guarded by its file's permissions.
         if not self._unix:
             peer = transport.get_extra_info("peername")

@@ -55,6 +55,8 @@ class Records:
         }
         if context.account:
             line["account"] = context.account
+        if context.carrier:
+            line["carrier"] = context.carrier
         if decision.policy.name:
             line["policy"] = decision.policy.name
         if case.signals:
@@ -77,6 +79,7 @@ class Records:
                 fate if message.route else "checked",
                 *(() if failure else outcome.held, outcome.rejected),
                 grounds=_grounds(message, outcome) if len(outcome.decisions) > 1 else (),
+                carrier=context.carrier,
             )
             self._entries.append(entry)
         else:

@@ -14,6 +14,7 @@ from filterd.pipeline.rates import Rates
 from filterd.pipeline.screen import Screen
 from filterd.store import Store
 from filterd.store.audit import Actor, Event
+from filterd.tls import upstream_tls
 
 
 class Services:
@@ -33,6 +34,8 @@ class Services:
     def configure(self, settings: Settings) -> None:
         """Blocks. If it raises, the old settings stand."""
         token = _token(settings)
+        for carrier in settings.carriers().values():
+            upstream_tls(carrier)
         self.live.configure(settings)
         self.token = token
 

@@ -34,6 +34,8 @@ class Rule(Struct, frozen=True, gc=False):
     """No allow rule overrides it."""
     list: str = ""
     """The name of the list that it belongs to."""
+    transactional: bool = False
+    """Of a template: its messages go even to those who have opted out."""
 
     def describe(self, pattern: str = "") -> str:
         """In words, with `pattern` in place of its own."""

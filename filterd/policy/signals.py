@@ -5,7 +5,7 @@
 
 from collections.abc import Sequence
 
-from filterd.config import SignalWeights
+from filterd.config.signals import SignalWeights
 from filterd.message import Signal
 from filterd.policy.origin import RETURNED, Finding
 

@@ -62,6 +62,7 @@ class Entry(Struct, array_like=True, gc=False):
     rejected: Sequence[str] = ()
     grounds: Sequence[Grounds] = ()
     """Only where the recipients' decisions differ."""
+    carrier: str = ""
 
     def sum_up(self, *, narrowed: bool) -> None:
         """Make the fate and the reason those of the recipients that it names now."""

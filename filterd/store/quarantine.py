@@ -8,7 +8,7 @@ from zlib import crc32
 from msgspec import Struct, json
 
 from filterd.addresses import canonical_account, canonical_address
-from filterd.message import MAIL_ROUTE, Action, Document, Message, Signal
+from filterd.message import MAIL_ROUTE, Action, Channel, Document, Message, Signal
 from filterd.policy.decide import Reason
 from filterd.store import audit, counters, samples
 from filterd.store.audit import Event
@@ -39,7 +39,8 @@ _LARGE_COMMIT = 2 * 2**20
 _MESSAGES = """messages (id, channel, gateway, kept, shelf, settled, campaign, received,
     valid_until, route, sender, options, score, reason, size, subject, text, cause, number, action,
     policy, direction, account, client, gateway_id, message_id, author, signals,
-    sender_key, sender_mailbox, account_key, identity, kin)"""
+    sender_key, sender_mailbox, account_key, identity, kin, carrier)"""
+PARTS = "parts (id, number, content, client_id)"
 _RECIPIENTS = """recipients (id, address, address_key, mailbox, options, state, lease, error,
     announced)"""
 
@@ -106,10 +107,10 @@ class Quarantine:
                 growth[copy.kept] += size
                 messages.append(message)
                 searched.append(words)
-                parts += [(copy.id, number, part) for number, part in enumerate(copy.parts)]
+                parts += part_rows(copy.id, copy.message.channel, copy.parts)
                 recipients += _recipient_rows(copy)
             insert(transaction, _MESSAGES, messages)
-            insert(transaction, "parts (id, number, content)", parts)
+            insert(transaction, PARTS, parts)
             insert(transaction, _RECIPIENTS, recipients)
             insert(transaction, "searched (id, letters, names)", searched)
             for channel, per_day in {
@@ -212,6 +213,16 @@ def lengthen(transaction: Transaction, id: str, text: str, size: int) -> None:
     transaction.run("UPDATE searched SET letters = ? WHERE id = ?", (letters(text), id))
 
 
+def part_rows(
+    id: str, channel: Channel, parts: Sequence[bytes], first: int = 0
+) -> list[tuple[object, ...]]:
+    """A part of an SMS starts with the id that its sender was given, and a space."""
+    return [
+        (id, number, part, part.partition(b" ")[0].decode("latin-1") if channel == "sms" else "")
+        for number, part in enumerate(parts, first)
+    ]
+
+
 def _message_row(copy: Copy) -> tuple[object, ...]:
     message, document = copy.message, copy.document
     preview = (document.text or document.asides)[:PREVIEW_CHARACTERS]
@@ -248,6 +259,7 @@ def _message_row(copy: Copy) -> tuple[object, ...]:
         *_keys(message),
         document.identity(),
         _kin(copy),
+        message.context.carrier,
     )
 
 

@@ -17,7 +17,8 @@ from filterd.store.states import change_states, moving
 LEASE_SECONDS = 30
 """A sender that needs longer renews its lease."""
 
-_DUE = "state IN ('queued', 'sending') AND lease < ?"
+RELEASING = "state IN ('queued', 'sending')"
+_DUE = f"{RELEASING} AND lease < ?"
 
 
 class Release(Struct):
@@ -40,6 +41,16 @@ class Releases:
         """Queue each message for these of its recipients. Return those who were held."""
         with moving(self._engine, list(chosen)) as transaction:
             if queued := change_states(transaction, chosen, "held", "queued", event.id):
+                # Until it is leased, a release is in line by how many its decision queued before
+                # it. So one message need not wait for all of a campaign.
+                transaction.run(
+                    "UPDATE recipients"
+                    " SET route = (SELECT route FROM messages WHERE messages.id = recipients.id),"
+                    " lease = coalesce((SELECT messages FROM events WHERE id = ?), 0)"
+                    f" WHERE id IN ({slots(list(queued))}) AND state || '' = 'queued'"
+                    " AND event || '' = ?",
+                    (event.id, *queued, event.id),
+                )
                 recipients = sum(map(len, queued.values()))
                 audit.record(transaction, event, messages=len(queued), queued=recipients)
             self._engine.announce(transaction)
@@ -80,12 +91,11 @@ class Releases:
                 )
                 audit.count_releases(transaction, events, sent=to not in errors)
 
-    def backlog(self) -> int:
+    def backlog(self) -> dict[str, int]:
+        """For each route, the recipients who wait."""
         with self._engine.read() as transaction:
-            [(count,)] = transaction.rows(
-                "SELECT count(*) FROM recipients WHERE state IN ('queued', 'sending')"
-            )
-        return int(count)
+            counts = f"SELECT route, count(*) FROM recipients WHERE {RELEASING} GROUP BY route"
+            return dict(transaction.rows(counts))
 
 
 def _lease(transaction: Transaction, id: str, now: float) -> Release | None:

@@ -69,7 +69,7 @@ class RuleList(Struct):
 
 
 def _rule(row: Row) -> Rule:
-    return Rule(*row[:-2], bool(row[-2]), row[-1])  # type: ignore[call-arg]
+    return Rule(*row[:-3], bool(row[-3]), row[-2], bool(row[-1]))  # type: ignore[call-arg]
 
 
 def _select(transaction: Transaction, condition: str, values: Sequence[object]) -> list[Rule]:
@@ -347,9 +347,9 @@ def _change_back(transaction: Transaction, event: Event, rows: Sequence[Row]) ->
     for row in rows:
         rule = _rule(row[:-2])
         changed += transaction.rows(
-            "UPDATE rules SET effect = ?, always = ?, event = ?, by_recipient = ?"
-            " WHERE id = ? AND event = ? RETURNING id",
-            (rule.effect, int(rule.always), *row[-2:], rule.id, event.id),
+            "UPDATE rules SET effect = ?, always = ?, transactional = ?, event = ?,"
+            " by_recipient = ? WHERE id = ? AND event = ? RETURNING id",
+            (rule.effect, int(rule.always), int(rule.transactional), *row[-2:], rule.id, event.id),
         )
     return changed
 
@@ -380,8 +380,10 @@ def _insert(
             f" FROM (VALUES {','.join(['(?,?)'] * len(some))}) AS given WHERE true"
             f" ON CONFLICT ({_MATCH})"
             " DO UPDATE SET effect = excluded.effect, always = excluded.always,"
+            " transactional = excluded.transactional,"
             " event = excluded.event, by_recipient = excluded.by_recipient"
             " WHERE rules.effect <> excluded.effect OR rules.always <> excluded.always"
+            " OR rules.transactional <> excluded.transactional"
             " RETURNING id",
             [*shared, *chain.from_iterable((last + 1 + at, patterns[at]) for at in some)],
         )

@@ -15,10 +15,10 @@ from msgspec.structs import astuple
 from filterd.config import DAY
 from filterd.errors import UnavailableError
 from filterd.store import counters
-from filterd.store.engine import Engine, Transaction
-from filterd.store.quarantine import lengthen
+from filterd.store.engine import Engine, Transaction, insert
+from filterd.store.quarantine import PARTS, lengthen, part_rows
 from filterd.store.releases import LEASE_SECONDS
-from filterd.store.states import BATCH
+from filterd.store.states import BATCH, WAITING
 
 TICKET = "receipt:"
 RECEIPT_DAYS = 7
@@ -112,6 +112,47 @@ class Sms:
                 bool(transaction.rows(f"SELECT 1 FROM recipients WHERE {_OWED} LIMIT 1")),
             )
 
+    def carriers(self) -> dict[str, int]:
+        """How many messages each has that are held, or released and not yet sent."""
+        with self._engine.read() as transaction:
+            return dict(
+                transaction.rows(
+                    "SELECT carrier, count(*) FROM messages"
+                    " WHERE shelf IN ('held', 'releasing') AND channel = 'sms' GROUP BY carrier"
+                )
+            )
+
+    def reroute(self, old: str, new: str) -> int:
+        """Give one carrier's messages, receipts and ids to another. Return how many messages."""
+        rerouted = (
+            "substr(route, 1, instr(route, ' ')) || ? || substr(route, instr(route, ' ') + ?)"
+        )
+        own = "instr(route, ?) = instr(route, ' ') AND instr(route, ' ') > 0"
+        values = new, len(old) + 1, f" {old} "
+        with self._engine.read() as transaction:
+            if not any(
+                transaction.rows(f"SELECT 1 FROM {source} LIMIT 1", [value])
+                for source, value in (
+                    (f"messages WHERE {WAITING} AND carrier = ?", old),
+                    (f"sms_receipts WHERE {own}", values[-1]),
+                    (f"sms_aliases WHERE {own}", values[-1]),
+                )
+            ):
+                return 0
+        with self._engine.write() as transaction:
+            for table in ("recipients", "sms_receipts", "sms_aliases"):
+                transaction.run(f"UPDATE {table} SET route = {rerouted} WHERE {own}", values)
+            # With new serials, the aliases reach running daemons again.
+            count = counters.add(transaction, "sms.aliases", 0)
+            counters.add(transaction, "sms.aliases", count)
+            transaction.run("UPDATE sms_aliases SET serial = serial + ?", [count])
+            moved = transaction.rows(
+                f"UPDATE messages SET route = {rerouted}, carrier = ? WHERE carrier = ?"
+                " RETURNING shelf",
+                (*values[:2], new, old),
+            )
+        return sum(shelf in ("held", "releasing") for (shelf,) in moved)
+
     def add_aliases(self, aliases: Sequence[Alias]) -> None:
         with self._engine.write() as transaction:
             # The counter's lock makes serials commit in order, so no reader skips one.
@@ -186,10 +227,7 @@ class Sms:
                 released = states and states <= {"queued", "sending", "released"}
                 return "released" if released else "gone"
             [(last,)] = transaction.rows("SELECT max(number) FROM parts WHERE id = ?", (id,))
-            transaction.run_each(
-                "INSERT INTO parts (id, number, content) VALUES (?, ?, ?)",
-                [(id, number, part) for number, part in enumerate(parts, last + 1)],
-            )
+            insert(transaction, PARTS, part_rows(id, "sms", parts, last + 1))
             lengthen(transaction, id, text, size)
             transaction.run_each(
                 "UPDATE recipients SET options = trim(options || ' ' || ?)"

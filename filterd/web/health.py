@@ -12,7 +12,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from filterd.errors import UnavailableError
-from filterd.message import LABELS
+from filterd.message import LABELS, carrier_of
 from filterd.pipeline.services import Services
 
 PROBE_SECONDS = 1
@@ -29,10 +29,12 @@ class Health(Collector):
         self._probed, self._answers = 0.0, True
         self._registry = CollectorRegistry()
         self._registry.register(self)
+        self._counted: Collector = REGISTRY
         if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
-            MultiProcessCollector(self._registry)  # type: ignore[no-untyped-call]
-        else:
-            self._registry.register(REGISTRY)
+            self._counted = MultiProcessCollector(None)  # type: ignore[no-untyped-call]
+        self._registry.register(self._counted)
+        self._carriers: asyncio.Task[dict[str, dict[str, object]]] | None = None
+        self._carriers_until = 0.0
 
     async def trouble(self) -> str | None:
         """Why a message could not be held now, in words that give nothing away."""
@@ -54,6 +56,30 @@ class Health(Collector):
             return "the store cannot be written"
         # A nearly full disk or quarantine can take the probe and still refuse a message.
         return "holding is failing" if services.screen.commits.failing() else None
+
+    async def carriers(self) -> dict[str, dict[str, object]]:
+        """From the metrics, since another process may be the one that serves SMS."""
+        if self._services.settings.carriers() and time.monotonic() > self._carriers_until:
+            self._carriers_until = time.monotonic() + PROBE_SECONDS
+            self._carriers = asyncio.create_task(asyncio.to_thread(self._read_carriers))
+        return await asyncio.shield(self._carriers) if self._carriers else {}
+
+    def _read_carriers(self) -> dict[str, dict[str, object]]:
+        values = {
+            (
+                sample.name.removeprefix("filterd_carrier_"),
+                sample.labels.get("carrier"),
+            ): sample.value
+            for family in self._counted.collect()
+            for sample in family.samples
+        }
+        return {
+            name: {
+                "up": bool(values.get(("up", name), 1)),
+                "binds": int(values.get(("binds", name), 0)),
+            }
+            for name in self._services.settings.carriers()
+        }
 
     async def metrics(self) -> bytes:
         # While the store hangs, each scrape would leave another thread stuck in it.
@@ -80,11 +106,18 @@ class Health(Collector):
         size = gauge("quarantine_bytes", "Size of the kept messages.", "kept")
         limit = gauge("quarantine_limit_bytes", "Size at which holding is refused.")
         backlog = gauge("release_backlog", "Recipients whose release is not yet sent.")
-        limit.add_metric([], self._services.settings.quarantine.max_bytes)
+        waiting = gauge("carrier_release_backlog", "The same for each carrier.", "carrier")
+        settings = self._services.settings
+        limit.add_metric([], settings.quarantine.max_bytes)
         with suppress(UnavailableError):
             if self._answers:
                 counters = self._services.store.counters()
                 for kept in ("held", "tagged"):
                     size.add_metric([kept], counters[f"{kept}.bytes"])
-                backlog.add_metric([], self._services.store.releases.backlog())
-        yield from (size, limit, backlog)
+                routes = self._services.store.releases.backlog()
+                backlog.add_metric([], sum(routes.values()))
+                for name, table in settings.carriers().items():
+                    own = settings.carrier_name(table)
+                    counts = (n for route, n in routes.items() if carrier_of(route) == own)
+                    waiting.add_metric([name], sum(counts))
+        yield from (size, limit, backlog, waiting)

@@ -135,7 +135,10 @@ class Http:
 
     async def _healthz(self, request: web.Request) -> web.Response:
         trouble = await self._health.trouble()
-        return answer({"status": trouble or "ok"}, 503 if trouble else 200)
+        report: dict[str, object] = {"status": trouble or "ok"}
+        if carriers := await self._health.carriers():
+            report["carriers"] = carriers
+        return answer(report, 503 if trouble else 200)
 
     async def _metrics(self, request: web.Request) -> web.Response:
         page = await self._health.metrics()

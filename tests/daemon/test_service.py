@@ -33,10 +33,10 @@ def metrics(one):
 
 def test_sighup_names_each_setting_that_it_cannot_apply(site):
     one = site(http={}, smpp={"upstream": "127.0.0.1:1"}).start()
-    one.configure(smpp={"upstream": "127.0.0.1:2", "upstream_tls": True}, http={"idle_seconds": 9})
+    one.configure(smpp={"upstream": "127.0.0.1:2", "listen": "[::1]:1"}, http={"idle_seconds": 9})
     one.process.send_signal(signal.SIGHUP)
     named = until(lambda: one.events("reloaded"))[0]["needs_restart"]
-    assert named == ["smpp.upstream_tls", "smpp.upstream", "http.idle_seconds"]
+    assert named == ["smpp.listen", "http.idle_seconds"]
 
 
 @pytest.mark.parametrize("count", [1, 2])

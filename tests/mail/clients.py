@@ -4,7 +4,7 @@ import re
 import socket
 import struct
 
-from filterd.config import Address
+from filterd.config.listeners import Address
 
 
 class Client:

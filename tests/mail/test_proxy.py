@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from filterd import relay
-from filterd.config import MailSettings, SmtpSettings
+from filterd.config import MailSettings
+from filterd.config.listeners import SmtpSettings
 from filterd.gateways.mail.refusals import MAX_RECIPIENTS
 from filterd.gateways.mail.smtp import wire
 from tests.harness import free_port, until

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from benchmarks.attacks import __main__ as attacks
 from benchmarks.attacks import cases, files
 from filterd import language
-from filterd.config import Settings, SignalWeights
+from filterd.config import Settings
+from filterd.config.signals import SignalWeights
 from filterd.message import Assessment, Context, Message
 from filterd.pipeline.live import LiveJudge
 from filterd.policy.costs import USUAL

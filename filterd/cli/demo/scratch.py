@@ -16,6 +16,7 @@ import msgspec
 
 from filterd import config, log, web
 from filterd.cli.demo.peers import Peers, Sample
+from filterd.config.listeners import HttpSettings, SmppSettings, SmtpSettings
 from filterd.daemon.main import running
 from filterd.daemon.sockets import listen
 from filterd.errors import UnavailableError
@@ -46,9 +47,9 @@ async def run(say: Say, *, once: bool) -> None:
             state=str(folder),
             classifier=config.ClassifierSettings(min_examples=0),
             mail=config.MailSettings(relay=peers.relay),
-            smtp=config.SmtpSettings(listen=_ANY_PORT),
-            smpp=config.SmppSettings(listen=_ANY_PORT, upstream=peers.smsc),
-            http=config.HttpSettings(listen=_ANY_PORT),
+            smtp=SmtpSettings(listen=_ANY_PORT),
+            smpp=SmppSettings(listen=_ANY_PORT, upstream=peers.smsc),
+            http=HttpSettings(listen=_ANY_PORT),
         )
         sockets = listen(settings)
         ports = {name: listening.getsockname()[1] for name, listening in sockets.items()}

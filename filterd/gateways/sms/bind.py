@@ -6,21 +6,21 @@ fate is unknown gets no response, so its sender sends it again.
 """
 
 import asyncio
-import ssl
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from urllib.parse import quote
 
 from filterd import metrics
-from filterd.config import Address, SmsProxySettings
+from filterd.config.listeners import Address
 from filterd.errors import ProtocolError
+from filterd.gateways.sms.carrier import Carrier
 from filterd.gateways.sms.codec import Codec, Login, MalformedError, Receipt, command_of
 from filterd.gateways.sms.dispatch import Dispatcher
 from filterd.gateways.sms.link import Link, Request
-from filterd.log import log
 from filterd.message import Context
 from filterd.relay import envelope_text
+from filterd.tls import upstream_tls
 
 CONNECT_SECONDS = 10
 DRAIN_SECONDS = 10
@@ -31,10 +31,8 @@ _LINGER_SECONDS = 2
 
 
 class Bind:
-    def __init__(
-        self, gateway: str, codec: Codec, settings: SmsProxySettings, dispatcher: Dispatcher
-    ) -> None:
-        self._gateway, self._settings, self._dispatcher = gateway, settings, dispatcher
+    def __init__(self, carrier: Carrier, codec: Codec, dispatcher: Dispatcher) -> None:
+        self._carrier, self._settings, self._dispatcher = carrier, carrier.settings, dispatcher
         self.codec = codec
         self.client, self.upstream = Link(self, inbound=False), Link(self, inbound=True)
         self.client.other, self.upstream.other = self.upstream, self.client
@@ -57,10 +55,10 @@ class Bind:
     def end(self) -> None:
         self._ending.set()
 
-    async def run(self, tls: ssl.SSLContext | None) -> None:
+    async def run(self) -> None:
         links = self.client, self.upstream
         try:
-            if await self._connect(tls):
+            if await self._connect():
                 self.client.gate(False)
                 await self._watch()
                 for link in links:
@@ -70,6 +68,7 @@ class Bind:
                 link.close()
             await _until(lambda: all(link.closed.is_set() for link in links), _LINGER_SECONDS)
         finally:
+            self._log_in(None)
             for link in links:
                 link.abort()
 
@@ -97,9 +96,9 @@ class Bind:
         if not self._complained:
             self._complained = True
             peer = "upstream" if link.inbound else "client"
-            log.warning("malformed", gateway=self._gateway, peer=peer, error=str(error))
+            self._carrier.log.warning("malformed", peer=peer, error=str(error))
 
-    async def _connect(self, tls: ssl.SSLContext | None) -> bool:
+    async def _connect(self) -> bool:
         loop, address = asyncio.get_running_loop(), Address.parse(self._settings.upstream)
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
@@ -107,15 +106,18 @@ class Bind:
                     await loop.create_unix_connection(lambda: self.upstream, address.path)
                 else:
                     await loop.create_connection(
-                        lambda: self.upstream, address.host, address.port, ssl=tls
+                        lambda: self.upstream,
+                        address.host,
+                        address.port,
+                        ssl=upstream_tls(self._settings),
                     )
         except OSError as error:
             metrics.count_error("upstream")
             cause = str(error) or "no answer"
-            log.warning(
-                "no_upstream", gateway=self._gateway, upstream=self._settings.upstream, error=cause
-            )
+            self._carrier.metrics.up.set(0)
+            self._carrier.log.warning("no_upstream", upstream=self._settings.upstream, error=cause)
             return False
+        self._carrier.metrics.up.set(1)
         return True
 
     async def _watch(self) -> None:
@@ -133,15 +135,20 @@ class Bind:
         if response:
             self.codec, login = self.codec.login(request.pdu, response)
             if login:
-                self._login = login
-                account = f"{self.codec.name} {self._settings.upstream} {quote(login.account)}"
+                self._log_in(login)
+                carrier = self._carrier.name
+                account = f"{self.codec.name} {carrier} {quote(login.account)}"
                 self.client.route, self.upstream.route = f"{account} submit", f"{account} deliver"
                 name = envelope_text(login.account[:255])
-                self.client.context = Context("out", name, self.client.peer())
-                self.upstream.context = Context("in", name, self.upstream.peer())
-                log.info("bound", gateway=self._gateway, account=quote(login.account))
+                self.client.context = Context("out", name, self.client.peer(), carrier)
+                self.upstream.context = Context("in", name, self.upstream.peer(), carrier)
+                self._carrier.log.info("bound", account=quote(login.account))
         request.relay(response)
         self.client.gate(False)
+
+    def _log_in(self, login: Login | None) -> None:
+        self._carrier.metrics.binds.inc(bool(login) - bool(self._login))
+        self._login = login
 
     async def _unbind(self, request: Request) -> None:
         """An unbind must not overtake the messages before it, or cut off a release."""
@@ -152,7 +159,8 @@ class Bind:
             return decided and not link.calls and not link.other.calls
 
         def unbound(response: bytes | None) -> None:
-            self._login, self._unbinding = None, None
+            self._log_in(None)
+            self._unbinding = None
             request.relay(response)
 
         self._dispatcher.hurry(link)

@@ -10,7 +10,6 @@ import time
 from collections.abc import Collection, Mapping
 from typing import ClassVar
 
-from filterd.gateways.listener import Gateway
 from filterd.gateways.sms.codec import (
     RECEIPT_WORDS,
     RESPONSE,
@@ -27,8 +26,6 @@ from filterd.gateways.sms.codec import (
     resized,
     valid_until,
 )
-from filterd.gateways.sms.proxy import Proxy
-from filterd.pipeline.services import Services
 from filterd.store.sms import Owed
 from filterd.text import sms
 
@@ -232,7 +229,3 @@ class Cmpp:
         head = self._deliver.pack(sender, fields, b"\0", b"\0", recipient, b"\1")
         body = bytes.fromhex(self.new_id()) + head + bytes([len(report)]) + report
         return _pack(_DELIVER, body + bytes(self._trailer))
-
-
-def gateway(services: Services) -> Gateway:
-    return Proxy("cmpp", Cmpp(3), services)

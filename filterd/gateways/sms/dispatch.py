@@ -16,9 +16,10 @@ from filterd import metrics
 from filterd.errors import UnavailableError
 from filterd.gateways.sms import stored
 from filterd.gateways.sms.aliases import Aliases, client_ids
+from filterd.gateways.sms.carrier import Carrier
 from filterd.gateways.sms.link import Answered, Link, Request
 from filterd.gateways.sms.parts import MAX_PART_BYTES, Contents, Group, Handset, Parts, Stage
-from filterd.log import log, log_bug
+from filterd.log import log_bug
 from filterd.message import Message
 from filterd.pipeline.services import Services
 from filterd.policy.outcome import Outcome
@@ -32,8 +33,8 @@ _UCS2 = 8
 
 
 class Dispatcher:
-    def __init__(self, gateway: str, services: Services) -> None:
-        self._gateway, self._services = gateway, services
+    def __init__(self, carrier: Carrier, services: Services) -> None:
+        self._carrier, self._gateway, self._services = carrier, carrier.protocol, services
         self._parts = Parts(self._judge, self._passes)
         self._joining: set[asyncio.Task[Outcome]] = set()
         self._gathered: list[tuple[Message, list[Request], Group | None]] = []
@@ -63,9 +64,8 @@ class Dispatcher:
             text = sms.decode(content, sms.encoding(coding) or "")
             outcome = weigh(replace(self._trial(request, text), opens=False, completes=False))
             if not outcome.is_delivered_to_all:
-                log.info(
+                self._carrier.log.info(
                     "replacement_refused",
-                    gateway=self._gateway,
                     score=round(outcome.decision.score, 2),
                     reason=str(outcome.decision.reason),
                     sender=part.sender,
@@ -180,7 +180,7 @@ class Dispatcher:
             )
         except UnavailableError as error:
             metrics.count_error("hold")
-            log.warning("late_part", gateway=self._gateway, id=outcome.id, error=str(error))
+            self._carrier.log.warning("late_part", id=outcome.id, error=str(error))
             raise
         if result == "joined":
             return outcome
@@ -227,6 +227,7 @@ class Dispatcher:
                 request.answer("retry")
         else:
             outcome = screening.result()
+            self._carrier.metrics.messages[outcome.decision.action].inc()
             self._act(outcome, requests)
             if group:
                 group.decided(requests, outcome)

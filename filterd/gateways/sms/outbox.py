@@ -15,6 +15,7 @@ from msgspec import Struct
 from filterd.errors import UnavailableError
 from filterd.gateways.sms import stored
 from filterd.gateways.sms.aliases import MAX_ALIASES, Aliases, client_ids
+from filterd.gateways.sms.carrier import Carrier
 from filterd.gateways.sms.codec import Answer, Part
 from filterd.gateways.sms.link import Link
 from filterd.log import log
@@ -42,13 +43,14 @@ class _Lease(Struct):
 class Outbox:
     def __init__(
         self,
-        gateway: str,
+        carrier: Carrier,
         services: Services,
         aliases: Aliases,
         owed: list[tuple[str, Owed]],
         outlets: Callable[[], list[Link]],
     ) -> None:
-        self._gateway, self._services, self._aliases = gateway, services, aliases
+        self._gateway, self._services, self._aliases = carrier.protocol, services, aliases
+        gateway, self._carrier = self._gateway, carrier
         self._store, self._outlets = services.store, outlets
         # Threads of its own, so that a locked store ties up none that others need.
         self._threads = ThreadPoolExecutor(4, "outbox")
@@ -57,6 +59,9 @@ class Outbox:
         self._reading, self._sending = Job(f"{gateway}_poll"), Job(f"{gateway}_send")
 
     async def start(self) -> None:
+        for former in self._carrier.former_names():
+            with self._reading:
+                await self._call(self._store.sms.reroute, former, self._carrier.name)
         # An SMSC sends the receipts that it has queued as soon as a client binds.
         await self._poll()
         self._polling = asyncio.create_task(self._keep_polling())

@@ -13,7 +13,6 @@ from typing import ClassVar
 
 from msgspec import Struct
 
-from filterd.gateways.listener import Gateway
 from filterd.gateways.sms.codec import (
     RECEIPT_WORDS,
     RESPONSE,
@@ -30,8 +29,6 @@ from filterd.gateways.sms.codec import (
     resized,
     valid_until,
 )
-from filterd.gateways.sms.proxy import Proxy
-from filterd.pipeline.services import Services
 from filterd.store.sms import Owed
 from filterd.text import sms
 
@@ -374,7 +371,3 @@ class Smpp:
         options = (_RECEIPTED_ID, id.encode() + b"\0"), (_MESSAGE_STATE, state)
         # An older peer must be sent no optional parameters (3.4).
         return pack(DELIVER_SM, body + text + _packed_options(() if self._before_3_4 else options))
-
-
-def gateway(services: Services) -> Gateway:
-    return Proxy("smpp", Smpp(), services)

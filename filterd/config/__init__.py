@@ -3,54 +3,43 @@
 etc/filterd.toml describes each one. A wrong file raises `InputError`, naming the key.
 """
 
-import ipaddress
 import os
 import re
 import tomllib
 from collections.abc import Callable, Iterable
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta
 
 from filterd import addresses
+from filterd.config.listeners import (
+    LISTENERS,
+    Address,
+    CarrierSettings,
+    CmppSettings,
+    HttpSettings,
+    ListenerSettings,
+    MilterSettings,
+    SmppSettings,
+    SmtpSettings,
+    SpamdSettings,
+)
+from filterd.config.signals import SignalWeights
+from filterd.config.table import Count, Positive, Table
 from filterd.errors import InputError
 from filterd.message import CHANNELS, Channel, Context, Direction
 
 SYSTEM_FILE = Path("/etc/filterd/filterd.toml")
-LISTENERS = ("smtp", "milter", "spamd", "smpp", "cmpp", "http")
-SMS_LISTENERS = ("smpp", "cmpp")
 DAY = 86_400
 """In seconds."""
 
-Positive = Annotated[float, Meta(gt=0, le=1e12)]
-Count = Annotated[int, Meta(ge=1)]
 Names = Annotated[frozenset[str], Meta(min_length=1)]
 OnSpam = Literal["hold", "reject", "tag", "pass"]
-
-
-class Address(NamedTuple):
-    """HOST:PORT, or a Unix socket's `path`."""
-
-    host: str = ""
-    port: int = 0
-    path: str = ""
-
-    @classmethod
-    def parse(cls, text: str) -> "Address":
-        if text.startswith("unix:") and text != "unix:":
-            return cls(path=text.removeprefix("unix:"))
-        match = re.fullmatch(
-            r"(?:\[([\w:.%-]+)\]|((?:[\w-]{1,63}\.)*[\w-]{1,63}\.?)):(\d{1,5})", text, re.A
-        )
-        if not match or int(match[3]) > 65535:
-            raise ValueError(f"{text!r} is not HOST:PORT or unix:PATH")
-        return cls(match[1] or match[2], int(match[3]))
-
-
-class Table(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    """A TOML table, in which an unknown key is an error."""
+OnBinary = Literal["pass", "reject"]
 
 
 def _canonical(
@@ -89,6 +78,7 @@ class ChannelSettings(Table, frozen=True, kw_only=True):
     quarantine_cost: Positive = 99
     on_spam: OnSpam = "hold"
     observe: bool = False
+    keep_rejected: bool = False
 
     def __post_init__(self) -> None:
         if self.quarantine_cost < self.tag_cost:
@@ -139,47 +129,12 @@ def _typed_field(text: str) -> str:
     return f"{found[1]}: {found[2]}".lower()
 
 
-Weight = Annotated[float, Meta(ge=-1000, le=1000)]
-
-
-class SignalWeights(Table, frozen=True, kw_only=True):
-    """Log-likelihood ratios. They are set by judgement, since no corpus has such mail.
-
-    Up to 2 is weak, and alone tags no message whose words lean to ham or to neither side. From 4.5
-    a signal tags whatever the words say. docs/signals.md gives the reason for each.
-    """
-
-    program: Weight = 20
-    script: Weight = 2
-    password: Weight = 4.5
-    login_page: Weight = 4.5
-    active_page: Weight = 2
-    unreadable: Weight = 4.5
-    damaged: Weight = 1
-    misleading_link: Weight = 2
-    own_link: Weight = 2.5
-    program_link: Weight = 2
-    unannounced_program: Weight = 2.5
-    image_only: Weight = 2
-    qr_link: Weight = 1
-    qr_only: Weight = 4.5
-    dmarc_fail: Weight = 2
-    forged: Weight = 2.5
-    two_authors: Weight = 4.5
-    own_domain: Weight = 3
-    own_name: Weight = 3
-    misleading_name: Weight = 2
-    lookalike: Weight = 4.5
-    namesake: Weight = 2
-    reply_elsewhere: Weight = 2
-    flagged_upstream: Weight = 4.5
-    reply: Weight = -8
-    correspondent: Weight = -5
-
-
 class SmsSettings(ChannelSettings, frozen=True, kw_only=True):
     sample_per_day: SamplesPerDay = 0
     part_seconds: Positive = 1
+    review: bool = False
+    on_binary: OnBinary = "pass"
+    opt_outs: bool = False
 
 
 class ScopeSettings(Table, frozen=True, kw_only=True):
@@ -217,9 +172,20 @@ class PolicySettings(ScopeSettings, frozen=True, kw_only=True):
     quarantine_cost: Positive | None = None
     on_spam: OnSpam | None = None
     observe: bool | None = None
+    keep_rejected: bool | None = None
+    review: bool | None = None
+    on_binary: OnBinary | None = None
+    opt_outs: bool | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.review or self.on_binary == "reject" or self.opt_outs) and not self.can_cover(
+            "sms"
+        ):
+            raise ValueError("review, on_binary and opt_outs are for SMS, and this matches none")
 
     def over(self, channel: _Channel) -> _Channel:
-        given = {key: getattr(self, key) for key in ChannelSettings.__struct_fields__}
+        given = {key: getattr(self, key, None) for key in channel.__struct_fields__}
         return msgspec.structs.replace(channel, **{k: v for k, v in given.items() if v is not None})
 
     @property
@@ -263,74 +229,7 @@ class DigestSettings(Table, frozen=True, kw_only=True):
         _canonical(self, "local_domains", addresses.typed_domain, tuple)
 
 
-class ListenerSettings(Table, frozen=True, kw_only=True):
-    listen: str
-    allow: tuple[str, ...] = ("127.0.0.0/8", "::1")
-    max_connections: Count = 2000
-    idle_seconds: Positive = 600
-
-    def __post_init__(self) -> None:
-        Address.parse(self.listen)
-        for network in self.allow:
-            ipaddress.ip_network(network, strict=False)
-
-
-class TlsListenerSettings(ListenerSettings, frozen=True, kw_only=True):
-    tls_cert: str | None = None
-    tls_key: str | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.tls_key and not self.tls_cert:
-            raise ValueError("tls_key is set without tls_cert")
-
-
-class SmtpSettings(TlsListenerSettings, frozen=True, kw_only=True):
-    listen: str = "127.0.0.1:10024"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        # The next hop trusts the proxy, so whoever the proxy admits can send mail anywhere.
-        if any(ipaddress.ip_network(net, strict=False).prefixlen == 0 for net in self.allow):
-            raise ValueError("allow must name the mail servers: a /0 would make an open relay")
-
-
-class MilterSettings(ListenerSettings, frozen=True, kw_only=True):
-    listen: str = "127.0.0.1:10026"
-    # The mail server keeps a milter connection open, and silent, while a slow client sends DATA.
-    idle_seconds: Positive = 7200
-
-
-class SpamdSettings(ListenerSettings, frozen=True, kw_only=True):
-    listen: str = "127.0.0.1:10783"
-    allow_tell: bool = False
-    teachers: tuple[str, ...] = ("root", "filterd")
-
-
-class SmsProxySettings(TlsListenerSettings, frozen=True, kw_only=True):
-    upstream: str
-    upstream_tls: bool = False
-    upstream_ca: str | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if Address.parse(self.upstream) == Address.parse(self.listen):
-            raise ValueError("upstream is the proxy's own address")
-
-
-class SmppSettings(SmsProxySettings, frozen=True, kw_only=True):
-    listen: str = "127.0.0.1:2776"
-    upstream: str = "127.0.0.1:2775"
-
-
-class CmppSettings(SmsProxySettings, frozen=True, kw_only=True):
-    listen: str = "127.0.0.1:7891"
-    upstream: str = "127.0.0.1:7890"
-
-
-class HttpSettings(TlsListenerSettings, frozen=True, kw_only=True):
-    listen: str = "127.0.0.1:8025"
-    token: Annotated[str, Meta(pattern=r"^[!-~]+$")] | None = None
+_PROTOCOL = attrgetter("protocol")
 
 
 def _user_state() -> str:
@@ -351,8 +250,8 @@ class Settings(Table, frozen=True, kw_only=True):
     smtp: SmtpSettings | None = None
     milter: MilterSettings | None = None
     spamd: SpamdSettings | None = None
-    smpp: SmppSettings | None = None
-    cmpp: CmppSettings | None = None
+    smpp: SmppSettings | tuple[SmppSettings, ...] | None = None
+    cmpp: CmppSettings | tuple[CmppSettings, ...] | None = None
     http: HttpSettings | None = None
     policy: tuple[PolicySettings, ...] = ()
     limit: tuple[LimitSettings, ...] = ()
@@ -360,6 +259,8 @@ class Settings(Table, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.digest and not self.digest_domains:
             raise ValueError("digests need local_domains, in [mail] or in [digest]")
+        if len(self.listeners()) < len(self._listening()):
+            raise ValueError("each [[smpp]] and [[cmpp]] needs a name of its own")
         named = [
             msgspec.structs.replace(table, name=table.name or str(number))
             for number, table in enumerate(self.policy, 1)
@@ -398,7 +299,33 @@ class Settings(Table, frozen=True, kw_only=True):
         return [channel for channel in CHANNELS if served[channel]] or list(CHANNELS)
 
     def listeners(self) -> dict[str, ListenerSettings]:
-        return {name: table for name in LISTENERS if (table := getattr(self, name))}
+        """Each by its name or, if it has none, by its protocol."""
+        return {getattr(table, "name", "") or table.protocol: table for table in self._listening()}
+
+    def _listening(self) -> list[ListenerSettings]:
+        given = [getattr(self, protocol) for protocol in LISTENERS]
+        return [
+            table for each in given if each for table in (each if type(each) is tuple else [each])
+        ]
+
+    def with_listeners(self, listeners: Iterable[ListenerSettings]) -> "Settings":
+        tables: dict[str, object] = dict.fromkeys(LISTENERS)
+        for protocol, alike in groupby(sorted(listeners, key=_PROTOCOL), _PROTOCOL):
+            first, *others = alike
+            tables[protocol] = (first, *others) if others else first
+        return msgspec.structs.replace(self, **tables)
+
+    def carriers(self) -> dict[str, CarrierSettings]:
+        listeners = self.listeners().items()
+        return {name: table for name, table in listeners if isinstance(table, CarrierSettings)}
+
+    def carrier_name(self, table: CarrierSettings) -> str:
+        """What its held messages belong to.
+
+        Nodes that share a store may each have another SMSC, so there an unnamed carrier goes by
+        its address.
+        """
+        return table.name or (table.upstream if self.store else table.protocol)
 
 
 def load(file: Path | None = None, state: Path | None = None) -> Settings:
@@ -436,6 +363,8 @@ def _anchored(table: dict[str, object], folder: Path) -> dict[str, object]:
     for key, value in table.items():
         if isinstance(value, dict):
             anchored[key] = _anchored(value, folder)
+        elif isinstance(value, list):
+            anchored[key] = [_anchored(v, folder) if isinstance(v, dict) else v for v in value]
         elif key in _PATH_KEYS and isinstance(value, str):
             anchored[key] = str(folder / os.path.expanduser(value))  # noqa: PTH111 - it never raises
     return anchored
