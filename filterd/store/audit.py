@@ -21,6 +21,8 @@ Deed = Literal[
     "release",
     "spam",
     "delete",
+    "cancel",
+    "reroute",
     "teach",
     "train",
     "forget",
@@ -51,6 +53,8 @@ class Event(Struct):
     """The id of the first message that it decided."""
     recipient: str = ""
     """One for whom it did."""
+    reason: str = ""
+    """The reviewer's own words for a refusal."""
     label: Label | None = None
     rule: Rule | None = None
     # The rest are counts.
@@ -60,7 +64,8 @@ class Event(Struct):
     queued: int = 0
     sent: int = 0
     failed: int = 0
-    """These three count recipients."""
+    cancelled: int = 0
+    """These four count recipients."""
     taught: int = 0
     reported: int = 0
     undone: int = 0

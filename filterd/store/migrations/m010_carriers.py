@@ -45,3 +45,4 @@ def migrate(schema: Schema) -> None:
 
     schema.column("rules", "transactional", int)
     schema.column("events", "reason", str)
+    schema.column("events", "cancelled", int)
