@@ -58,6 +58,7 @@ async def _send_together(settings: Settings, store: Store, releases: Sequence[Re
 async def _send(settings: Settings, store: Store, release: Release) -> None:
     renewal = asyncio.create_task(_renew(store, release))
     try:
+        entries = await asyncio.to_thread(lambda: list(store.queue.entries([release.id])))
         errors = await relay.send(
             settings.mail,
             release.sender,
@@ -65,6 +66,7 @@ async def _send(settings: Settings, store: Store, release: Release) -> None:
             b"".join(release.parts),
             release.sender_options,
             release.recipient_options,
+            inbound=any(entry.direction == "in" for entry in entries),
         )
     finally:
         renewal.cancel()

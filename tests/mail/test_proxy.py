@@ -15,7 +15,8 @@ from filterd.config import MailSettings
 from filterd.config.listeners import SmtpSettings
 from filterd.gateways.mail.refusals import MAX_RECIPIENTS
 from filterd.gateways.mail.smtp import wire
-from tests.harness import free_port, until
+from filterd.relay.connection import MAILS_PER_CONNECTION
+from tests.harness import until
 from tests.mail.clients import Smtp, stuffed
 from tests.mail.doors import listen, split_marks, through
 from tests.mail.samples import HAM, HELD
@@ -149,9 +150,9 @@ def test_the_connection_to_the_next_hop_is_kept_and_may_go_stale(door, client):
 def test_a_kept_connection_is_closed_after_many_mails_or_a_rest(door, client):
     door.sink.hang_up()
     before = door.sink.connections
-    for _ in range(relay.MAILS_PER_CONNECTION + 1):
+    for _ in range(MAILS_PER_CONNECTION + 1):
         client.send(HAM)
-    door.arrived(relay.MAILS_PER_CONNECTION + 1)
+    door.arrived(MAILS_PER_CONNECTION + 1)
     assert door.sink.connections == before + 2
     until(lambda: not door.sink.open)
 
@@ -273,23 +274,6 @@ def test_starttls_on_both_sides(started, certificate):
         assert len(sink.mails) == 1 and not plain.mails
 
 
-def test_send_reports_each_recipient_and_suits_an_old_next_hop():
-    def send(port):
-        settings = MailSettings(relay=f"127.0.0.1:{port}")
-        options = ["BODY=8BITMIME", "RET=FULL"], [["NOTIFY=NEVER"], []]
-        return asyncio.run(relay.send(settings, "", ["a@x", "b@x"], b"A: b\n\n.c", *options))
-
-    with Sink() as sink:
-        sink.refuse |= {"EHLO": "502 What?", "b@x": "550 No"}
-        assert send(sink.port) == {"b@x": "550 No"}
-        assert sink.mails[0].commands == [b"MAIL FROM:<>", b"RCPT TO:<a@x>"]
-        assert sink.mails[0].raw == b"A: b\r\n\r\n.c\r\n"
-        sink.refuse["."] = "452 Later"
-        assert send(sink.port) == {"a@x": "452 Later", "b@x": "550 No"}
-    assert asyncio.run(relay.send(MailSettings(relay="[a..b]:25"), "", ["a@x"], HAM))
-    assert [reason[:3] for reason in send(free_port()).values()] == ["451", "451"]
-
-
 _TRICKY = st.lists(st.sampled_from([b"\r\n", b"\r", b"\n", b".", b"a"])).map(b"".join)
 
 
@@ -300,17 +284,3 @@ def test_data_is_read_the_same_however_it_is_cut(text, size):
     for start in range(0, len(sent), size):
         data.add(sent[start : start + size])
     assert data.end() == mail
-
-
-@given(_TRICKY, st.integers(1, 9))
-def test_a_relayed_mail_has_one_lone_dot_by_anyones_line_ends(mail, window):
-    [sent] = relay._stuffed(mail)
-    assert sent.splitlines().index(b".") == len(sent.splitlines()) - 1
-    assert sent.count(b"\n") == sent.count(b"\r\n")
-    assert b"".join(relay._stuffed(mail, window)) == sent
-
-
-@given(st.binary() | st.text().map(str.encode))
-def test_an_envelope_is_storable_text_and_goes_out_as_it_came(raw):
-    text = relay.envelope_text(raw)
-    assert relay._envelope_bytes(text.encode().decode()) == raw

@@ -38,7 +38,10 @@ async def stopped(settings: MailSettings, message: Message, outcome: Outcome) ->
         options = dict(zip(message.recipients, message.recipient_options, strict=True))
         assert isinstance(message.content, bytes)
         envelope = message.sender_options, [options[to] for to in outcome.spared]
-        if await relay.send(settings, message.sender, outcome.spared, message.content, *envelope):
+        inbound = message.context.direction == "in"
+        if await relay.send(
+            settings, message.sender, outcome.spared, message.content, *envelope, inbound=inbound
+        ):
             return CANNOT_SPARE
     reason, why = outcome.decision.reason, "as spam"
     if reason.cause == "limit":

@@ -18,7 +18,7 @@ from filterd.gateways.mail.milter import wire
 from filterd.message import MAIL_ROUTE, Message
 from filterd.pipeline.services import Services
 from filterd.policy.outcome import Outcome
-from filterd.relay import own_name
+from filterd.relay import is_own_name
 
 _QUICKACK: int | None = getattr(socket, "TCP_QUICKACK", None)
 
@@ -96,7 +96,7 @@ class _MilterConnection(Answering):
     def _screen(self, mail: wire.Mail) -> bytes:
         """The answer to a mail, or nothing if it will be sent later."""
         services, message = self.gateway.services, self._message(mail, mail.recipients)
-        if self._conversation.helo == own_name(services.settings.mail.relay).encode():
+        if is_own_name(self._conversation.helo.decode("latin-1"), services.settings.mail.relay):
             return wire.refusal(refusals.refused("milter", refusals.LOOP, message.sender))
         if any(map(refusals.too_long, (message.sender, *message.recipients))):
             mail.refusal = refusals.ADDRESS_TOO_LONG

@@ -23,7 +23,7 @@ from filterd.gateways.mail.smtp import wire
 from filterd.log import log, log_bug
 from filterd.message import MAIL_ROUTE, Direction, Message
 from filterd.pipeline.services import Services
-from filterd.relay import Delivery, Pool, Reply, own_name
+from filterd.relay import Delivery, Pool, Reply, is_own_name, own_name
 from filterd.tls import server_tls
 
 MAX_COMMAND_BYTES = 4096
@@ -219,7 +219,8 @@ class _Session(SMTP):
         sender, options = path
         if refusals.too_long(sender):
             return refusals.refused("smtp", refusals.ADDRESS_TOO_LONG)
-        if own_name(settings.relay) in (self.session.host_name, self._origin.get("HELO")):
+        names = self.session.host_name, self._origin.get("HELO", "")
+        if any(is_own_name(name, settings.relay) for name in names):
             return refusals.refused("smtp", refusals.LOOP, sender)
         if wire.declared_size(options) > settings.max_bytes:
             return refusals.refused("smtp", refusals.TOO_BIG, sender)
