@@ -144,6 +144,8 @@ class Message(Struct, gc=False):
     """The mail server's queue id, or the id that an SMS client is given if it is held."""
     unfinished: bool = False
     """These are some parts of a long SMS, and the others have not come."""
+    binary: bool = False
+    """An SMS whose coding is not one of text. Its content is empty."""
     opens: bool = True
     completes: bool = True
     """A long SMS is counted with its first part, and its text with the part that completes it."""

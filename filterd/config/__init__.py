@@ -183,6 +183,12 @@ class PolicySettings(ScopeSettings, frozen=True, kw_only=True):
             "sms"
         ):
             raise ValueError("review, on_binary and opt_outs are for SMS, and this matches none")
+        if self.review and self.direction == "in":
+            raise ValueError("review is of outbound texts, and this matches none")
+        if self.opt_outs and self.direction == "out":
+            raise ValueError(
+                "opt-outs are inbound, so leave direction out of a policy that notes them"
+            )
 
     def over(self, channel: _Channel) -> _Channel:
         given = {key: getattr(self, key, None) for key in channel.__struct_fields__}

@@ -37,6 +37,11 @@ class Judgement(Struct, gc=False):
     decisions: list[Decision]
     terms: Sequence[Evidence] = ()
 
+    def is_never_held(self, recipient: str) -> bool:
+        """Then only the limits that reject or defer apply."""
+        rule = self.rules.get(recipient)
+        return self.case.message.binary or bool(rule and rule.approves)
+
     def outcome(self, over: Mapping[str, Limit] | None = None) -> Outcome:
         """`over` has the limit that each recipient is over, if any."""
         decisions = self.decisions
@@ -100,7 +105,10 @@ class Judge(Struct, frozen=True):
             case.reports = self.reports.get(document.identity()) if self.reports else None
         if not self.rules.is_empty:
             words = live.model.recipe.words
-            rules = self.rules.deciding(Subject(envelope, document, message.content, words, source))
+            subject = Subject(
+                envelope, document, message.content, words, source, message.unfinished
+            )
+            rules = self.rules.deciding(subject)
         judgement = self._judgement(case, envelope, rules)
         if explain:
             judgement.terms = live.model.explain(document)

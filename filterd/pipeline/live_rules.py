@@ -20,7 +20,7 @@ from filterd.policy.rulebook import Rulebook
 from filterd.store import Store
 from filterd.store.rules import Changes, Version
 
-FORMAT = 1
+FORMAT = 2
 """Raise this with any change to how a key is hashed, or to the files."""
 MAX_RECENT = 1000
 """More changed rules than this are merged into the index."""

@@ -178,6 +178,9 @@ class Screen:
         counting = [at for at, decision in enumerate(judgement.decisions) if decision.counts]
         named = [recipients[at] for at in counting]
         charges = limits.charges(judgement.envelope, message, judgement.case.document, named)
+        for to, own in zip(named, charges, strict=True):
+            if judgement.is_never_held(to):
+                own[:] = [each for each in own if each[0].then != "hold"]
         with self.rates:
             found = zip(named, exceeded(charges, self.rates.counted), strict=True)
             outcome = judgement.outcome({to: limit for to, limit in found if limit})

@@ -31,6 +31,8 @@ Cause = Literal[
     "outbound",
     "policy",
     "opt-out",
+    "review",
+    "binary",
     "error",
 ]
 Fate = Literal["observe", "deliver", "held", "reject", "deferred"]
@@ -112,6 +114,9 @@ def decide(
         action, reason = "pass", Reason("opt-out")
     elif rule and (rule.kind, rule.effect) == ("to", "block"):
         action, reason, stop = "quarantine", _by_rule(rule), "reject"
+    elif message.binary:
+        action, reason, stop = _of_binary(policy, rule, limit)
+        by_limits = not rule or rule.effect == "block"
     elif document.is_gtube():
         action, reason = "quarantine", Reason("gtube")
     elif rule and rule.effect == "block":
@@ -119,13 +124,14 @@ def decide(
     elif rule and not is_on_content(rule):
         action, reason = "pass", _by_rule(rule)
     elif limit:
-        action, reason = "quarantine", Reason("limit", limit.number, limit.describe())
-        stop = _FATE_OF.get(limit.then, "held")
-    elif rule:
+        action, reason, stop = _by_limit(limit)
+    elif rule and (rule.approves or not policy.reviews):
         action, reason, by_limits = "pass", _by_rule(rule), True
     else:
         action, reason = _by_model(case, action, policy)
         reason, by_limits = Reason("report") if said and reason is MODEL else reason, True
+        if policy.reviews and (rule or action != "quarantine"):
+            action, reason, stop = "quarantine", Reason("review"), "held"
 
     if message.channel == "sms":
         # Asked last, since few texts come this far.
@@ -162,6 +168,22 @@ def _by_model(case: Case, action: Action, policy: Policy) -> tuple[Action, Reaso
         tag, quarantine = policy.thresholds.tag, policy.thresholds.quarantine
         action, _ = case.weigh(Thresholds(tag, quarantine + math.log(UNFINISHED_COST)))
     return action, reason
+
+
+def _of_binary(
+    policy: Policy, rule: Rule | None, limit: Limit | None
+) -> tuple[Action, Reason, Fate]:
+    """No reviewer could read it, so it is never held."""
+    if rule and rule.always:
+        return "quarantine", _by_rule(rule), "reject"
+    if policy.refuses_binary:
+        return "quarantine", Reason("binary"), "reject"
+    return _by_limit(limit) if limit else ("pass", Reason("binary"), "deliver")
+
+
+def _by_limit(limit: Limit) -> tuple[Action, Reason, Fate]:
+    reason = Reason("limit", limit.number, limit.describe())
+    return "quarantine", reason, _FATE_OF.get(limit.then, "held")
 
 
 def _by_rule(rule: Rule) -> Reason:

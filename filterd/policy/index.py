@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from filterd.policy.kinds import KINDS, Subject
+from filterd.policy.kinds import KINDS, Finder, Subject
 from filterd.policy.rules import Rule
 
 Found = tuple[Rule, int, int]
@@ -88,14 +88,15 @@ class Index:
             for name, sizes in packed.sizes.items()
             if (values := KINDS[name].values)
         ]
-        by_kind: dict[str, dict[str, list[Rule]]] = {}
+        # By account, so that a message is not searched for the patterns of hundreds of others.
+        grouped: dict[tuple[str, str], dict[str, list[Rule]]] = {}
         for rule in packed.searched:
-            by_kind.setdefault(rule.kind, {}).setdefault(rule.pattern, []).append(rule)
-        self._searched = [
-            (finder(list(rules)), rules)
-            for name, rules in by_kind.items()
-            if (finder := KINDS[name].finder)
-        ]
+            patterns = grouped.setdefault((rule.account, rule.kind), {})
+            patterns.setdefault(rule.pattern, []).append(rule)
+        self._searched: dict[str, list[tuple[Finder, dict[str, list[Rule]]]]] = {}
+        for (account, name), rules in grouped.items():
+            if finder := KINDS[name].finder:
+                self._searched.setdefault(account, []).append((finder(list(rules)), rules))
         self.is_empty = not (self._exact or self._searched)
 
     def find(self, subject: Subject) -> list[Found]:
@@ -104,9 +105,10 @@ class Index:
             for key, start, end in values(subject, sizes):
                 for rule in self.exactly(name, key):
                     found.append((rule, start, end))
-        for finder, rules in self._searched:
-            for pattern, start, end in finder(subject):
-                found += [(rule, start, end) for rule in rules[pattern]]
+        for account in {"", subject.envelope.account}:
+            for finder, rules in self._searched.get(account, ()):
+                for pattern, start, end in finder(subject):
+                    found += [(rule, start, end) for rule in rules[pattern]]
         return found
 
     def exactly(self, kind: str, key: str) -> list[Rule]:

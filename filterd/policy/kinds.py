@@ -27,6 +27,7 @@ from filterd.message import Document
 from filterd.policy.origin import Origin, authors
 from filterd.policy.phrases import Phrases, phrase_key
 from filterd.policy.scope import Envelope
+from filterd.policy.templates import Templates, checked_template, template_key
 from filterd.text.fold import fold_letters, fold_text
 from filterd.text.links import canonical_path, links
 from filterd.text.mail.headers import all_values, decode_value, display_name
@@ -53,6 +54,7 @@ class Subject(Struct, gc=False):
     raw: bytes | str
     words: WordList
     origin: Origin | None = None
+    unfinished: bool = False
 
 
 Finder = Callable[[Subject], Iterable[Hit]]
@@ -239,6 +241,17 @@ def _phrase_finder(patterns: Sequence[str]) -> Finder:
     return find
 
 
+def _template_finder(patterns: Sequence[str]) -> Finder:
+    templates = Templates(patterns)
+
+    def find(subject: Subject) -> Iterable[Hit]:
+        if subject.envelope.channel != "sms":
+            return ()
+        return _whole(templates.matching(subject.document.text, unfinished=subject.unfinished))
+
+    return find
+
+
 KINDS: dict[str, Kind] = {
     "sender": Kind(
         "Sender",
@@ -310,5 +323,8 @@ KINDS: dict[str, Kind] = {
         finder=_header_finder,
         mail_only=True,
         lifts=lambda allow, block: _header_text(block) in _header_text(allow),
+    ),
+    "template": Kind(
+        "Template", checked_template, template_key, lambda _: CONTENT, finder=_template_finder
     ),
 }

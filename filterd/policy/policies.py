@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from filterd.config import ChannelSettings, PolicySettings, Settings
+from filterd.config import ChannelSettings, PolicySettings, Settings, SmsSettings
 from filterd.message import CHANNELS, DIRECTIONS, Channel, Direction
 from filterd.policy.costs import Thresholds
 from filterd.policy.scope import Envelope, Scoped
@@ -14,6 +14,10 @@ class Policy(Struct, frozen=True):
     """Empty where no `[[policy]]` applies."""
     settings: ChannelSettings
     thresholds: Thresholds
+    reviews: bool = False
+    """Whether a text that matches no template is held."""
+    refuses_binary: bool = False
+    notes_opt_outs: bool = False
 
 
 _ByTraffic = dict[tuple[Channel, Direction], Policy]
@@ -46,5 +50,15 @@ def _resolved(settings: Settings, table: PolicySettings) -> _ByTraffic:
             own = table.over(settings.channel(channel))
             if (channel, direction) == ("mail", "out") and not table.screens_outbound:
                 own = replace(own, on_spam="pass")
-            policies[channel, direction] = Policy(table.name, own, Thresholds.of(own))
+            policy = Policy(table.name, own, Thresholds.of(own))
+            if isinstance(own, SmsSettings):
+                reviews = own.review and direction == "out"
+                policy = replace(
+                    policy,
+                    reviews=reviews,
+                    # Some handsets show a binary message as text, which is a way round review.
+                    refuses_binary=reviews or own.on_binary == "reject",
+                    notes_opt_outs=own.opt_outs and direction == "in" and not own.observe,
+                )
+            policies[channel, direction] = policy
     return policies

@@ -5,7 +5,8 @@ The rules are in two indexes, so that adding one never means building the large 
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, takewhile
+from operator import attrgetter
 
 from filterd.addresses import canonical_address
 from filterd.policy.index import Found, Index, Packed
@@ -102,10 +103,16 @@ def _rank(rule: Rule) -> tuple[object, ...]:
 
 def _first(rules: list[Rule], spans: _Spans) -> Rule | None:
     rules.sort(key=_rank)
+    always = [rule for rule in rules if rule.always]
+    templates = [rule for rule in rules if rule.kind == "template"]
+    approved = list(takewhile(attrgetter("approves"), templates))
     if (to := next((rule for rule in rules if rule.kind == "to"), None)) and to.effect == "block":
-        return to
-    if always := [rule for rule in rules if rule.always]:
+        # A message that was to be rejected is not held instead, or a release would send it.
+        return to if always else next((rule for rule in approved if rule.transactional), to)
+    if always:
         return next((rule for rule in always if rule.kind == "to"), always[0])
+    if approved:
+        return approved[0]
     distinct: dict[tuple[object, ...], Rule] = {}
     for rule in rules:
         distinct.setdefault((rule.kind, KINDS[rule.kind].key(rule.pattern), _scope(rule)), rule)

@@ -11,7 +11,7 @@ from filterd.errors import InputError
 from filterd.message import Direction
 from filterd.policy.kinds import KINDS
 
-MAX_PATTERN = 320
+MAX_PATTERN = 500
 
 _MIXED = "part of that rule is only for mail, and part only for SMS"
 
@@ -37,6 +37,10 @@ class Rule(Struct, frozen=True, gc=False):
     transactional: bool = False
     """Of a template: its messages go even to those who have opted out."""
 
+    @property
+    def approves(self) -> bool:
+        return self.kind == "template" and self.effect == "allow"
+
     def describe(self, pattern: str = "") -> str:
         """In words, with `pattern` in place of its own."""
         scope = (
@@ -45,6 +49,7 @@ class Rule(Struct, frozen=True, gc=False):
             self.domain and f"for domain {self.domain}",
             self.direction and f"{self.direction}bound",
             "always" if self.always else "",
+            "transactional" if self.transactional else "",
             self.list and f"in the list {self.list}",
         )
         return " ".join((self.effect, self.kind, pattern or self.pattern, *filter(None, scope)))
@@ -56,6 +61,8 @@ def checked_form(typed: Rule) -> Rule:
         raise InputError(f"the kind of a rule is one of: {', '.join(KINDS)}")
     if typed.always and typed.effect != "block":
         raise InputError("only a block rule can apply always")
+    if typed.transactional and (typed.effect, typed.kind) != ("allow", "template"):
+        raise InputError("only an allowed template can be transactional")
     scope = {}
     for name, parse in (
         ("recipient", addresses.typed_address),
@@ -72,7 +79,7 @@ def checked_form(typed: Rule) -> Rule:
         raise InputError("a to rule names its recipient in its pattern")
     if form.account and form.kind == "account":
         raise InputError("an account rule names its account in its pattern")
-    by_sms = form.recipient.isdigit() or form.kind == "prefix"
+    by_sms = form.recipient.isdigit() or form.kind in ("prefix", "template")
     if by_sms and (form.domain or "@" in form.recipient or KINDS[form.kind].mail_only):
         raise InputError(_MIXED)
     inbound = form.direction == "in" and form.recipient and form.domain

@@ -68,6 +68,19 @@ def links_in(text: str) -> list[Link]:
     return list(dict.fromkeys(whole))
 
 
+def host_spans(text: str) -> list[tuple[int, int]]:
+    """Where the hosts that have a registered domain stand. `text` is in NFKC and lower case."""
+    if not _DOT.search(text):
+        return []
+    return [
+        found.span(1)
+        for spelling in {text, _FULL_STOP.sub(".", text)}
+        for pattern in (_ASCII, _URL)
+        for found in pattern.finditer(spelling)
+        if registered(canonical_domain(found[1]))
+    ]
+
+
 def without_links(text: str) -> str:
     return _ASCII.sub(" ", text)
 

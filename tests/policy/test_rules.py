@@ -349,7 +349,7 @@ def test_a_rule_of_its_own_is_an_exception_to_a_list():
         ("to", "13800138000", {"domain": "corp.example"}, "only for SMS"),
         ("sender", "a@x.example", {"recipient": "13800138000"}, "only for SMS"),
         ("phrase", "a", {"recipient": "a@x.example", "domain": "y.z", "direction": "in"}, "not in"),
-        ("template", "a", {}, "kind"),
+        ("stencil", "a", {}, "kind"),
     ],
 )
 def test_a_rule_that_could_never_match_is_refused_with_the_cause(kind, pattern, scope, cause):
