@@ -16,21 +16,18 @@ from filterd import metrics
 from filterd.addresses import canonical_address
 from filterd.errors import UnavailableError
 from filterd.log import log, log_bug, output
-from filterd.message import CHANNELS, Assessment, Message
+from filterd.message import Assessment, Message
+from filterd.pipeline.copies import Copies, held_copy
 from filterd.pipeline.group_commit import GroupCommit
 from filterd.pipeline.judge import Judgement
 from filterd.pipeline.live import LiveJudge
 from filterd.pipeline.rates import Rates
 from filterd.pipeline.records import Records
-from filterd.pipeline.samples import Sampler
-from filterd.policy.decide import Case, Decision
+from filterd.policy.decide import Case
 from filterd.policy.limits import exceeded
 from filterd.policy.outcome import Outcome, combine
 from filterd.policy.scope import Envelope
 from filterd.store import Store
-from filterd.store.ids import new_id
-from filterd.store.quarantine import Copy
-from filterd.store.states import Kept
 from filterd.text.mail.document import Skimmed
 
 LARGE_BYTES = 200_000
@@ -48,7 +45,7 @@ class Screen:
         """They wait for the sandbox, so a slow file delays only other mail that has files."""
         self.commits = GroupCommit(store, lambda: live.judge.settings.quarantine.max_bytes)
         self.records = Records()
-        self._samplers = {channel: Sampler() for channel in CHANNELS}
+        self._copies = Copies(self.commits)
 
     def __call__(self, message: Message, *, explain: bool = False) -> asyncio.Future[Outcome]:
         """The future is already done unless the message is large, has files or is being held.
@@ -204,9 +201,10 @@ class Screen:
         def conclude(failure: UnavailableError | None) -> None:
             if failure:
                 self.refund(outcome)
-            elif case.message.route and outcome.fate in ("deliver", "observe"):
-                self._keep_delivered(case, outcome)
-                if case.message.context.direction == "out" and case.message.channel == "mail":
+            elif (message := case.message).route:
+                self._copies.keep(self._live.judge.settings, case, outcome)
+                is_own_mail = message.channel == "mail" and message.context.direction == "out"
+                if is_own_mail and outcome.fate in ("deliver", "observe"):
                     self._note_sent(case)
             self.records.write(case, outcome, failure, started)
             if future.cancelled():
@@ -217,8 +215,7 @@ class Screen:
                 future.set_result(outcome)
 
         if outcome.held:
-            due = dict(zip(case.message.recipients or [""], outcome.decisions, strict=True))
-            copy = _copy("held", case, {to: due[to] for to in outcome.held})
+            copy = held_copy(case, outcome)
             outcome.id = copy.id
             self.commits.keep(copy, conclude)
         else:
@@ -231,49 +228,3 @@ class Screen:
         if case.message.sender and not automatic.startswith("auto-replied"):
             recipients = list(map(canonical_address, case.message.recipients))
             self._live.correspondents.note(case.message_id, recipients)
-
-    def _keep_delivered(self, case: Case, outcome: Outcome) -> None:
-        """A copy to review, of a message that is tagged or only observed, or else as a sample."""
-        message, settings = case.message, self._live.judge.settings
-        due = dict(zip(message.recipients or [""], outcome.decisions, strict=True))
-        flagged = {
-            to: decision
-            for to, decision in due.items()
-            if decision.action != "pass" and decision.fate in ("deliver", "observe")
-        }
-        per_day = settings.channel(message.channel).sample_per_day
-        if flagged and settings.quarantine.tagged_days:
-            copy = _copy("tagged", case, flagged)
-        elif per_day and not flagged and _is_instructive(case, outcome):
-            copy, sampler = _copy("sampled", case, due), self._samplers[message.channel]
-            if not sampler.wants(copy.id, copy.score, copy.received, per_day):
-                return
-            copy.per_day = per_day
-        else:
-            return
-        outcome.id = outcome.id or copy.id
-        self.commits.keep(copy, _delivered_copy_done)
-
-
-def _is_instructive(case: Case, outcome: Outcome) -> bool:
-    """Whether the model passed it, and has yet to be told. Our own users' mail is not sampled."""
-    is_own_mail = (case.message.channel, case.message.context.direction) == ("mail", "out")
-    by_model = outcome.decision.reason.cause in ("model", "signals")
-    return by_model and outcome.is_delivered_to_all and not (is_own_mail or case.assessment.taught)
-
-
-def _copy(kept: Kept, case: Case, due: dict[str, Decision]) -> Copy:
-    """One copy for these recipients, under the first one's reason."""
-    now, message, first = time.time(), case.message, next(iter(due.values()))
-    content = message.content
-    parts = message.parts or [content if isinstance(content, bytes) else content.encode()]
-    grounds = first.score, first.reason, first.policy.name, case.signals, first.action
-    return Copy(
-        new_id(now), kept, now, message, case.document, list(due), parts, *grounds, case.message_id
-    )
-
-
-def _delivered_copy_done(failure: UnavailableError | None) -> None:
-    """The message is delivered anyway, so a lost copy is only counted."""
-    if failure:
-        metrics.count_error("tagged_copy")

@@ -17,8 +17,8 @@ MAX_QUERY = 320
 
 Words = Annotated[str, Meta(max_length=MAX_QUERY, pattern=r"^[^\x00\ud800-\udfff]*$")]
 
-OPEN = ("held", "tagged", "queued", "sending")
-"""The states of a recipient who still waits."""
+OPEN = ("held", "tagged", "queued", "sending", "rejected")
+"""The states of a recipient who is still listed."""
 
 _FIRST_DAY, _LAST_DAY = date(1970, 1, 1), date(2500, 1, 1)
 _LEAST_NAME = 3

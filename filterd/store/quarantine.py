@@ -33,7 +33,7 @@ MOST_AT_ONCE = 50_000
 """Messages that one call expires or purges, so that a backlog cannot delay a shutdown."""
 
 TAGGED_SHARE = 0.25
-"""Tagged copies and samples each have room of their own, this share of the limit."""
+"""Tagged, sampled and rejected copies each have room of their own, this share of the limit."""
 
 _LARGE_COMMIT = 2 * 2**20
 _MESSAGES = """messages (id, channel, gateway, kept, shelf, settled, campaign, received,
@@ -157,7 +157,7 @@ class Quarantine:
         """A released mail is left to be sent. A released SMS may wait for a bind in vain."""
         now = time.time()
         overdue = self._ids(
-            "messages WHERE (shelf = 'held' AND (id < ? OR valid_until < ?))"
+            "messages WHERE (shelf IN ('held', 'rejected') AND (id < ? OR valid_until < ?))"
             " OR (shelf IN ('tagged', 'sampled') AND id < ?)"
             " OR (shelf = 'releasing' AND route <> ? AND (id < ? OR valid_until < ?))",
             *(first_id(held_before), now, first_id(tagged_before)),
@@ -177,7 +177,7 @@ class Quarantine:
                 transaction.run(
                     "UPDATE recipients SET error = '', lease = 0, event = NULL,"
                     " state = CASE state WHEN 'tagged' THEN 'dismissed' ELSE 'expired' END"
-                    f" WHERE {among} AND (state IN ('held', 'tagged') OR ({unsent}))",
+                    f" WHERE {among} AND (state IN ('held', 'tagged', 'rejected') OR ({unsent}))",
                     values,
                 )
 
@@ -289,7 +289,7 @@ def _searched_row(copy: Copy) -> tuple[str, str, str]:
 def _recipient_rows(copy: Copy) -> list[tuple[object, ...]]:
     options = dict(zip(copy.message.recipients, copy.message.recipient_options, strict=False))
     rows = {_plain(address): " ".join(options.get(address, ())) for address in copy.recipients}
-    state = "held" if copy.kept == "held" else "tagged"
+    state = "tagged" if copy.kept == "sampled" else copy.kept
     return [
         (copy.id, address, address.lower(), canonical_address(address), words, state, 0.0, "", 0)
         for address, words in rows.items()

@@ -212,9 +212,11 @@ class Queue:
         return [Decided(*row) for row in rows if row[0] in shown]
 
     def totals(self) -> dict[Shelf, int]:
-        """Samples are named only where there are some."""
+        """Samples and rejected messages are named only where there are some."""
         counts = {shelf: self.count(Filter(shelf=shelf)) for shelf in SHELVES}
-        return {shelf: count for shelf, count in counts.items() if count or shelf != "sampled"}
+        return {
+            k: count for k, count in counts.items() if count or k not in ("sampled", "rejected")
+        }
 
     def miscounted(self) -> Counter[str]:
         """By how much each counter of bytes differs from the messages that it counts."""

@@ -2,6 +2,7 @@
 
     held, tagged   somebody has yet to decide
     sampled        the same for a message that passed, and was kept to be labelled
+    rejected       its sender was refused, and it is kept for the record until it expires
     releasing      all is decided, and a release waits to be sent
     settled        nothing more will happen, unless a decision is undone; its room is free again
     emptied        the content is gone; the states stay a while for final SMS receipts
@@ -22,12 +23,12 @@ from typing import Literal, TypeVar, get_args
 from filterd.store import counters
 from filterd.store.engine import Engine, Transaction, slots
 
-Kept = Literal["held", "tagged", "sampled"]
-Shelf = Literal["held", "tagged", "sampled", "releasing"]
+Kept = Literal["held", "tagged", "sampled", "rejected"]
+Shelf = Literal["held", "tagged", "sampled", "rejected", "releasing"]
 KEPT: tuple[Kept, ...] = get_args(Kept)
 SHELVES: tuple[Shelf, ...] = get_args(Shelf)
 State = Literal[
-    "held", "queued", "sending", "released", "deleted", "expired", "tagged", "dismissed"
+    "held", "queued", "sending", "released", "deleted", "expired", "tagged", "dismissed", "rejected"
 ]
 """A tagged or sampled copy is delivered, so it is only ever `tagged` and then `dismissed`."""
 
@@ -39,7 +40,13 @@ BATCH = 250
 """Messages changed in one transaction: few enough that a hold hardly waits."""
 
 _LONGEST_PAUSE = 0.1
-_SHELF_OF = {"held": "held", "tagged": "tagged", "queued": "releasing", "sending": "releasing"}
+_SHELF_OF = {
+    "held": "held",
+    "tagged": "tagged",
+    "rejected": "rejected",
+    "queued": "releasing",
+    "sending": "releasing",
+}
 _T = TypeVar("_T")
 
 
