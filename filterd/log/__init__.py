@@ -2,12 +2,7 @@
 
 import json
 import logging
-import os
-import select
-import threading
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -15,52 +10,19 @@ import orjson
 import structlog
 from structlog.typing import EventDict, FilteringBoundLogger
 
+from filterd.log.writer import Output
 
-class _Output:
-    """Each write is of whole lines and fits a pipe's buffer, so workers' lines never mix."""
-
-    def __init__(self) -> None:
-        self.descriptor = 2
-        self._gathering = threading.local()
-
-    def msg(self, line: bytes) -> None:
-        lines: bytearray | None = getattr(self._gathering, "lines", None)
-        if lines is None:
-            self._write(line)
-            return
-        if len(lines) + len(line) > select.PIPE_BUF:
-            self._write(lines)
-            lines.clear()
-        lines += line
-
-    info = warning = error = msg
-
-    @contextmanager
-    def gathered(self) -> Iterator[None]:
-        """The lines of this block share their writes, which cost more than making them."""
-        self._gathering.lines = lines = bytearray()
-        try:
-            yield
-        finally:
-            del self._gathering.lines
-            self._write(lines)
-
-    def _write(self, data: bytes | bytearray) -> None:
-        try:  # noqa: SIM105 - suppress costs a tenth of a line
-            os.write(self.descriptor, data)
-        except OSError:
-            pass  # A full log disk must not stop the mail.
-
-
-output = _Output()
+output = Output(2, lambda lines: log.warning("log_dropped", lines=lines))
 
 
 def _render(_logger: Any, level: str, event: EventDict) -> bytes:
     line = {"time": datetime.now(UTC), "level": level, "event": event.pop("event"), **event}
-    with suppress(orjson.JSONEncodeError):
+    try:
         encoded = orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)
         if encoded.isascii():
             return encoded
+    except orjson.JSONEncodeError:
+        pass
     # Escaped to ASCII, a peer's words can neither steer a terminal nor break the encoding.
     line["time"] = line["time"].isoformat()
     return json.dumps(line, default=str, separators=(",", ":")).encode() + b"\n"
