@@ -48,6 +48,10 @@ class _Spelling:
         start = self.places[at - 1] + 1 if at else 0
         return self._folded[start : self.places[at] if at < len(self.places) else None]
 
+    def is_unbroken(self, start: int, end: int) -> bool:
+        """Whether no gap lies among these letters."""
+        return self.places[end - 1] - self.places[start] == end - 1 - start
+
     def marks(self, gap: int) -> str:
         return self.gap(gap).replace(" ", "")
 
@@ -67,7 +71,10 @@ class _Text(_Spelling):
             self.marks(start).endswith(phrase.marks(0))
             and self.marks(start + size).startswith(phrase.marks(size))
             and not (self._inside_spaced_word(start) or self._inside_spaced_word(start + size))
-            and all(self._allows(phrase.marks(at), start + at) for at in range(1, size))
+            and (
+                (phrase.is_unbroken(0, size) and self.is_unbroken(start, start + size))
+                or all(self._allows(phrase.marks(at), start + at) for at in range(1, size))
+            )
             and not self._straddles_words(start, start + size)
         )
 
@@ -97,15 +104,15 @@ class _Text(_Spelling):
         if not CHINESE.fullmatch(self.letters, start, end):
             return False
         edges = self._word_edges(start, end)
-        between = sum(at in edges for at in range(start + 1, end))
-        return start not in edges and end not in edges and between == 1
+        return edges.isdisjoint((start, end)) and sum(start < at < end for at in edges) == 1
 
     def _word_edges(self, start: int, end: int) -> set[int]:
         """Those of the Chinese around the span, which is cut at the ends of clauses."""
         first, last = max(start - _CONTEXT, 0), end + _CONTEXT
         edges: set[int] = set()
         for run in CHINESE.finditer(self.letters, first, last):
-            cuts = [at for at in range(run.start() + 1, run.end()) if self._ends_clause(at)]
+            gaps = () if self.is_unbroken(*run.span()) else range(run.start() + 1, run.end())
+            cuts = filter(self._ends_clause, gaps)
             for a, b in pairwise([run.start(), *cuts, run.end()]):
                 edges.update(accumulate(self._words.sizes(self.letters[a:b]), initial=a))
         return edges
