@@ -48,8 +48,9 @@ def check(data: bytes) -> None:
 def _reply(data: bytes, size: int) -> bytes | None:
     # Imported here, so that the fuzzer can instrument it first.
     from filterd.gateways.mail.spamd import wire
+    from filterd.pipeline.spool import Spool
 
-    reader = wire.Reader(MAX_BYTES)
+    reader = wire.Reader(Spool(), MAX_BYTES)
     try:
         requests = (reader.receive(data[at : at + size]) for at in range(0, len(data), size))
         request = next(filter(None, requests), None) or reader.end()

@@ -10,8 +10,9 @@ import msgspec
 from aiohttp import web
 from multidict import MultiDict
 
-from filterd.errors import InputError
+from filterd.errors import InputError, UnavailableError
 from filterd.pipeline.services import Services
+from filterd.pipeline.spool import STEP_BYTES, Spool
 from filterd.review.choices import MAX_CHOSEN
 from filterd.store.filters import Words
 
@@ -42,23 +43,35 @@ def refuse_unknown(fields: Mapping[str, object], *shapes: type[msgspec.Struct]) 
 
 
 async def read_body(request: web.Request, limit: int, seconds: float) -> bytes:
-    """Refuse a body over `limit` bytes, or one that stops for `seconds`."""
-    stream, size, chunks = request.content, request.content_length or 0, []
-    if size <= limit:
-        if stream.is_eof():
-            chunks.append(stream.read_nowait())
-        size = sum(map(len, chunks))
-        while size <= limit and not stream.at_eof():
-            try:
-                chunks.append(await asyncio.wait_for(stream.readany(), seconds))
-            except TimeoutError:
-                raise web.HTTPRequestTimeout(text="the body stopped arriving") from None
-            except web.RequestPayloadError as error:
-                raise InputError("the body's encoding is broken") from error
-            size += len(chunks[-1])
+    """Refuse a body over `limit` bytes, or one that brings less than a step in `seconds`."""
+    stream = request.content
+    _check_size(request.content_length or 0, limit)
+    if stream.is_eof() and stream.total_bytes < STEP_BYTES:
+        _check_size(stream.total_bytes, limit)
+        return stream.read_nowait()
+    # aiohttp gives each request a task, and the body is in memory until that has answered.
+    spool, task = Spool(), asyncio.current_task()
+    assert task
+    task.add_done_callback(lambda _: spool.close())
+    try:
+        while not (stream.at_eof() or spool.dropped):
+            goal = spool.size + STEP_BYTES
+            async with asyncio.timeout(seconds):
+                while spool.size < goal and not stream.at_eof():
+                    spool.write(await stream.readany())
+                    _check_size(spool.size, limit)
+    except TimeoutError:
+        raise web.HTTPRequestTimeout(text="the body stopped arriving") from None
+    except web.RequestPayloadError as error:
+        raise InputError("the body's encoding is broken") from error
+    if spool.dropped:
+        raise UnavailableError("too much mail is in flight; try again")
+    return spool.take()
+
+
+def _check_size(size: int, limit: int) -> None:
     if size > limit:
         raise web.HTTPRequestEntityTooLarge(limit, size, text=f"the body is over {limit} bytes")
-    return b"".join(chunks)
 
 
 async def read_json(services: Services, request: web.Request, shape: type[_Shape]) -> _Shape:

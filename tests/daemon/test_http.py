@@ -1,5 +1,6 @@
 import http.client
 import json
+import select
 import socket
 import sqlite3
 
@@ -110,6 +111,15 @@ def test_an_idle_or_stalled_client_is_dropped(api, sent):
     with socket.create_connection(("127.0.0.1", api.port("http")), timeout=30) as peer:
         peer.sendall(sent.encode())
         assert peer.makefile("rb").read()[9:12] in (b"", b"408")
+
+
+def test_a_trickled_body_is_dropped(api):
+    head = f"POST /v1/check HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {TOKEN}\r\n"
+    with socket.create_connection(("127.0.0.1", api.port("http")), timeout=30) as peer:
+        peer.sendall(f"{head}Content-Length: 300\r\n\r\n".encode())
+        while not select.select([peer], [], [], 0.1)[0]:
+            peer.sendall(b" ")
+        assert peer.recv(12) == b"HTTP/1.1 408"
 
 
 def test_the_log_has_a_line_for_each_message_and_none_of_its_text(site):

@@ -15,6 +15,7 @@ from filterd.config import MailSettings
 from filterd.config.listeners import SmtpSettings
 from filterd.gateways.mail.refusals import MAX_RECIPIENTS
 from filterd.gateways.mail.smtp import wire
+from filterd.pipeline.spool import Spool
 from filterd.relay.connection import MAILS_PER_CONNECTION
 from tests.harness import until
 from tests.mail.clients import Smtp, stuffed
@@ -280,7 +281,8 @@ _TRICKY = st.lists(st.sampled_from([b"\r\n", b"\r", b"\n", b".", b"a"])).map(b""
 @given(_TRICKY, st.integers(1, 9))
 def test_data_is_read_the_same_however_it_is_cut(text, size):
     mail = text + b"\r\n"
-    sent, data = b"\r\n" + stuffed(mail)[:-3], wire.Data(len(mail))
+    spool = Spool()
+    sent, data = b"\r\n" + stuffed(mail)[:-3], wire.Data(spool, len(mail))
     for start in range(0, len(sent), size):
         data.add(sent[start : start + size])
-    assert data.end() == mail
+    assert (data.end(), spool.take()) == ("", mail)

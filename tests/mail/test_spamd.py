@@ -8,6 +8,7 @@ import pytest
 
 from filterd.errors import InputError, ProtocolError
 from filterd.gateways.mail.spamd import wire
+from filterd.pipeline.spool import Spool
 from tests.harness import until
 from tests.mail.clients import ask_spamd, request
 from tests.mail.doors import listen, reload, spamc, split_marks, through
@@ -134,7 +135,7 @@ def test_tell_is_off_over_tcp_until_it_is_allowed(door):
 @pytest.mark.parametrize("compressed", [False, True])
 def test_a_request_is_read_the_same_however_it_is_cut(size, compressed):
     body, headers = (zlib.compress(HAM), b"Compress: zlib\r\n") if compressed else (HAM, b"")
-    data, reader = request(b"CHECK", body, headers) + b"trailing", wire.Reader(len(HAM))
+    data, reader = request(b"CHECK", body, headers) + b"trailing", wire.Reader(Spool(), len(HAM))
     results = (reader.receive(data[at : at + size]) for at in range(0, len(data), size))
     assert next(filter(None, results)).mail == HAM
 
@@ -159,7 +160,7 @@ def test_a_request_is_read_the_same_however_it_is_cut(size, compressed):
 )
 def test_a_bad_request_is_refused_at_once(data, error):
     with pytest.raises(error):
-        wire.Reader(1000).receive(data)
+        wire.Reader(Spool(), 1000).receive(data)
 
 
 def test_exim_marks_refuses_observes_and_defers(started, sink):

@@ -17,6 +17,7 @@ MAX_FOREIGN_MARKS = 1000
 """Incoming X-Spam-* fields. Postfix reads its queue file again for each one that it removes."""
 
 CANNOT_HOLD = "451 4.3.0 The spam filter's storage is unavailable, try again later"
+NO_ROOM = "452 4.3.1 The spam filter has too much mail in flight, try again later"
 TOO_BIG = "552 5.3.4 Message is larger than the spam filter's limit"
 HEADER_TOO_BIG = f"552 5.3.4 The header is larger than {MAX_HEADER_BYTES} bytes"
 TOO_MANY_MARKS = f"552 5.3.4 The header has more than {MAX_FOREIGN_MARKS} X-Spam fields"

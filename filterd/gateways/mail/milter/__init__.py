@@ -116,7 +116,9 @@ class _MilterConnection(Answering):
     ) -> bytes:
         try:
             outcome = await screening
-        except UnavailableError:
+        except UnavailableError as error:
+            # It leads back to this frame, and the cycle would keep the mail in memory.
+            error.__traceback__ = None
             return wire.refusal(refusals.CANNOT_HOLD)
         if outcome.is_refused:
             settings = self.gateway.services.settings.mail

@@ -9,7 +9,6 @@ import time
 from collections.abc import Collection
 from email.utils import formatdate
 from functools import lru_cache
-from io import BytesIO
 from typing import NamedTuple
 
 from filterd.addresses import client_address
@@ -19,9 +18,11 @@ from filterd.gateways.mail.refusals import (
     HEADER_TOO_BIG,
     MAX_HEADER_BYTES,
     MAX_RECIPIENTS,
+    NO_ROOM,
     TOO_BIG,
     TOO_MANY_RECIPIENTS,
 )
+from filterd.pipeline.spool import Spool
 from filterd.relay import envelope_text
 
 MAX_PACKET_BYTES = 4 * 2**20
@@ -74,12 +75,16 @@ class Mail:
         self.sender: list[bytes] = [b""]
         self.recipients: list[list[bytes]] = []
         """Like `sender`, each is an address as the mail server gave it, and then its parameters."""
-        self.fields = bytearray()
-        self.body = BytesIO()
+        self.fields, self.body = Spool(), Spool()
         self.size = 0
         self.account = self.client = self.queue_id = ""
         self.refusal = ""
         self.content = b""
+
+    def refuse(self, reply: str) -> None:
+        self.refusal = reply
+        self.fields.close()
+        self.body.close()
 
 
 class Recipient(NamedTuple):
@@ -180,28 +185,30 @@ class Conversation:
     def _add(self, mail: Mail, command: int, data: bytes, max_bytes: int) -> None:
         mail.size += len(data)
         if mail.size > max_bytes:
-            mail.refusal = TOO_BIG
+            mail.refuse(TOO_BIG)
         elif command == _HEADER:
-            mail.fields += data.replace(b"\0", b":" + self._space, 1)
-            if not mail.fields.endswith(b"\0"):
+            field = data.replace(b"\0", b":" + self._space, 1)
+            if not field.endswith(b"\0"):
                 raise ProtocolError("a header field's packet is cut short")
-            if len(mail.fields) > MAX_HEADER_BYTES:
-                mail.refusal = HEADER_TOO_BIG
+            mail.fields.write(field)
+            if mail.fields.size > MAX_HEADER_BYTES:
+                mail.refuse(HEADER_TOO_BIG)
         elif command != _RCPT:
             mail.body.write(data)
         elif len(mail.recipients) < MAX_RECIPIENTS:
             mail.recipients.append(data.split(b"\0"))
         else:
-            mail.refusal = TOO_MANY_RECIPIENTS
+            mail.refuse(TOO_MANY_RECIPIENTS)
 
     def _complete(self, mail: Mail) -> Mail:
+        if not mail.refusal and (mail.fields.dropped or mail.body.dropped):
+            mail.refuse(NO_ROOM)
         if not mail.refusal:
             mail.queue_id = envelope_text(_macro(self._mail_macros, b"i")[:255])
             # Each field ends in NUL, and is folded with LF by Postfix or CRLF by Sendmail.
-            lines = mail.fields.replace(b"\r\n", b"\n").replace(b"\0", b"\n")
+            lines = mail.fields.take().replace(b"\r\n", b"\n").replace(b"\0", b"\n")
             header = self._received() + lines.replace(b"\n", b"\r\n")
-            mail.content = b"".join((header, b"\r\n", mail.body.getbuffer()))
-        mail.fields, mail.body = bytearray(), BytesIO()
+            mail.content = b"".join((header, b"\r\n", mail.body.take()))
         self.mail, self._mail_macros = None, b""
         return mail
 

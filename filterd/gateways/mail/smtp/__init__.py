@@ -7,8 +7,9 @@ only once the next hop has accepted it or the quarantine has it; a bug is a temp
 import asyncio
 import logging
 from collections import defaultdict
+from contextlib import closing, suppress
 from time import monotonic
-from typing import ClassVar
+from typing import ClassVar, cast
 
 from aiosmtpd.smtp import SMTP
 
@@ -17,16 +18,16 @@ from filterd.addresses import client_address
 from filterd.errors import InputError, UnavailableError
 from filterd.gateways.listener import Gateway
 from filterd.gateways.mail import refusals
-from filterd.gateways.mail.connections import PROGRESS_BYTES, MailGateway
+from filterd.gateways.mail.connections import MailGateway
 from filterd.gateways.mail.headers import edited, header_edits
 from filterd.gateways.mail.smtp import wire
+from filterd.gateways.mail.smtp.unread import MAX_COMMAND_BYTES, Unread
 from filterd.log import log, log_bug
 from filterd.message import MAIL_ROUTE, Direction, Message
 from filterd.pipeline.services import Services
+from filterd.pipeline.spool import Spool
 from filterd.relay import Delivery, Pool, Reply, is_own_name, own_name
 from filterd.tls import server_tls
-
-MAX_COMMAND_BYTES = 4096
 
 _OK = "250 2.0.0 Ok"
 _CLOSING = "421 4.3.2 Closing the connection, try again later"
@@ -76,7 +77,6 @@ class _Handler:
 
 
 class _Session(SMTP):
-    line_length_limit = PROGRESS_BYTES
     command_size_limit = MAX_COMMAND_BYTES
     command_size_limits: ClassVar[dict[str, int]] = defaultdict(lambda: MAX_COMMAND_BYTES)  # type: ignore[misc]
 
@@ -105,8 +105,22 @@ class _Session(SMTP):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
         self._proxy.open.add(self)
-        assert self._handler_coroutine
-        self._handler_coroutine.add_done_callback(lambda _: self._set_post_data_state())
+        self._read_afresh()
+
+    def _read_afresh(self) -> None:
+        self._unread = Unread()
+        self._reader = cast(asyncio.StreamReader, self._unread)
+
+    def data_received(self, data: bytes) -> None:
+        self._unread.add(data, cast(asyncio.Transport, self._writer.transport))
+
+    async def _handle_client(self) -> None:
+        # The task would keep its exception, whose frames hold the mail of a client that has gone.
+        try:
+            with suppress(asyncio.CancelledError, ConnectionError):
+                await super()._handle_client()
+        finally:
+            self._set_post_data_state()
 
     def connection_lost(self, error: Exception | None) -> None:
         self._proxy.open.discard(self)
@@ -140,7 +154,7 @@ class _Session(SMTP):
         self.heard = min(self.heard, monotonic())
         turn_is_over = self._pushed % _REPLIES_PER_TURN == 0
         # RFC 2920 3.2: the replies to a group of commands go out together.
-        if grouped and not turn_is_over and b"\n" in self._unread:
+        if grouped and not turn_is_over and self._unread.has_line():
             return
         self._flush()
         await self._writer.drain()
@@ -151,10 +165,6 @@ class _Session(SMTP):
         if not self._writer.is_closing():
             self._writer.write("".join(self._replies).encode(errors="replace"))
         self._replies.clear()
-
-    @property
-    def _unread(self) -> bytearray:
-        return self._reader._buffer  # type: ignore[attr-defined,no-any-return]
 
     async def smtp_EHLO(self, hostname: str) -> None:
         if not hostname:
@@ -180,8 +190,10 @@ class _Session(SMTP):
             return await self.push("503 5.5.1 TLS is not offered")
         self._replies.append("220 2.0.0 Ready to start TLS\r\n")
         self._flush()
-        # RFC 3207 4.2: nothing that was said in the clear counts any more.
-        self._unread.clear()
+        # RFC 3207 4.2: nothing that was said in the clear counts any more. No more of it is
+        # read while our reply drains; the handshake takes up reading again.
+        cast(asyncio.Transport, self.transport).pause_reading()
+        self._read_afresh()
         self._set_post_data_state()
         self.session.host_name, self._shaking_hands = None, True
         try:
@@ -189,7 +201,7 @@ class _Session(SMTP):
         except OSError as error:
             refusals.refused("smtp", f"TLS failed: {error}")
             return self.connection_lost(None)
-        self.transport = self._reader._transport = self._writer.transport  # type: ignore[attr-defined]
+        self.transport = self._writer.transport
         self.session.ssl, self._shaking_hands = {"started": True}, False
         return None
 
@@ -271,29 +283,27 @@ class _Session(SMTP):
             return await self.push("503 5.5.1 No valid recipients")
         await self.push("354 End data with <CR><LF>.<CR><LF>")
         try:
-            mail = await self._read_mail()
-            self.heard = float("inf")
-            if mail is None:
-                answer = refusals.refused("smtp", refusals.TOO_BIG, transaction.sender)
-            else:
-                answer = await self._screen(transaction, mail)
+            with closing(Spool()) as spool:
+                answer = await self._take_mail(transaction, spool)
         finally:
             self._set_post_data_state()
         return await self.push(answer)
 
-    async def _read_mail(self) -> bytes | None:
-        data = wire.Data(self._proxy.services.settings.mail.max_bytes)
+    async def _take_mail(self, transaction: _Transaction, spool: Spool) -> str:
+        data = wire.Data(spool, self._proxy.services.settings.mail.max_bytes)
         # The line end of DATA is put back, since it begins the end mark of an empty mail.
-        self._unread[:0] = b"\r\n"
+        self._unread.put_back(b"\r\n")
         while True:
-            try:
-                last = await self._reader.readuntil(wire.END_OF_DATA)
-            except asyncio.LimitOverrunError as overrun:
-                data.add(await self._reader.readexactly(overrun.consumed))
-                self.heard = monotonic()
-            else:
-                data.add(last.removesuffix(b".\r\n"))
-                return data.end()
+            piece, ended = await self._unread.piece(wire.END_OF_DATA)
+            if ended:
+                break
+            data.add(piece)
+            self.heard = monotonic()
+        data.add(piece.removesuffix(b".\r\n"))
+        self.heard = float("inf")
+        if refusal := data.end():
+            return refusals.refused("smtp", refusal, transaction.sender)
+        return await self._screen(transaction, spool.take())
 
     async def _screen(self, transaction: _Transaction, mail: bytes) -> str:
         services, delivery, sender = self._proxy.services, transaction.delivery, transaction.sender

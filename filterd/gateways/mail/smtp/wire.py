@@ -1,9 +1,10 @@
 """The parts of SMTP that aiosmtpd reads too strictly or too slowly (RFC 5321). No I/O."""
 
 import re
-from io import BytesIO
 
 from filterd.addresses import client_address
+from filterd.gateways.mail.refusals import NO_ROOM, TOO_BIG
+from filterd.pipeline.spool import Spool
 from filterd.relay import Reply, envelope_text
 from filterd.text.mail.headers import all_values
 
@@ -83,9 +84,8 @@ def reply_lines(reply: Reply) -> str:
 class Data:
     """Collects a mail from pieces cut anywhere, the first beginning with the CRLF after DATA."""
 
-    def __init__(self, max_bytes: int) -> None:
-        self._max_bytes = max_bytes
-        self._mail: BytesIO | None = BytesIO()
+    def __init__(self, spool: Spool, max_bytes: int) -> None:
+        self._spool, self._max_bytes = spool, max_bytes
         self._undecided = b""
         self._skip = len(b"\r\n")
 
@@ -96,14 +96,15 @@ class Data:
         piece, self._undecided = (piece, b"") if cut < 0 else (piece[:cut], piece[cut:])
         self._keep(_STUFFING.sub(b"\n", piece))
 
-    def end(self) -> bytes | None:
-        """The mail, or `None` if it was too large."""
+    def end(self) -> str:
+        """The refusal, or nothing if the spool has the whole mail."""
         self._keep(self._undecided)
-        return self._mail.getvalue() if self._mail else None
+        if self._spool.size > self._max_bytes:
+            return TOO_BIG
+        return NO_ROOM if self._spool.dropped else ""
 
     def _keep(self, text: bytes) -> None:
         text, self._skip = text[self._skip :], max(self._skip - len(text), 0)
-        if self._mail and self._mail.tell() + len(text) <= self._max_bytes:
-            self._mail.write(text)
-        else:
-            self._mail = None
+        if self._spool.size + len(text) > self._max_bytes:
+            self._spool.close()
+        self._spool.write(text)

@@ -7,7 +7,7 @@ be answered gets an error code and a line in the log, and the client decides abo
 import asyncio
 from time import monotonic
 
-from filterd.errors import InputError, ProtocolError, UnavailableError
+from filterd.errors import FilterdError, InputError, ProtocolError, UnavailableError
 from filterd.gateways.listener import Gateway
 from filterd.gateways.mail.connections import PROGRESS_BYTES, Answering, MailGateway
 from filterd.gateways.mail.refusals import refused
@@ -15,6 +15,7 @@ from filterd.gateways.mail.spamd import wire
 from filterd.log import log
 from filterd.message import Label, Message
 from filterd.pipeline.services import Services
+from filterd.pipeline.spool import Spool
 from filterd.policy.outcome import Outcome
 from filterd.store.audit import Actor
 
@@ -27,7 +28,8 @@ def gateway(services: Services) -> Gateway:
 class _SpamdConnection(Answering):
     def __init__(self, gateway: MailGateway) -> None:
         super().__init__(gateway)
-        self._reader: wire.Reader | None = wire.Reader(gateway.services.settings.mail.max_bytes)
+        self._spool, max_bytes = Spool(), gateway.services.settings.mail.max_bytes
+        self._reader: wire.Reader | None = wire.Reader(self._spool, max_bytes)
         """`None` once the request is read, or refused."""
 
     def in_flight(self) -> bool:
@@ -44,10 +46,11 @@ class _SpamdConnection(Answering):
         try:
             if request := reader.receive(data):
                 self._serve(request)
-        except (ProtocolError, InputError) as error:
+        except FilterdError as error:
             # The client is left to finish and close. Closing on unread bytes would reset the
             # connection, and it would never see the cause.
             self._reader = None
+            self._spool.close()
             self.transport.write(_refusal(error))
             self.transport.write_eof()
 
@@ -56,7 +59,7 @@ class _SpamdConnection(Answering):
         if self._reader and self._reader.received:
             try:
                 self._serve(self._reader.end())
-            except ProtocolError as error:
+            except FilterdError as error:
                 self.transport.write(_refusal(error))
         return self.waiting is not None
 
@@ -84,7 +87,9 @@ class _SpamdConnection(Answering):
         try:
             return self._answer(request, await outcome)
         except UnavailableError as error:
-            return wire.failure(wire.TEMPFAIL, refused("spamd", str(error)))
+            # It leads back to this frame, and the cycle would keep the mail in memory.
+            error.__traceback__ = None
+            return _refusal(error)
 
     def _answer(self, request: wire.SpamdRequest, outcome: Outcome) -> bytes:
         try:
@@ -109,11 +114,16 @@ class _SpamdConnection(Answering):
 
     def _send(self, reply: bytes) -> None:
         self.transport.write(reply)
+        # The answer may be the whole mail, and stays in memory until the client has read it.
+        self._spool.give_way(self.transport.abort)
         self.transport.close()
 
 
-def _refusal(error: ProtocolError | InputError) -> bytes:
-    code = wire.PROTOCOL if isinstance(error, ProtocolError) else wire.DATAERR
+def _refusal(error: FilterdError) -> bytes:
+    if isinstance(error, UnavailableError):
+        code = wire.TEMPFAIL
+    else:
+        code = wire.PROTOCOL if isinstance(error, ProtocolError) else wire.DATAERR
     return wire.failure(code, refused("spamd", str(error)))
 
 

@@ -1,19 +1,20 @@
 """SpamAssassin's spamd protocol, versions 1.0 to 1.5 (spamd/PROTOCOL in its source). No I/O.
 
-A request that is broken raises `ProtocolError`, and one that is too large `InputError`.
+A request that is broken raises `ProtocolError`, one that is too large `InputError`, and one that
+there is no room for `UnavailableError`.
 """
 
 import re
 import zlib
-from io import BytesIO
 
 from msgspec import Struct
 
 from filterd.addresses import canonical_address
 from filterd.config import MailSettings
-from filterd.errors import InputError, ProtocolError
+from filterd.errors import InputError, ProtocolError, UnavailableError
 from filterd.gateways.mail.headers import edited, header_edits, status
 from filterd.message import Label
+from filterd.pipeline.spool import Spool
 from filterd.policy.outcome import Outcome
 
 MAX_HEAD_BYTES = 16 * 1024
@@ -41,14 +42,14 @@ class SpamdRequest(Struct, gc=False):
 class Reader:
     """Collects the one request of a connection."""
 
-    def __init__(self, max_bytes: int) -> None:
+    def __init__(self, spool: Spool, max_bytes: int) -> None:
         self.received = 0
         self._max_bytes = max_bytes
         self._head = b""
         self._request: SpamdRequest | None = None
         self._remaining: int | None = None
         self._inflater: zlib._Decompress | None = None
-        self._mail = BytesIO()
+        self._mail = spool
 
     def receive(self, data: bytes) -> SpamdRequest | None:
         self.received += len(data)
@@ -62,12 +63,12 @@ class Reader:
             self._remaining -= len(data)
         if self._inflater:
             try:
-                data = self._inflater.decompress(data, self._max_bytes - self._mail.tell() + 1)
+                data = self._inflater.decompress(data, self._max_bytes - self._mail.size + 1)
             except zlib.error as error:
                 raise ProtocolError("the compressed mail is damaged") from error
             if self._inflater.unused_data:
                 raise ProtocolError("bytes follow the compressed mail")
-        self._check_size(self._mail.tell() + len(data))
+        self._check_size(self._mail.size + len(data))
         self._mail.write(data)
         return self.end() if self._remaining == 0 else None
 
@@ -75,7 +76,9 @@ class Reader:
         """The client has sent all that it will. Without a Content-length, that ends the mail."""
         if not self._request or self._remaining or (self._inflater and not self._inflater.eof):
             raise ProtocolError("the request is cut short")
-        self._request.mail = self._mail.getvalue()
+        if self._mail.dropped:
+            raise UnavailableError("too much mail is in flight")
+        self._request.mail = self._mail.take()
         return self._request
 
     def _read_head(self) -> tuple[SpamdRequest | None, bytes]:
