@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 
 from filterd.config import Settings
+from filterd.daemon.memory import return_large_blocks
 from filterd.errors import UnavailableError
 from filterd.gateways.listener import Gateway, Listener
 from filterd.log import log, report_library_errors
@@ -47,6 +48,7 @@ async def serving(
 ) -> AsyncIterator[Services]:
     """Leaving the block finishes the messages in flight."""
     report_library_errors()
+    return_large_blocks()
     services = Services(settings, rates)
     listeners = {name: Listener(name, _gateway(name, services), services) for name in sockets}
     for name, listener in listeners.items():

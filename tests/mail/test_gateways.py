@@ -4,8 +4,10 @@ import gzip
 import mailbox
 import re
 import select
+import sqlite3
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import psutil
 import pytest
@@ -50,6 +52,12 @@ def test_one_mail_gets_one_score_everywhere(start, sink, tmp_path):
             assert b" score=%.2f " % checked["score"] in answer(site, sink, gateway, sent)
 
 
+def copies_are_stored(site):
+    with closing(sqlite3.connect(site.state / "filterd.db")) as store:
+        [(stored,)] = store.execute("SELECT count(*) FROM parts")
+    return stored == sum("id" in line for line in site.events("message"))
+
+
 def test_hostile_mail_gets_a_verdict_or_a_refusal_in_bounded_memory(start, sink):
     site = start()
     psutil.Process(site.process.pid).rlimit(psutil.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
@@ -58,8 +66,9 @@ def test_hostile_mail_gets_a_verdict_or_a_refusal_in_bounded_memory(start, sink)
         for sent in hostile().values():
             assert b" action=" in answer(site, sink, gateway, sent)
         assert b"header is larger" in answer(site, sink, gateway, b"A: b\r\n" * 400_000 + SPAM)
-    # An attachment is decoded, and the allocator keeps room for that in each reading thread.
-    assert peak_megabytes(site.process.pid) - before < 300
+        # The copies of tagged mail wait for the disk, and on a slow one would pile up.
+        until(lambda: copies_are_stored(site))
+    assert peak_megabytes(site.process.pid) - before < 200
     assert "error" not in {line["reason"] for line in site.events("message")}
 
 
