@@ -83,6 +83,7 @@ def run(check: Callable[[bytes], None], words: Sequence[bytes]) -> None:
 
     with atheris.instrument_imports(include=["filterd.gateways", "filterd.text.mail.headers"]):
         import filterd.gateways.mail.milter
+        import filterd.gateways.mail.smtp
         import filterd.gateways.mail.spamd  # noqa: F401
 
     def mutate(data: bytes, max_size: int, seed: int) -> bytes:

@@ -1,0 +1,76 @@
+"""Fuzz the SMTP proxy's reading of commands and of DATA, guided by coverage.
+
+    python -m fuzz.smtp -max_total_time=180 [FOLDER]
+
+An input fails if it raises, or is not read as a plain reading of the whole would have it.
+"""
+
+import asyncio
+import re
+from unittest.mock import patch
+
+from fuzz.spamd import MAX_BYTES, run
+
+WORDS = [b"\r\n", b"\r", b"\n", b".", b"..", b"\r\n.\r\n", b"\r\n.", b"FROM:", b"<", b">", b'"']
+WORDS += [b" SIZE=1", b"ADDR=", b" ", b"\\"]
+_PIECE_BYTES = 8
+"""In place of 64 KB, so that a short input is cut into pieces and fills the buffer."""
+
+
+class _Client(asyncio.ReadTransport):
+    paused = False
+
+    def pause_reading(self) -> None:
+        self.paused = True
+
+    def resume_reading(self) -> None:
+        self.paused = False
+
+
+def check(data: bytes) -> None:
+    """The input is tried as a command's argument, and as what follows DATA."""
+    # Imported here, so that the fuzzer can instrument them first.
+    from filterd.gateways.mail.smtp import unread, wire
+
+    argument = data[: unread.MAX_COMMAND_BYTES].decode(errors="surrogateescape")
+    if path := wire.path(b"FROM", argument):
+        wire.declared_size(path[1])
+    wire.forwarded(argument)
+
+    stream = data + b"\r\n.\r\nQUIT\r\n"
+    text, _, rest = (b"\r\n" + stream).partition(b"\r\n.\r\n")
+    mail = re.sub(rb"\n\.(?=[^\r\n]|\r[^\n])", b"\n", text + b"\r\n")[2:]
+    with patch.object(unread, "PROGRESS_BYTES", _PIECE_BYTES):
+        for size in (1, 7, len(stream)):
+            read, command = asyncio.run(_read(stream, size))
+            assert read == (mail if len(mail) <= MAX_BYTES else None)
+            line = rest[: rest.index(b"\n") + 1]
+            assert command == line or (len(line) > _PIECE_BYTES and set(command) == set(b"?"))
+
+
+async def _read(stream: bytes, size: int) -> tuple[bytes | None, bytes]:
+    from filterd.gateways.mail.smtp import wire
+    from filterd.gateways.mail.smtp.unread import Unread
+    from filterd.pipeline.spool import Spool
+
+    unread, client, spool = Unread(), _Client(), Spool()
+
+    async def read() -> tuple[bytes | None, bytes]:
+        data, ended = wire.Data(spool, MAX_BYTES), False
+        unread.put_back(b"\r\n")
+        while not ended:
+            piece, ended = await unread.piece(wire.END_OF_DATA)
+            data.add(piece.removesuffix(b".\r\n") if ended else piece)
+        return None if data.end() else spool.take(), await unread.readuntil()
+
+    reading = asyncio.create_task(read())
+    for start in range(0, len(stream), size):
+        unread.add(stream[start : start + size], client)
+        await asyncio.sleep(0)
+        assert reading.done() or not client.paused
+    assert reading.done()
+    return reading.result()
+
+
+if __name__ == "__main__":
+    run(check, WORDS)
