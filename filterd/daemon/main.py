@@ -44,18 +44,18 @@ def serve(settings: Settings, load: Callable[[], Settings]) -> None:
 
 
 async def _serve(settings: Settings, load: Callable[[], Settings]) -> None:
-    signals: asyncio.Queue[int] = asyncio.Queue()
-    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
+    hangup, stop = asyncio.Event(), asyncio.Event()
+    for number, event in (signal.SIGHUP, hangup), (signal.SIGINT, stop), (signal.SIGTERM, stop):
+        asyncio.get_running_loop().add_signal_handler(number, event.set)
     async with running(settings, listen(settings)) as (services, workers):
         _log_channels(services)
         addresses = {name: table.listen for name, table in settings.listeners().items()}
         log.info("ready", listen=addresses, compiled=COMPILED)
         systemd.notify("READY=1")
-        while await signals.get() == signal.SIGHUP:
-            with Job("reload"):
-                await _reload(services, load)
-                workers.reload()
+        # A task of its own, since a reload can be stuck in the store.
+        reloading = asyncio.create_task(_reload_on(hangup, services, workers, load))
+        await stop.wait()
+        reloading.cancel()
         systemd.notify("STOPPING=1")
     log.info("stopped")
 
@@ -107,6 +107,16 @@ def _start_jobs(services: Services) -> list[asyncio.Task[None]]:
     return [asyncio.create_task(job) for job in jobs]
 
 
+async def _reload_on(
+    hangup: asyncio.Event, services: Services, workers: Workers, load: Callable[[], Settings]
+) -> None:
+    while await hangup.wait():
+        hangup.clear()
+        with Job("reload"):
+            await _reload(services, load)
+            workers.reload()
+
+
 async def _reload(services: Services, load: Callable[[], Settings]) -> None:
     try:
         settings, fixed = _reloadable(services.settings, load())
@@ -127,9 +137,6 @@ def _reloadable(old: Settings, new: Settings) -> tuple[Settings, list[str]]:
         was, now = running.get(name), wanted.get(name)
         if was and now and was.protocol == now.protocol:
             keys = [k for k in _FIXED_IN_LISTENER if getattr(was, k, 0) != getattr(now, k, 0)]
-            # The HTTP server takes its keep-alive time when it starts.
-            if name == "http" and was.idle_seconds != now.idle_seconds:
-                keys.append("idle_seconds")
             fixed += [f"{name}.{key}" for key in keys]
             running[name] = replace(now, **{key: getattr(was, key) for key in keys})
         else:

@@ -8,6 +8,7 @@ import asyncio
 import os
 import socket
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import uvloop
@@ -17,11 +18,25 @@ from filterd.daemon import child
 from filterd.daemon.process import serving
 from filterd.periodic import Job, repeat
 from filterd.pipeline.rates import Rates
+from filterd.pipeline.services import Services
 
 
 async def _beat() -> None:
     with suppress(ConnectionError):
         os.write(sys.stdout.fileno(), b"\n")
+
+
+def _follow_parent(services: Services) -> None:
+    """Return when it is time to end, even if a reload is stuck in the store."""
+
+    def reload(settings: Settings) -> None:
+        with Job("reload"):
+            services.configure(settings)
+
+    reloads = ThreadPoolExecutor(1, "reload")
+    while settings := child.receive():
+        reloads.submit(reload, settings)
+    reloads.shutdown(wait=False, cancel_futures=True)
 
 
 async def _work(settings: Settings) -> None:
@@ -30,9 +45,7 @@ async def _work(settings: Settings) -> None:
     sockets = {name: socket.socket(fileno=descriptor) for name, descriptor in passed.items()}
     async with serving(settings, sockets, rates) as services:
         beating = asyncio.create_task(repeat("heartbeat", 1, _beat))
-        while reloaded := await asyncio.to_thread(child.receive):
-            with Job("reload"):
-                await asyncio.to_thread(services.configure, reloaded)
+        await asyncio.to_thread(_follow_parent, services)
     beating.cancel()
 
 

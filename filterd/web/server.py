@@ -70,16 +70,20 @@ class Http:
         app.router.add_get("/healthz", self._healthz)
         app.router.add_get("/metrics", self._metrics)
         pages(app, services)
-        self._runner = web.AppRunner(
-            app, access_log=None, keepalive_timeout=services.settings.http.idle_seconds
-        )
+        self._runner = web.AppRunner(app)
 
     async def start(self) -> None:
         await self._runner.setup()
 
     def connection(self) -> asyncio.Protocol:
-        assert self._runner.server
-        return self._runner.server()
+        settings = self._services.settings.http
+        assert settings and self._runner.server
+        return web.RequestHandler(
+            self._runner.server,
+            loop=asyncio.get_running_loop(),
+            access_log=None,  # type: ignore[arg-type]
+            keepalive_timeout=settings.idle_seconds,
+        )
 
     async def finish(self) -> None:
         await self._runner.cleanup()

@@ -3,16 +3,18 @@
 import asyncio
 import os
 import random
+import signal
 import smtplib
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from filterd.pipeline import group_commit
-from tests.harness import until
+from tests.harness import listening, until
 from tests.mail.clients import Milter, Smtp
 from tests.peers.postgres import Postgres
 from tests.peers.smtp import Sink
@@ -72,6 +74,27 @@ def test_a_store_that_hangs_defers_holds_and_cannot_keep_the_daemon(site, tmp_pa
                 assert (one.http("/healthz")[0], one.http("/metrics")[0]) == (503, 200)
                 one.process.terminate()
                 assert one.process.wait(30) == 1
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_reload_that_hangs_does_not_put_off_sigterm(site, tmp_path, workers):
+    stuck = tmp_path / "stuck"
+    (tmp_path / "sitecustomize.py").write_text(
+        "import sys, threading, filterd.pipeline.services as s\n"
+        f"if ('filterd.daemon.worker' in sys.orig_argv) == {workers > 1}:\n"
+        f"    s.Services.configure = lambda *_: (open('{stuck}', 'w'), threading.Event().wait())\n"
+    )
+    one = site(milter={}, workers=workers).start(env={**os.environ, "PYTHONPATH": str(tmp_path)})
+    everyone = [psutil.Process(one.process.pid), *psutil.Process(one.process.pid).children()]
+    try:
+        one.process.send_signal(signal.SIGHUP)
+        until(stuck.exists)
+        one.process.terminate()
+        until(lambda: not listening(one.port("milter")), 20)
+    finally:
+        for process in everyone:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
 
 
 def test_a_silent_worker_is_replaced(site, tmp_path):

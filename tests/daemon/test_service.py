@@ -31,12 +31,14 @@ def metrics(one):
     }
 
 
-def test_sighup_names_each_setting_that_it_cannot_apply(site):
+def test_sighup_names_each_setting_that_it_cannot_apply_and_applies_the_rest(site):
     one = site(http={}, smpp={"upstream": "127.0.0.1:1"}).start()
-    one.configure(smpp={"upstream": "127.0.0.1:2", "listen": "[::1]:1"}, http={"idle_seconds": 9})
+    one.configure(smpp={"upstream": "127.0.0.1:2", "listen": "[::1]:1"}, http={"idle_seconds": 0.1})
     one.process.send_signal(signal.SIGHUP)
     named = until(lambda: one.events("reloaded"))[0]["needs_restart"]
-    assert named == ["smpp.listen", "http.idle_seconds"]
+    assert named == ["smpp.listen"]
+    with socket.create_connection(("127.0.0.1", one.port("http")), timeout=30) as idle:
+        assert idle.recv(1) == b""
 
 
 @pytest.mark.parametrize("count", [1, 2])
