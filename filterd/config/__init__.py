@@ -333,6 +333,11 @@ class Settings(Table, frozen=True, kw_only=True):
         """
         return table.name or (table.upstream if self.store else table.protocol)
 
+    def former_names(self, table: CarrierSettings) -> set[str]:
+        """What a carrier went by before it had a name, or before its store was shared."""
+        is_only = sum(other.protocol == table.protocol for other in self.carriers().values()) == 1
+        return {table.upstream, *[table.protocol] * is_only} - {self.carrier_name(table)}
+
 
 def load(file: Path | None = None, state: Path | None = None) -> Settings:
     """Read `file`, or else the system's file if there is one. `state` overrides either."""

@@ -21,7 +21,7 @@ from filterd.learning.refit import current_counts, recount
 from filterd.message import CHANNELS, Channel
 from filterd.pipeline.live import LiveJudge
 from filterd.store import Store
-from filterd.tls import server_tls
+from filterd.tls import server_tls, upstream_tls
 
 LOW_DISK_BYTES = 100 * 2**20
 _RESTORE = "stop filterd and restore the last backup, as docs/service.md shows"
@@ -75,8 +75,10 @@ def _settings(settings: Settings) -> Iterator[Finding]:
                 raise InputError(f"the folder of {address.path} does not exist")
             if isinstance(table, TlsListenerSettings):
                 server_tls(table)
+            if isinstance(table, CarrierSettings):
+                upstream_tls(table)
         except InputError as error:
-            yield Finding(name, str(error), f"correct the [{name}] table")
+            yield Finding(name, str(error), f"correct the [{table.protocol}] table")
         else:
             yield Finding(name, f"set to listen on {table.listen}")
 
@@ -115,15 +117,14 @@ def _next_hops(settings: Settings) -> Iterator[Finding]:
             yield Finding("mail.relay", cause, mend)
         else:
             yield Finding("mail.relay", f"{settings.mail.relay} answers")
-    for name, table in settings.listeners().items():
-        if isinstance(table, CarrierSettings):
-            try:
-                _connect(Address.parse(table.upstream))
-            except OSError as error:
-                found = f"{table.upstream}: {error.strerror or error}"
-                yield Finding(f"{name}.upstream", found, "start it, or correct the address")
-            else:
-                yield Finding(f"{name}.upstream", f"{table.upstream} answers")
+    for name, table in settings.carriers().items():
+        try:
+            _connect(Address.parse(table.upstream))
+        except OSError as error:
+            found = f"{table.upstream}: {error.strerror or error}"
+            yield Finding(f"{name}.upstream", found, "start it, or correct the address")
+        else:
+            yield Finding(f"{name}.upstream", f"{table.upstream} answers")
 
 
 async def _relay_trouble(settings: Settings) -> str | None:
@@ -151,8 +152,22 @@ def examine_store(settings: Settings, store: Store) -> Iterator[Finding]:
     used, limit = store.counters()["held.bytes"], settings.quarantine.max_bytes
     mend = "review it, or raise quarantine.max_megabytes" if store.is_full(limit) else ""
     yield Finding("quarantine", f"{used / 2**20:,.1f} of {limit / 2**20:,.1f} MB used", mend)
+    yield from _stranded(settings, store)
     for channel in CHANNELS:
         yield _counts(settings, store, channel)
+
+
+def _stranded(settings: Settings, store: Store) -> Iterator[Finding]:
+    served: set[str] = set()
+    for table in settings.carriers().values():
+        served |= {settings.carrier_name(table), *settings.former_names(table)}
+    for carrier, count in sorted(store.sms.carriers().items()):
+        if carrier not in served:
+            found = (
+                f"{count:,} held or queued SMS belong to {carrier}, and no table here is named so"
+            )
+            mend = f"unless another node serves it, run `filterd quarantine reroute {carrier} NAME`"
+            yield Finding("carriers", found, mend)
 
 
 def _counts(settings: Settings, store: Store, channel: Channel) -> Finding:

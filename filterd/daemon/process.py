@@ -58,7 +58,7 @@ async def serving(
     stopping = threading.Event()
     threading.Thread(target=_follow, args=(services, stopping), daemon=True).start()
     tallying = asyncio.create_task(repeat("tally", RECORD_SECONDS, lambda: _record(services)))
-    noting = asyncio.create_task(repeat("correspondents", FOLLOW_SECONDS, lambda: _note(services)))
+    noting = asyncio.create_task(repeat("note", FOLLOW_SECONDS, lambda: _note(services)))
     try:
         yield services
     finally:
@@ -91,6 +91,8 @@ def _follow(services: Services, stopping: threading.Event) -> None:
 
 
 async def _note(services: Services) -> None:
+    if (opt_outs := services.screen.opt_outs).unsaved:
+        await asyncio.to_thread(opt_outs.save, services.store)
     if (correspondents := services.live.correspondents).has_news:
         await asyncio.to_thread(correspondents.save, services.store)
 

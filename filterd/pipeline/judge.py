@@ -133,6 +133,19 @@ class Judge(Struct, frozen=True):
         case = Case(message, _NOTHING, Assessment(0.0, taught="ham"), False)
         return self._judgement(case, envelope, self.rules.deciding_early(envelope))
 
+    def barring(self, message: Message) -> dict[str, Rule]:
+        """The `to` rule of each recipient to whom this text must not be sent."""
+        if not self.rules.names_recipients or not self.rules.deciding_early(Envelope.of(message)):
+            return {}
+        judged = self.one(message)
+        return {
+            to: rule
+            for to, key, decision in zip(
+                message.recipients, judged.envelope.recipients, judged.decisions, strict=True
+            )
+            if decision.fate == "reject" and (rule := judged.rules.get(key)) and rule.kind == "to"
+        }
+
     def spares_an_account(self, message: Message) -> bool:
         """Whether some login might keep a `to` rule from refusing a recipient."""
         rules = (rule for to in Envelope.of(message).recipients for rule in self.rules.naming(to))

@@ -21,6 +21,7 @@ from filterd.pipeline.copies import Copies, held_copy
 from filterd.pipeline.group_commit import GroupCommit
 from filterd.pipeline.judge import Judgement
 from filterd.pipeline.live import LiveJudge
+from filterd.pipeline.opt_outs import OptOuts
 from filterd.pipeline.rates import Rates
 from filterd.pipeline.records import Records
 from filterd.policy.decide import Case
@@ -44,7 +45,7 @@ class Screen:
         self._openers = ThreadPoolExecutor(2, "opener")
         """They wait for the sandbox, so a slow file delays only other mail that has files."""
         self.commits = GroupCommit(store, lambda: live.judge.settings.quarantine.max_bytes)
-        self.records = Records()
+        self.records, self.opt_outs = Records(), OptOuts()
         self._copies = Copies(self.commits)
 
     def __call__(self, message: Message, *, explain: bool = False) -> asyncio.Future[Outcome]:
@@ -206,6 +207,8 @@ class Screen:
                 is_own_mail = message.channel == "mail" and message.context.direction == "out"
                 if is_own_mail and outcome.fate in ("deliver", "observe"):
                     self._note_sent(case)
+            if outcome.decision.policy.notes_opt_outs:
+                self.opt_outs.note(case, self._live.judge.rules)
             self.records.write(case, outcome, failure, started)
             if future.cancelled():
                 return

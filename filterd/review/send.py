@@ -22,7 +22,7 @@ SENDERS = 4
 
 async def send_releases(settings: Settings, store: Store) -> None:
     """Send all the mail that is due, whoever queued it."""
-    while releases := await asyncio.to_thread(store.releases.claim, [MAIL_ROUTE], SENDERS):
+    while releases := await asyncio.to_thread(store.releases.claim, MAIL_ROUTE, SENDERS):
         await _send_together(settings, store, releases)
 
 
@@ -36,7 +36,7 @@ async def send_these(
     """Send these, but for those that another process takes. Start none after the deadline."""
 
     def claim(some: Sequence[str]) -> list[Release]:
-        return [release for id in some for release in store.releases.claim([MAIL_ROUTE], id=id)]
+        return [release for id in some for release in store.releases.claim(MAIL_ROUTE, id=id)]
 
     for start in range(0, len(ids), SENDERS):
         if time.monotonic() > deadline:
@@ -58,7 +58,6 @@ async def _send_together(settings: Settings, store: Store, releases: Sequence[Re
 async def _send(settings: Settings, store: Store, release: Release) -> None:
     renewal = asyncio.create_task(_renew(store, release))
     try:
-        entries = await asyncio.to_thread(lambda: list(store.queue.entries([release.id])))
         errors = await relay.send(
             settings.mail,
             release.sender,
@@ -66,15 +65,15 @@ async def _send(settings: Settings, store: Store, release: Release) -> None:
             b"".join(release.parts),
             release.sender_options,
             release.recipient_options,
-            inbound=any(entry.direction == "in" for entry in entries),
+            inbound=release.direction == "in",
         )
     finally:
         renewal.cancel()
-    await asyncio.to_thread(store.releases.finish, release, errors)
+    await asyncio.to_thread(store.releases.finish, [(release, errors)])
 
 
 async def _renew(store: Store, release: Release) -> None:
     while True:
         await asyncio.sleep(LEASE_SECONDS / 3)
         with suppress(UnavailableError):
-            await asyncio.to_thread(store.releases.renew, release)
+            await asyncio.to_thread(store.releases.renew, [release])

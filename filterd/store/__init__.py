@@ -15,6 +15,7 @@ from filterd.store.audit import Audit
 from filterd.store.campaigns import Campaigns
 from filterd.store.correspondents import Correspondents
 from filterd.store.engine import Engine
+from filterd.store.enquiries import Enquiries
 from filterd.store.examples import Examples
 from filterd.store.journal import Journal
 from filterd.store.lessons import Lessons
@@ -62,6 +63,7 @@ class Store:
         self.releases = Releases(engine)
         self.reports = Reports(engine)
         self.rules = Rules(engine)
+        self.enquiries = Enquiries(self.engine)
         self.sms = Sms(engine)
         self.traffic = Traffic(engine)
         self.users = Users(engine)

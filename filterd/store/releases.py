@@ -9,16 +9,18 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
+from filterd.message import Direction
 from filterd.store import audit
 from filterd.store.audit import Event
-from filterd.store.engine import Engine, Transaction, slots
-from filterd.store.states import change_states, moving
+from filterd.store.engine import Engine, Row, Transaction, slots
+from filterd.store.states import State, batches, change_states, moving
 
 LEASE_SECONDS = 30
 """A sender that needs longer renews its lease."""
 
 RELEASING = "state IN ('queued', 'sending')"
-_DUE = f"{RELEASING} AND lease < ?"
+_LEASABLE = "state || '' IN ('queued', 'sending') AND lease < ?"
+"""For rows that are found by their id, and not by the queue's index."""
 
 
 class Release(Struct):
@@ -31,6 +33,9 @@ class Release(Struct):
     recipient_options: list[list[str]]
     parts: list[bytes]
     valid_until: float | None
+    text: str
+    """The whole of an SMS."""
+    direction: Direction
 
 
 class Releases:
@@ -56,40 +61,52 @@ class Releases:
             self._engine.announce(transaction)
         return queued
 
-    def claim(self, routes: Sequence[str], limit: int = 1, id: str | None = None) -> list[Release]:
-        """Lease up to `limit` due messages of these routes, or just the message `id`."""
+    def claim(self, route: str, limit: int = 1, id: str | None = None) -> list[Release]:
+        """Lease the messages of a route's next `limit` due recipients, or just the message `id`."""
         now = time.time()
         with self._engine.read() as transaction:
             due = transaction.rows(
-                f"SELECT id FROM messages WHERE id IN (SELECT id FROM recipients WHERE {_DUE}"
-                f"{' AND id = ?' if id else ''}) AND route IN ({slots(routes)})"
-                " ORDER BY id LIMIT ?",
-                (now, *([id] if id else []), *routes, limit),
+                f"SELECT id FROM recipients WHERE id = ? AND {_LEASABLE} AND route || '' = ?"
+                if id
+                else f"SELECT id FROM recipients WHERE {RELEASING} AND lease < ? AND route = ?"
+                f" ORDER BY lease, id LIMIT {limit}",
+                (*[id] * bool(id), now, route),
             )
-        if not due:
+        if not (ids := list(dict.fromkeys(id for (id,) in due))):
             return []
         with self._engine.write() as transaction:
-            return [release for (id,) in due if (release := _lease(transaction, id, now))]
+            return [each for some in batches(ids) for each in _lease(transaction, some, now)]
 
-    def renew(self, release: Release) -> None:
-        lease = time.time() + LEASE_SECONDS
+    def renew(self, releases: Sequence[Release]) -> None:
+        self._change_leases(releases, "sending", time.time() + LEASE_SECONDS)
+
+    def give_back(self, releases: Sequence[Release]) -> None:
+        """None of these was sent, and they are next in line."""
+        self._change_leases(releases, "queued", 0)
+
+    def _change_leases(self, releases: Sequence[Release], state: State, lease: float) -> None:
         with self._engine.write() as transaction:
             transaction.run_each(
-                "UPDATE recipients SET lease = ?"
+                "UPDATE recipients SET state = ?, lease = ?"
                 " WHERE id = ? AND address = ? AND state = 'sending'",
-                [(lease, release.id, address) for address in release.recipients],
+                sorted((state, lease, each.id, to) for each in releases for to in each.recipients),
             )
 
-    def finish(self, release: Release, errors: Mapping[str, str]) -> None:
+    def finish(self, ended: Sequence[tuple[Release, Mapping[str, str]]]) -> None:
         """Recipients with no error are released; the others are held again."""
-        with moving(self._engine, [release.id]) as transaction:
-            for to in release.recipients:
-                events = transaction.rows(
-                    "UPDATE recipients SET state = ?, error = ?, lease = 0"
-                    " WHERE id = ? AND address = ? AND state = 'sending' RETURNING event",
-                    ("held" if to in errors else "released", errors.get(to, ""), release.id, to),
-                )
-                audit.count_releases(transaction, events, sent=to not in errors)
+        for some in batches(ended):
+            with moving(self._engine, [release.id for release, _ in some]) as transaction:
+                events: dict[bool, list[Row]] = {True: [], False: []}
+                for release, errors in some:
+                    for to in release.recipients:
+                        state = "held" if to in errors else "released"
+                        events[to not in errors] += transaction.rows(
+                            "UPDATE recipients SET state = ?, error = ?, lease = 0"
+                            " WHERE id = ? AND address = ? AND state = 'sending' RETURNING event",
+                            (state, errors.get(to, ""), release.id, to),
+                        )
+                for sent, rows in events.items():
+                    audit.count_releases(transaction, rows, sent=sent)
 
     def backlog(self) -> dict[str, int]:
         """For each route, the recipients who wait."""
@@ -98,24 +115,27 @@ class Releases:
             return dict(transaction.rows(counts))
 
 
-def _lease(transaction: Transaction, id: str, now: float) -> Release | None:
+def _lease(transaction: Transaction, ids: Sequence[str], now: float) -> list[Release]:
+    among = f"id IN ({slots(ids)})"
     leased = transaction.rows(
-        f"UPDATE recipients SET state = 'sending', lease = ? WHERE id = ? AND {_DUE}"
-        " RETURNING address, options",
-        (now + LEASE_SECONDS, id, now),
+        f"UPDATE recipients SET state = 'sending', lease = ? WHERE {among} AND {_LEASABLE}"
+        " RETURNING id, address, options",
+        (now + LEASE_SECONDS, *ids, now),
     )
     if not leased:
-        return None
-    [(sender, options, valid_until)] = transaction.rows(
-        "SELECT sender, options, valid_until FROM messages WHERE id = ?", (id,)
-    )
-    parts = transaction.rows("SELECT content FROM parts WHERE id = ? ORDER BY number", (id,))
-    return Release(
-        id,
-        sender,
-        options.split(),
-        [address for address, _ in leased],
-        [words.split() for _, words in leased],
-        [content for (content,) in parts],
-        valid_until,
-    )
+        return []
+    releases = {
+        id: Release(id, sender, options.split(), [], [], [], *others)
+        for id, sender, options, *others in transaction.rows(
+            f"SELECT id, sender, options, valid_until, text, direction FROM messages WHERE {among}",
+            ids,
+        )
+    }
+    for id, address, options in leased:
+        releases[id].recipients.append(address)
+        releases[id].recipient_options.append(options.split())
+    for id, content in transaction.rows(
+        f"SELECT id, content FROM parts WHERE {among} ORDER BY id, number", ids
+    ):
+        releases[id].parts.append(content)
+    return [releases[id] for id in ids if id in releases and releases[id].recipients]

@@ -14,10 +14,11 @@ from msgspec.structs import astuple
 
 from filterd.config import DAY
 from filterd.errors import UnavailableError
+from filterd.message import MAIL_ROUTE
 from filterd.store import counters
 from filterd.store.engine import Engine, Transaction, insert
 from filterd.store.quarantine import PARTS, lengthen, part_rows
-from filterd.store.releases import LEASE_SECONDS
+from filterd.store.releases import LEASE_SECONDS, RELEASING
 from filterd.store.states import BATCH, WAITING
 
 TICKET = "receipt:"
@@ -25,6 +26,9 @@ RECEIPT_DAYS = 7
 """How long an alias or an unsent receipt is kept. SMSCs give up on a message within three."""
 
 _OWED = f"state IN ('deleted', 'expired') AND substr(options, 1, {len(TICKET)}) = '{TICKET}'"
+
+_OF_CARRIER = "instr(route, ?) = instr(route, ' ') AND instr(route, ' ') > 0"
+"""It takes the carrier's name between spaces."""
 
 Ending = Literal["deleted", "expired", "rejected"]
 
@@ -57,9 +61,9 @@ class News(Struct, frozen=True):
     releases: set[str]
     """The routes that have a release to send."""
     sending: list[tuple[str, str]]
-    """The route and recipient of each release that some node is sending."""
+    """With a shared store, the route and recipient of each release that some node is sending."""
     receipts: set[str]
-    """Those of the routes asked about that have a receipt to send."""
+    """The routes that have a receipt to send."""
     unswept: bool
 
 
@@ -82,33 +86,49 @@ def _owe_receipts(transaction: Transaction) -> int:
     return len(ended)
 
 
+def _routes(transaction: Transaction, table: str, test: str, now: float) -> dict[str, bool]:
+    """A queue's routes, and whether each has work due. It skips through the index, by route."""
+    queue = f"{table} WHERE {test}"
+    return dict(
+        transaction.rows(
+            f"WITH RECURSIVE routes (name) AS (SELECT min(route) FROM {queue} UNION ALL"
+            f" SELECT (SELECT min(route) FROM {queue} AND route > name) FROM routes"
+            " WHERE name IS NOT NULL)"
+            f" SELECT name, EXISTS (SELECT 1 FROM {queue} AND route = name AND lease < ?)"
+            " FROM routes WHERE name IS NOT NULL",
+            (now,),
+        )
+    )
+
+
 class Sms:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
 
-    def news(self, serial: int, most_aliases: int, routes: Sequence[str]) -> News:
-        """In one view: the newest aliases after `serial`, and the work that is waiting."""
-        now = time.time()
+    def news(self, carrier: str, serial: int, most_aliases: int, *, shared: bool = False) -> News:
+        """In one view: a carrier's newest aliases after `serial`, and the work that is waiting."""
+        now, sending = time.time(), []
         with self._engine.read() as transaction:
             aliases = transaction.rows(
-                "SELECT serial, route, upstream_id, client_id, made FROM sms_aliases"
-                " WHERE serial > ? ORDER BY serial DESC LIMIT ?",
-                (serial, most_aliases),
+                "SELECT route, upstream_id, client_id, made FROM sms_aliases"
+                f" WHERE serial > ? AND {_OF_CARRIER} ORDER BY serial DESC LIMIT ?",
+                (serial, f" {carrier} ", most_aliases),
             )
-            releasing = transaction.rows(
-                "SELECT DISTINCT route, CASE WHEN lease < ? THEN NULL ELSE address END"
-                " FROM (SELECT id, address, lease FROM recipients"
-                " WHERE state IN ('queued', 'sending')) AS due"
-                " JOIN messages ON messages.id = due.id WHERE channel = 'sms'",
-                (now,),
-            )
-            due = "SELECT 1 FROM sms_receipts WHERE route = ? AND lease < ? LIMIT 1"
+            [(newest,)] = transaction.rows("SELECT max(serial) FROM sms_aliases")
+            releasing = _routes(transaction, "recipients", RELEASING, now)
+            for route in releasing if shared else ():
+                sending += transaction.rows(
+                    f"SELECT route, address FROM recipients WHERE {RELEASING}"
+                    " AND route = ? AND lease >= ? AND route <> ?",
+                    (route, now, MAIL_ROUTE),
+                )
+            receipting = _routes(transaction, "sms_receipts", "true", now)
             return News(
-                aliases[0][0] if aliases else serial,
-                [Alias(*row[1:]) for row in reversed(aliases)],
-                {route for route, address in releasing if address is None},
-                [(route, address) for route, address in releasing if address is not None],
-                {route for route in routes if transaction.rows(due, (route, now))},
+                newest or serial,
+                [Alias(*row) for row in reversed(aliases)],
+                {route for route, is_due in releasing.items() if is_due},
+                sending,
+                {route for route, is_due in receipting.items() if is_due},
                 bool(transaction.rows(f"SELECT 1 FROM recipients WHERE {_OWED} LIMIT 1")),
             )
 
@@ -127,21 +147,22 @@ class Sms:
         rerouted = (
             "substr(route, 1, instr(route, ' ')) || ? || substr(route, instr(route, ' ') + ?)"
         )
-        own = "instr(route, ?) = instr(route, ' ') AND instr(route, ' ') > 0"
         values = new, len(old) + 1, f" {old} "
         with self._engine.read() as transaction:
             if not any(
                 transaction.rows(f"SELECT 1 FROM {source} LIMIT 1", [value])
                 for source, value in (
                     (f"messages WHERE {WAITING} AND carrier = ?", old),
-                    (f"sms_receipts WHERE {own}", values[-1]),
-                    (f"sms_aliases WHERE {own}", values[-1]),
+                    (f"sms_receipts WHERE {_OF_CARRIER}", values[-1]),
+                    (f"sms_aliases WHERE {_OF_CARRIER}", values[-1]),
                 )
             ):
                 return 0
         with self._engine.write() as transaction:
             for table in ("recipients", "sms_receipts", "sms_aliases"):
-                transaction.run(f"UPDATE {table} SET route = {rerouted} WHERE {own}", values)
+                transaction.run(
+                    f"UPDATE {table} SET route = {rerouted} WHERE {_OF_CARRIER}", values
+                )
             # With new serials, the aliases reach running daemons again.
             count = counters.add(transaction, "sms.aliases", 0)
             counters.add(transaction, "sms.aliases", count)

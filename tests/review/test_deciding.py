@@ -68,7 +68,7 @@ def test_a_dead_senders_lease_is_taken_over_and_a_slow_senders_is_not(desk, monk
     id = desk.hold(mail("报价单"))
     queue_release(desk.store, id)
     monkeypatch.setattr(releases, "LEASE_SECONDS", -1)
-    assert desk.store.releases.claim([MAIL_ROUTE])
+    assert desk.store.releases.claim(MAIL_ROUTE)
     monkeypatch.setattr(releases, "LEASE_SECONDS", 30)
     monkeypatch.setattr(send, "LEASE_SECONDS", 0.03)
 
@@ -82,7 +82,7 @@ def test_a_dead_senders_lease_is_taken_over_and_a_slow_senders_is_not(desk, monk
         until(lambda: desk.sink.stalled)
         first = lease()
         until(lambda: lease() > first)
-        assert not desk.store.releases.claim([MAIL_ROUTE])
+        assert not desk.store.releases.claim(MAIL_ROUTE)
         desk.sink.stall.clear()
         sending.result()
     assert len(desk.sink.mails) == 1 and desk.states(id) == {ANN: "released"}

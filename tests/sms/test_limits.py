@@ -79,7 +79,7 @@ def test_parts_are_remembered_within_bounds(order, seconds, others, joined):
 
 def test_aliases_are_bounded_in_number_and_age_and_an_early_receipt_in_its_wait():
     async def run():
-        wire, known, now = Wire(), aliases.Aliases(), time.time()
+        wire, known, now = Wire(), aliases.Aliases(None), time.time()
 
         def receipted(id):
             request = wire.request(SMPP.receipt(id), wire.upstream)
@@ -103,9 +103,12 @@ def test_aliases_are_bounded_in_number_and_age_and_an_early_receipt_in_its_wait(
 
 def test_the_store_drops_old_aliases(site, engine):
     store, now = Store(config.load(site(**engine).config)), time.time()
-    old, new = Alias("r", "1", "a", now - RECEIPT_DAYS * DAY - 1), Alias("r", "2", "b", now)
+    old, new = (
+        Alias("smpp c a submit", "1", "a", now - RECEIPT_DAYS * DAY - 1),
+        Alias("smpp c a submit", "2", "b", now),
+    )
     store.sms.add_aliases([old, new])
-    assert store.sms.news(0, 10, []).aliases == [old, new]
+    assert store.sms.news("c", 0, 10).aliases == [old, new]
     store.sms.sweep()
-    assert store.sms.news(0, 10, []).aliases == [new]
+    assert store.sms.news("c", 0, 10).aliases == [new]
     store.engine.close()

@@ -6,9 +6,10 @@ back, so that they outlive a restart and reach the other nodes.
 
 import asyncio
 import re
+import sys
 import time
 from collections import Counter, OrderedDict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 from filterd.config import DAY
@@ -16,7 +17,7 @@ from filterd.gateways.sms.codec import Answer, Codec, Receipt
 from filterd.gateways.sms.link import Answered, Request
 from filterd.store.sms import RECEIPT_DAYS, Alias
 
-MAX_ALIASES = 100_000
+MAX_ALIASES = 500_000
 EARLY_SECONDS = 3
 """A receipt can outrun the response that gives its message's id. It waits this long at most."""
 
@@ -59,8 +60,10 @@ def client_ids(
 
 
 class Aliases:
-    def __init__(self) -> None:
-        self._known: OrderedDict[tuple[str, str], Alias] = OrderedDict()
+    def __init__(self, store: Callable[[list[Alias]], Awaitable[None]]) -> None:
+        self._store, self._saving = store, asyncio.Lock()
+        self._known: OrderedDict[tuple[str, str], tuple[str, float]] = OrderedDict()
+        """The client's id and when it was learned, by route and the upstream's id."""
         self._awaited: Counter[tuple[str, str]] = Counter()
         self._awaited_elsewhere: set[tuple[str, str]] = set()
         self._early: dict[Request, tuple[Receipt, asyncio.TimerHandle]] = {}
@@ -69,11 +72,19 @@ class Aliases:
     def learn(self, aliases: Iterable[Alias]) -> None:
         known = self._known
         for alias in aliases:
-            known[alias.route, alias.upstream_id] = alias
-            known.move_to_end((alias.route, alias.upstream_id))
+            key = sys.intern(alias.route), _plain(alias.upstream_id)
+            known[key] = alias.client_id, alias.made
+            known.move_to_end(key)
         oldest = time.time() - RECEIPT_DAYS * DAY
-        while known and (len(known) > MAX_ALIASES or next(iter(known.values())).made < oldest):
+        while known and (len(known) > MAX_ALIASES or next(iter(known.values()))[1] < oldest):
             known.popitem(last=False)
+
+    async def save(self) -> None:
+        async with self._saving:
+            del self.unsaved[:-MAX_ALIASES]
+            if unsaved := self.unsaved[:]:
+                await self._store(unsaved)
+                del self.unsaved[: len(unsaved)]
 
     def expect(self, route: str, recipients: Sequence[str]) -> None:
         """Until `answered`, receipts from these recipients may lack their alias."""
@@ -82,16 +93,18 @@ class Aliases:
     def answered(self, route: str, recipients: Sequence[str], ids: Mapping[str, str]) -> None:
         for upstream_id, client_id in ids.items():
             self._add(route, upstream_id, client_id)
-        self._awaited -= Counter(_numbers(route, recipients))
+        for number in _numbers(route, recipients):
+            if (left := self._awaited.pop(number) - 1) > 0:
+                self._awaited[number] = left
         self._review_early()
 
     def expect_elsewhere(self, sending: Iterable[tuple[str, str]]) -> None:
         self._awaited_elsewhere = {_numbers(route, [to])[0] for route, to in sending}
         self._review_early()
 
-    def watch(self, request: Request) -> Answered | None:
+    def watch(self, request: Request) -> Answered:
         """For a passing message, whose id may be one that the upstream has used before."""
-        return partial(self._passed, request) if self._known else None
+        return partial(self._passed, request) if self._known else request.relay
 
     def pass_receipt(self, request: Request, receipt: Receipt) -> None:
         if self._is_early(request, receipt):
@@ -130,14 +143,14 @@ class Aliases:
 
     def _add(self, route: str, upstream_id: str, client_id: str) -> None:
         if upstream_id:
-            self.unsaved.append(Alias(route, _plain(upstream_id), client_id, time.time()))
+            self.unsaved.append(Alias(route, upstream_id, client_id, time.time()))
             self.learn(self.unsaved[-1:])
 
     def _find(self, route: str, ids: Sequence[str]) -> str:
         for id in ids:
             for spelling in _spellings(_plain(id)):
                 if alias := self._known.get((route, spelling)):
-                    return alias.client_id
+                    return alias[0]
         return ""
 
     def _is_early(self, request: Request, receipt: Receipt) -> bool:

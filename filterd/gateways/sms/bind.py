@@ -82,6 +82,8 @@ class Bind:
             self._message(request, self._dispatcher.take)
         elif kind == "replacement":
             self._message(request, self._dispatcher.take_replacement)
+        elif kind == "enquiry" and self._may_enquire(link) and (enquiry := self.codec.enquiry(pdu)):
+            self._dispatcher.enquiries.take(request, enquiry)
         elif kind == "bind" and link is self.client:
             link.gate(True)
             request.forward(partial(self._bound, request))
@@ -145,6 +147,9 @@ class Bind:
                 self._carrier.log.info("bound", account=quote(login.account))
         request.relay(response)
         self.client.gate(False)
+
+    def _may_enquire(self, link: Link) -> bool:
+        return link is self.client and bool(self._login and self._login.submits)
 
     def _log_in(self, login: Login | None) -> None:
         self._carrier.metrics.binds.inc(bool(login) - bool(self._login))

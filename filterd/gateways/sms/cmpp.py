@@ -15,6 +15,7 @@ from filterd.gateways.sms.codec import (
     RESPONSE,
     Answer,
     Codec,
+    Enquiry,
     Login,
     MalformedError,
     Part,
@@ -26,13 +27,14 @@ from filterd.gateways.sms.codec import (
     resized,
     valid_until,
 )
+from filterd.store.enquiries import Standing
 from filterd.store.sms import Owed
 from filterd.text import sms
 
 MAX_PDU_BYTES = 16 * 1024
 """Room for 255 destinations."""
 
-_CONNECT, _TERMINATE, _SUBMIT, _DELIVER = 1, 2, 4, 5
+_CONNECT, _TERMINATE, _SUBMIT, _DELIVER, _CANCEL = 1, 2, 4, 5, 7
 
 _BAD_STRUCTURE, _BAD_LENGTH, _FLOW_CONTROL, _OTHER_ERROR = 1, 4, 8, 9
 _REFUSED = 199
@@ -115,6 +117,7 @@ class Cmpp:
         _TERMINATE: "unbind",
         _SUBMIT: "message",
         _DELIVER: "message",
+        _CANCEL: "enquiry",
     }
 
     def __init__(self, version: int) -> None:
@@ -215,6 +218,18 @@ class Cmpp:
     def with_refused(self, response: bytes, request: bytes, recipients: Collection[str]) -> bytes:
         """A response has one result for all the recipients, so only a receipt can tell."""
         return response
+
+    def enquiry(self, pdu: bytes) -> Enquiry | None:
+        """CMPP_QUERY asks for a day's totals, so only a cancellation names a message."""
+        return Enquiry(True, pdu[_HEADER.size : _AFTER_ID].hex()) if len(pdu) >= _AFTER_ID else None
+
+    def answer_enquiry(self, request: bytes, state: Standing | None, ended: float) -> bytes:
+        return _pack(_CANCEL | RESPONSE, int(state != "deleted").to_bytes(self._result))
+
+    def about(self, pdu: bytes, id: str) -> bytes:
+        if command_of(pdu) != _CANCEL:
+            return pdu
+        return pdu[: _HEADER.size] + bytes.fromhex(id.zfill(2 * _ID_BYTES)) + pdu[_AFTER_ID:]
 
     def final_receipt(self, owed: Owed, id: str, fields: bytes) -> bytes:
         sender, recipient = owed.sender.encode("latin-1"), owed.recipient.encode("latin-1")

@@ -15,13 +15,14 @@ from msgspec import Struct
 
 from filterd.config import DAY
 from filterd.errors import ProtocolError
+from filterd.store.enquiries import Standing
 from filterd.store.sms import Owed
 from filterd.text.sms import Place
 
 RESPONSE = 0x80000000
 """The bit of a command id that marks a response."""
 
-PduKind = Literal["bind", "unbind", "message", "replacement", "notice"]
+PduKind = Literal["bind", "unbind", "message", "replacement", "enquiry", "notice"]
 """A replacement is new text for an earlier message. A notice is a request that has no response."""
 
 Status = Literal["ok", "retry", "reject", "unbound"]
@@ -71,6 +72,16 @@ class Answer(Struct, gc=False):
     """The code for each recipient that was refused while others were accepted."""
 
 
+class Enquiry(Struct):
+    """A query about an earlier message, or its cancellation."""
+
+    cancels: bool
+    id: str
+    """Empty to cancel all from `sender` to `recipient`."""
+    sender: str = ""
+    recipient: str = ""
+
+
 class Login(Struct):
     account: bytes
     submits: bool
@@ -113,6 +124,15 @@ class Codec(Protocol):
 
     def with_refused(self, response: bytes, request: bytes, recipients: Collection[str]) -> bytes:
         """A response that accepts a message, naming these recipients as refused if it can."""
+
+    def enquiry(self, pdu: bytes) -> Enquiry | None:
+        """None if it cannot be about a message that filterd has."""
+
+    def answer_enquiry(self, request: bytes, state: Standing | None, ended: float) -> bytes:
+        """A cancellation has succeeded if the message is now deleted."""
+
+    def about(self, pdu: bytes, id: str) -> bytes:
+        """An enquiry, or the response to one, with another message id."""
 
     def final_receipt(self, owed: Owed, id: str, fields: bytes) -> bytes: ...
 

@@ -17,6 +17,7 @@ from filterd.errors import UnavailableError
 from filterd.gateways.sms import stored
 from filterd.gateways.sms.aliases import Aliases, client_ids
 from filterd.gateways.sms.carrier import Carrier
+from filterd.gateways.sms.enquiries import Enquiries
 from filterd.gateways.sms.link import Answered, Link, Request
 from filterd.gateways.sms.parts import MAX_PART_BYTES, Contents, Group, Handset, Parts, Stage
 from filterd.log import log_bug
@@ -39,21 +40,23 @@ class Dispatcher:
         self._joining: set[asyncio.Task[Outcome]] = set()
         self._gathered: list[tuple[Message, list[Request], Group | None]] = []
         self._gathered_for: set[Handset] = set()
-        self.aliases = Aliases()
+        self.aliases = Aliases(lambda new: carrier.in_thread(services.store.sms.add_aliases, new))
+        self.enquiries = Enquiries(carrier, services.store)
         self.owed: list[tuple[str, Owed]] = []
         """Receipts for rejected recipients, each with its route, until the outbox stores them."""
 
     def take(self, request: Request) -> None:
         part = request.part
-        if not part.encoding:
-            self._pass([request])
-        elif part.place and len(part.content) <= MAX_PART_BYTES:
+        if part.encoding and part.place and len(part.content) <= MAX_PART_BYTES:
             observed = self._services.screen.observes(self._trial(request, ""))
             self._parts.add(request, 0 if observed else self._services.settings.sms.part_seconds)
         else:
             request.id = request.link.bind.codec.new_id(len(part.recipients))
-            text = sms.decode(part.content, part.encoding)
-            self._gather(self._message([request], text), [request], None)
+            text = sms.decode(part.content, part.encoding) if part.encoding else ""
+            message = self._message([request], text)
+            if not part.encoding:
+                message.binary, message.opens = True, not part.place or part.place[2] == 1
+            self._gather(message, [request], None)
 
     def take_replacement(self, request: Request) -> None:
         """New text for a message that the upstream has. Held, it would come too late."""
@@ -248,15 +251,13 @@ class Dispatcher:
             else:
                 self._pass_to_others(request, outcome)
 
-    def _pass(self, requests: list[Request], outcome: Outcome | None = None) -> None:
-        # What is not scored must not overtake what came before it.
+    def _pass(self, requests: list[Request], outcome: Outcome) -> None:
+        # A part that goes on alone must not overtake what came before it.
         self._screen_gathered()
         for request in requests:
-            answered = self.aliases.watch(request)
-            if outcome:
-                self._services.screen.records.await_answer(outcome)
-                answered = partial(self._answered, request, outcome, answered or request.relay)
-            request.forward(answered)
+            self._services.screen.records.await_answer(outcome)
+            then = self.aliases.watch(request)
+            self._carrier.forward(request, partial(self._answered, request, outcome, then))
 
     def _answered(
         self, request: Request, outcome: Outcome, then: Answered, response: bytes | None
@@ -287,7 +288,7 @@ class Dispatcher:
 
         self.aliases.expect(route, others)
         told = partial(self._answered, request, outcome, answered)
-        request.forward(told, codec.only_to(request.pdu, others))
+        self._carrier.forward(request, told, codec.only_to(request.pdu, others))
 
     def _telling_of_rejected(self, request: Request, accepted: bytes, outcome: Outcome) -> bytes:
         """Those of several recipients who are rejected get a receipt, if one was asked for."""

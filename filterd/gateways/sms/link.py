@@ -84,6 +84,11 @@ class Link(asyncio.Protocol):
         self.closed.set()
         self._stop_listening()
 
+    @property
+    def awaited(self) -> int:
+        """Requests that await this peer's response, the proxy's own and the other side's."""
+        return len(self._pending)
+
     def peer(self) -> str:
         """The peer's IP address, if it has one."""
         name = self._transport.get_extra_info("peername") if self._transport else None

@@ -18,6 +18,7 @@ from filterd.gateways.sms.codec import (
     RESPONSE,
     Answer,
     Codec,
+    Enquiry,
     Login,
     MalformedError,
     Part,
@@ -29,6 +30,7 @@ from filterd.gateways.sms.codec import (
     resized,
     valid_until,
 )
+from filterd.store.enquiries import Standing
 from filterd.store.sms import Owed
 from filterd.text import sms
 
@@ -38,9 +40,10 @@ MAX_PDU_BYTES = 80 * 1024
 BIND_RECEIVER, BIND_TRANSMITTER, BIND_TRANSCEIVER = 0x01, 0x02, 0x09
 SUBMIT_SM, DELIVER_SM, SUBMIT_MULTI, DATA_SM = 0x04, 0x05, 0x21, 0x103
 UNBIND, REPLACE_SM, OUTBIND, ALERT_NOTIFICATION = 0x06, 0x07, 0x0B, 0x102
+QUERY_SM, CANCEL_SM = 0x03, 0x08
 
 _RINVMSGLEN, _RINVCMDLEN, _RINVBNDSTS, _RSYSERR, _RMSGQFUL = 0x01, 0x02, 0x04, 0x08, 0x14
-_RINVNUMDESTS, _RSUBMITFAIL, _RTHROTTLED = 0x33, 0x45, 0x58
+_RCANCELFAIL, _RINVNUMDESTS, _RSUBMITFAIL, _RTHROTTLED = 0x11, 0x33, 0x45, 0x58
 _RX_T_APPN, _RX_P_APPN, _RINVOPTPARSTREAM = 0x64, 0x65, 0xC0
 _CODES: dict[Status, tuple[int, int]] = {
     "ok": (0, 0),
@@ -71,6 +74,13 @@ _SHORT_MESSAGE_FIELDS = re.compile(rb"(.)..[^\0]*\0([^\0]*)\0(.).(.).(.)", re.S)
 _DATA_FIELDS = re.compile(rb"(.)()(.)(.)()", re.S)
 # 4.10.1. It gives sm_length.
 _REPLACE_FIELDS = re.compile(rb"[^\0]*\0[^\0]*\0..(.)", re.S)
+# 4.8.1 and 4.9.1. Each gives service_type, message_id, and the two addresses, where it has them.
+_ENQUIRY_FIELDS = {
+    QUERY_SM: re.compile(rb"()([^\0]{1,64})\0..([^\0]*)\0()", re.S),
+    CANCEL_SM: re.compile(rb"([^\0]*)\0([^\0]{0,64})\0..([^\0]*)\0..([^\0]*)\0", re.S),
+}
+_STATES = {"waiting": b"\1", "expired": b"\3", "deleted": b"\4", "rejected": b"\x08"}
+"""5.2.28."""
 _RECEIPT_ID = re.compile(rb"(?<=\bid:)[!-~]+", re.I)
 # A bind's interface_version, after its system_id, password and system_type (4.1.1, 5.2.4).
 _BEFORE_3_4 = re.compile(rb"(?:[^\0]*\0){3}[\0-\x33]")
@@ -244,6 +254,7 @@ class Smpp:
         **dict.fromkeys((BIND_RECEIVER, BIND_TRANSMITTER, BIND_TRANSCEIVER), "bind"),
         **dict.fromkeys((SUBMIT_SM, DELIVER_SM, SUBMIT_MULTI, DATA_SM), "message"),
         **dict.fromkeys((OUTBIND, ALERT_NOTIFICATION), "notice"),
+        **dict.fromkeys((QUERY_SM, CANCEL_SM), "enquiry"),
         REPLACE_SM: "replacement",
         UNBIND: "unbind",
     }
@@ -356,8 +367,32 @@ class Smpp:
         body = b"".join((id, b"\0", count.to_bytes(), *refused, after[1:]))
         return resized(response[: _HEADER.size] + body)
 
+    def enquiry(self, pdu: bytes) -> Enquiry | None:
+        command = command_of(pdu)
+        if not (fields := _ENQUIRY_FIELDS[command].match(pdu, _HEADER.size)):
+            return None
+        service, id, sender, recipient = (field.decode("latin-1") for field in fields.groups())
+        # A held message is not filed by its service_type, so it might not be one of those meant.
+        is_clear = id or (recipient and not service)
+        return Enquiry(command == CANCEL_SM, id, sender, recipient) if is_clear else None
+
+    def answer_enquiry(self, request: bytes, state: Standing | None, ended: float) -> bytes:
+        if command_of(request) == CANCEL_SM:
+            return pack(CANCEL_SM | RESPONSE, status=0 if state == "deleted" else _RCANCELFAIL)
+        # 4.8.2, with a time as in 7.1.1.
+        final = time.strftime("%y%m%d%H%M%S000+", time.gmtime(ended)).encode() if ended else b""
+        id = _string(request, _HEADER.size)
+        return pack(QUERY_SM | RESPONSE, b"%b\0%b\0%b\0" % (id, final, _STATES[state or "waiting"]))
+
+    def about(self, pdu: bytes, id: str) -> bytes:
+        command, at = command_of(pdu), _HEADER.size
+        if command == CANCEL_SM:
+            at = pdu.index(b"\0", at) + 1
+        elif command & ~RESPONSE != QUERY_SM or b"\0" not in pdu[at:]:
+            return pdu
+        return resized(pdu[:at] + id.encode("latin-1") + pdu[pdu.index(b"\0", at) :])
+
     def final_receipt(self, owed: Owed, id: str, fields: bytes) -> bytes:
-        state = {"expired": b"\3", "deleted": b"\4", "rejected": b"\x08"}[owed.state]
         # Appendix B.
         text = b"id:%b sub:001 dlvrd:000 submit date:%b done date:%b stat:%b err:000 text:" % (
             id.encode(),
@@ -368,6 +403,6 @@ class Smpp:
         source = fields[:2] + owed.recipient.encode("latin-1")
         destination = fields[2:] + owed.sender.encode("latin-1")
         body = b"\0%b\0%b\0%c%b%c" % (source, destination, _DELIVERY_RECEIPT, bytes(8), len(text))
-        options = (_RECEIPTED_ID, id.encode() + b"\0"), (_MESSAGE_STATE, state)
+        options = (_RECEIPTED_ID, id.encode() + b"\0"), (_MESSAGE_STATE, _STATES[owed.state])
         # An older peer must be sent no optional parameters (3.4).
         return pack(DELIVER_SM, body + text + _packed_options(() if self._before_3_4 else options))
