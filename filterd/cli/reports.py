@@ -39,7 +39,7 @@ def list_(invocation: Invocation, as_json: bool) -> None:
 def teach(invocation: Invocation, label: Label, id: str) -> None:
     """Teach a reported message to the model that everybody shares."""
     event = lessons.settle_reports(invocation.store, actor(), id, label)
-    click.echo(f"Taught as {label}." + f" To undo: quarantine undo {event.id}" * bool(event.taught))
+    click.echo(f"Taught as {label}. To undo: quarantine undo {event.id}")
 
 
 @command.command()
@@ -47,5 +47,5 @@ def teach(invocation: Invocation, label: Label, id: str) -> None:
 @click.pass_obj
 def dismiss(invocation: Invocation, id: str) -> None:
     """Teach nothing. Each report still acts for its own user."""
-    lessons.settle_reports(invocation.store, actor(), id, None)
-    click.echo("Dismissed.")
+    event = lessons.settle_reports(invocation.store, actor(), id, None)
+    click.echo(f"Dismissed. To undo: quarantine undo {event.id}")

@@ -14,6 +14,7 @@ from filterd.message import Channel, Document, Example, Label, Progress
 from filterd.store import Store
 from filterd.store.audit import Actor, Event
 from filterd.store.lessons import MOST_SINGLE, Changed, Standing
+from filterd.store.reports import Key
 
 AGREEING_USERS = 3
 """So many more reports for a label than against it make a lesson."""
@@ -87,20 +88,45 @@ def report(
     if not learnable(document):
         return False
     reports = store.reports.add(channel, document, reporter, label, event)
-    if reports and label:
-        # One mailbox may have reported under its address, and under its local part.
-        local_parts = {user.partition("@")[0] for user in reports if "@" in user}
-        reports = {user: said for user, said in reports.items() if user not in local_parts}
-        agreeing = [user for user, said in reports.items() if said == label]
-        if 2 * len(agreeing) - len(reports) >= AGREEING_USERS:
-            agreed = Event.new(Actor(", ".join(agreeing[:AGREEING_USERS])), "teach", label=label)
-            taught = teach(
-                store, agreed, channel, [Example(document, label, agreed.time)], "import"
-            )
-            # If a reviewer has said otherwise, the reports wait for an operator.
-            if taught.changed or taught.known:
-                store.reports.close(channel, document.identity(), agreed)
-    return reports is not None
+    if reports is None:
+        return False
+    _reconsider(store, event, (channel, document.identity()))
+    if label and (agreeing := _agreeing(reports, label)):
+        agreed = Event.new(Actor(", ".join(agreeing[:AGREEING_USERS])), "teach", label=label)
+        taught = teach(store, agreed, channel, [Example(document, label, agreed.time)], "import")
+        # If a reviewer has said otherwise, the reports wait for an operator.
+        if taught.changed or taught.known:
+            store.reports.close(channel, document.identity(), agreed)
+    return True
+
+
+def withdraw(store: Store, event: Event) -> int:
+    """Take back the reports that an event made, and say how many there were."""
+    keys = store.reports.withdraw(event)
+    for key in keys:
+        _reconsider(store, event, key)
+    return len(keys)
+
+
+def _agreeing(reports: Mapping[str, Label], label: Label) -> list[str]:
+    """The users who are for a label, if they are enough for a lesson."""
+    # One mailbox may have reported under its address, and under its local part.
+    local_parts = {user.partition("@")[0] for user in reports if "@" in user}
+    users = [user for user in reports if user not in local_parts]
+    agreeing = [user for user in users if reports[user] == label]
+    return agreeing if 2 * len(agreeing) - len(users) >= AGREEING_USERS else []
+
+
+def _reconsider(store: Store, cause: Event, key: Key) -> None:
+    """Undo a lesson that users agreed on, if they agree no longer."""
+    if not (found := store.reports.agreed(key)):
+        return
+    lesson, reports = found
+    if lesson.label and not _agreeing(reports, lesson.label) and store.lessons.undo(lesson):
+        store.reports.reopen(lesson, voting=True)
+        store.audit.record(lesson, undone=1)
+        undoing = Event.new(Actor(cause.actor, cause.login), "undo", lesson.actor)
+        store.audit.record(undoing, messages=1)
 
 
 def learnable(document: Document) -> bool:

@@ -34,8 +34,8 @@ def teach(store: Store, event: Event, messages: Iterable[tuple[Channel, Document
     for channel, document in messages:
         if not store.reach.is_limited:
             examples.setdefault(channel, []).append(Example(document, event.label, event.time))
-        elif learn.report(store, event, channel, document, reporter, event.label):
-            store.audit.record(event, reported=1)
+        else:
+            learn.report(store, event, channel, document, reporter, event.label)
     for channel, some in examples.items():
         learn.teach(store, event, channel, some, "review")
 
@@ -69,17 +69,17 @@ def settle_reports(store: Store, actor: Actor, id: str, label: Label | None) -> 
 
 
 def undo(store: Store, actor: Actor, id: str) -> Undone:
-    """Take back what an event taught, reported, discarded or did to the rules. A release stays."""
+    """Take back what an event taught, reported, settled or did to the rules. A release stays."""
     event = store.audit.find(id)
-    if not event or event.deed in ("undo", "dismiss reports", "change user", "remove user"):
+    if not event or event.deed in ("undo", "change user", "remove user"):
         raise InputError("there is no such decision to undo")
     if event.undone:
         raise InputError("that decision is already undone")
     if event.deed in RULE_DEEDS:
         undone = Undone(0, 0, rules=store.rules.undo(event))
     else:
-        restored = store.quarantine.restore(id)
-        undone = Undone(store.lessons.undo(event), restored, store.reports.withdraw(event))
+        restored = store.quarantine.restore(id) + store.reports.reopen(event)
+        undone = Undone(store.lessons.undo(event), restored, learn.withdraw(store, event))
         if event.deed in ("spam", "delete"):
             undone.gone = max(event.messages - event.tagged - restored, 0)
     if not (count := max(undone.examples, undone.restored, undone.reports, undone.rules)):

@@ -14,6 +14,11 @@ from filterd.store import counters
 from filterd.store.engine import Engine, Transaction
 
 _decode = msgpack.Decoder(Document).decode
+# Reports have no index by event, so they are searched only for an event that made some.
+_REPORTED = """
+    SELECT document FROM reports JOIN reported USING (channel, identity)
+    WHERE EXISTS (SELECT 1 FROM events WHERE id = ? AND reported > 0 AND undone = 0)
+    AND event = ? AND label IS NOT NULL LIMIT 1"""
 
 
 class History(Struct):
@@ -41,11 +46,11 @@ class Examples:
         return rows[0] if rows else None
 
     def one_of(self, event: str) -> Document | None:
-        """One that this event taught, for as long as that stands."""
+        """One that this event taught or reported, for as long as that stands and is kept."""
         with self._engine.read() as transaction:
             rows = transaction.rows(
                 "SELECT document FROM examples WHERE event = ? AND removed = 0 LIMIT 1", (event,)
-            )
+            ) or transaction.rows(_REPORTED, (event, event))
         return _decode(rows[0][0]) if rows else None
 
     def corrections(self, since: float) -> list[tuple[float, Label]]:

@@ -2,20 +2,33 @@
 
 Each user has one report of a message, and each change takes the next serial. A withdrawn report
 stays, with no label, so that every process hears of it.
+
+The column `waiting` is positive while a report waits. Once an event has closed the report, it is
+that event's `_mark`, by which an undo finds it.
 """
 
+import time
 from collections.abc import Sequence
 
 from msgspec import Struct, msgpack
+from msgspec.structs import replace
 
 from filterd.message import Channel, Document, Label
 from filterd.store import audit, counters
-from filterd.store.audit import Event
+from filterd.store.audit import Audit, Event
 from filterd.store.engine import Engine, Transaction
 
 COUNTER = "reports"
 MAX_REPORTS = 100_000
 """Past this the oldest go early."""
+REOPEN_SECONDS = 600
+"""How long a dismissed message's text stays, so that the dismissal can be undone."""
+
+_VOTING, _FOR_OPERATOR = 1, 2
+"""A report that an operator has reopened cannot make the same lesson again."""
+
+Key = tuple[Channel, bytes]
+"""A message's channel and identity."""
 
 
 class Reported(Struct):
@@ -35,15 +48,14 @@ class Reports:
     def add(
         self, channel: Channel, document: Document, reporter: str, label: Label | None, event: Event
     ) -> dict[str, Label] | None:
-        """Return all the waiting reports of the message, or `None` if this one is no news."""
+        """Return the message's reports that count towards a lesson, or `None` if it is no news."""
         key = channel, document.identity()
         with self._engine.write() as transaction:
             serial = counters.add(transaction, COUNTER, 1)
-            had = transaction.rows(
-                "SELECT label FROM reports WHERE channel = ? AND identity = ? AND reporter = ?",
-                (*key, reporter),
-            )
-            if (had or [(None,)]) == [(label,)]:
+            [(had, earlier)] = transaction.rows(
+                f"SELECT label, event {_OF} AND reporter = ?", (*key, reporter)
+            ) or [(None, "")]
+            if had == label:
                 return None
             transaction.run(
                 "INSERT INTO reports (channel, identity, reporter, label, time, event, serial,"
@@ -51,37 +63,74 @@ class Reports:
                 " ON CONFLICT (channel, identity, reporter)"
                 " DO UPDATE SET label = excluded.label, time = excluded.time,"
                 " event = excluded.event, serial = excluded.serial, waiting = excluded.waiting",
-                (*key, reporter, label, event.time, event.id, serial, int(bool(label))),
+                (*key, reporter, label, event.time, event.id, serial, _VOTING if label else 0),
             )
             transaction.run(
                 "INSERT INTO reported (channel, identity, document) VALUES (?, ?, ?)"
                 " ON CONFLICT DO NOTHING",
                 (*key, msgpack.encode(document)),
             )
+            if had:
+                # If the earlier report was all that its event did, that event is undone.
+                transaction.run(
+                    "UPDATE events SET undone = 1 WHERE id = ? AND reported = 1 AND messages = 0",
+                    (earlier,),
+                )
+            if label:
+                audit.record(transaction, replace(event, label=label), reported=1)
+            else:
+                audit.record(transaction, replace(event, deed="undo"), messages=1)
             self._engine.announce(transaction)
-            return _reporters(transaction, key)
+            return _reporters(transaction, key, f"waiting = {_VOTING}")
 
     def close(self, channel: Channel, identity: bytes, event: Event) -> None:
-        """The reports wait no longer. Each still acts for its own user."""
+        """The reports wait no longer. Each still acts for its own user, and all expire together."""
         with self._engine.write() as transaction:
             closed = transaction.run(
-                "UPDATE reports SET waiting = 0 WHERE channel = ? AND identity = ? AND waiting = 1",
-                (channel, identity),
+                "UPDATE reports SET waiting = ?, time = ?"
+                " WHERE channel = ? AND identity = ? AND waiting > 0",
+                (_mark(event), event.time, channel, identity),
             )
             audit.record(transaction, event, messages=1, reported=closed)
 
-    def withdraw(self, event: Event) -> int:
+    def reopen(self, event: Event, *, voting: bool = False) -> int:
+        """The reports that an event closed wait again. Return how many messages they are of."""
         with self._engine.write() as transaction:
-            return transaction.run(
-                "UPDATE reports SET label = NULL, waiting = 0, serial = ? WHERE event = ?",
-                (counters.add(transaction, COUNTER, 1), event.id),
+            reopened = transaction.run(
+                f"UPDATE reports SET waiting = ? WHERE waiting = ? AND {_exists('reported')}",
+                (_VOTING if voting else _FOR_OPERATOR, _mark(event)),
             )
+        return min(reopened, 1)
+
+    def withdraw(self, event: Event) -> list[Key]:
+        """Take back the reports that an event made, and return what they were of."""
+        made = "WHERE event = ? AND label IS NOT NULL"
+        with self._engine.write() as transaction:
+            serial = counters.add(transaction, COUNTER, 1)
+            keys = transaction.rows(f"SELECT channel, identity FROM reports {made}", (event.id,))
+            transaction.run(
+                f"UPDATE reports SET label = NULL, waiting = 0, serial = ? {made}",
+                (serial, event.id),
+            )
+            self._engine.announce(transaction)
+        return keys
+
+    def agreed(self, key: Key) -> tuple[Event, dict[str, Label]] | None:
+        """A lesson that rests on reports alone, and what the users say of its message now.
+
+        Once its reports have expired, the lesson stands by itself.
+        """
+        with self._engine.read() as transaction:
+            lessons = transaction.rows(_AGREED, key)
+            said = _reporters(transaction, key, "label IS NOT NULL")
+        event = Audit(self._engine).find(lessons[0][0]) if lessons else None
+        return (event, said) if event else None
 
     def waiting(self, limit: int, skip: int = 0) -> list[Reported]:
         """Those with the most reports first, and then the newest."""
         with self._engine.read() as transaction:
             keys = transaction.rows(
-                "SELECT channel, identity FROM reports WHERE waiting = 1 GROUP BY channel, identity"
+                "SELECT channel, identity FROM reports WHERE waiting > 0 GROUP BY channel, identity"
                 " ORDER BY count(*) DESC, max(serial) DESC LIMIT ? OFFSET ?",
                 (limit, skip),
             )
@@ -91,7 +140,7 @@ class Reports:
         with self._engine.read() as transaction:
             [(count,)] = transaction.rows(
                 "SELECT count(*) FROM (SELECT DISTINCT channel, identity FROM reports"
-                " WHERE waiting = 1) AS messages"
+                " WHERE waiting > 0) AS messages"
             )
         return int(count)
 
@@ -109,30 +158,51 @@ class Reports:
             )
 
     def trim(self, before: float) -> None:
-        """A message's text is kept only while a report of it waits."""
+        """A message's text is kept while a report of it waits, or could be made to wait again."""
         with self._engine.write() as transaction:
             oldest = counters.add(transaction, COUNTER, 0) - MAX_REPORTS
             transaction.run("DELETE FROM reports WHERE time < ? OR serial < ?", (before, oldest))
             transaction.run(
-                "DELETE FROM reported WHERE NOT EXISTS (SELECT 1 FROM reports WHERE waiting = 1"
-                " AND channel = reported.channel AND identity = reported.identity)"
+                "DELETE FROM reported WHERE NOT EXISTS (SELECT 1 FROM reports"
+                " WHERE channel = reported.channel AND identity = reported.identity"
+                " AND (waiting > 0 OR waiting < 0"
+                f" AND (time > ? OR {_exists('examples', 'removed = 0')})))",
+                (time.time() - REOPEN_SECONDS,),
             )
 
 
-_WAITING = "FROM reports WHERE channel = ? AND identity = ? AND waiting = 1"
+_OF = "FROM reports WHERE channel = ? AND identity = ?"
+_AGREED = """
+    SELECT events.id FROM examples AS now JOIN events ON events.id = now.event
+    WHERE now.channel = ? AND now.identity = ? AND now.removed = 0
+    AND events.reported BETWEEN 1 AND (
+        SELECT count(*) FROM reports WHERE channel = now.channel AND identity = now.identity)
+    AND NOT EXISTS (
+        SELECT 1 FROM reviewed
+        WHERE channel = now.channel AND identity = now.identity AND label = now.label)"""
 
 
-def _reporters(transaction: Transaction, key: Sequence[object]) -> dict[str, Label]:
-    return dict(transaction.rows(f"SELECT reporter, label {_WAITING} ORDER BY serial", key))
+def _mark(event: Event) -> int:
+    return -round(event.time * 1e6)
+
+
+def _exists(table: str, condition: str = "true") -> str:
+    """SQL for whether a table has a row for a report's message."""
+    same = "channel = reports.channel AND identity = reports.identity"
+    return f"EXISTS (SELECT 1 FROM {table} WHERE {same} AND {condition})"
+
+
+def _reporters(transaction: Transaction, key: Sequence[object], which: str) -> dict[str, Label]:
+    return dict(transaction.rows(f"SELECT reporter, label {_OF} AND {which} ORDER BY serial", key))
 
 
 def _reported(transaction: Transaction, key: Sequence[object]) -> Reported | None:
-    for channel, identity, document, time in transaction.rows(
-        f"SELECT channel, identity, document, (SELECT max(time) {_WAITING}) FROM reported"
-        " WHERE channel = ? AND identity = ?",
+    for channel, identity, document, latest in transaction.rows(
+        f"SELECT channel, identity, document, (SELECT max(time) {_OF} AND waiting > 0)"
+        " FROM reported WHERE channel = ? AND identity = ?",
         (*key, *key),
     ):
-        if reporters := _reporters(transaction, key):
+        if reporters := _reporters(transaction, key, "waiting > 0"):
             decoded = msgpack.decode(document, type=Document)
-            return Reported(channel, identity, decoded, time, reporters)
+            return Reported(channel, identity, decoded, latest, reporters)
     return None

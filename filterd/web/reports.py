@@ -44,7 +44,7 @@ class _Reports:
     async def decide(self, visit: Visit) -> web.Response:
         action, picks = pressed(visit.form)
         event = await self._settle(visit, "".join(picks), parse({"action": action}, _Word))
-        said = {event.label or "dismissed": 1, "undo": event.taught and event.id}
+        said = {event.label or "dismissed": 1, "undo": event.id}
         return see(url("reports", said))
 
     async def api_list(self, visit: Visit) -> web.Response:

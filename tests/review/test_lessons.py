@@ -1,15 +1,20 @@
 """Only what was meant is learned: sources, undo, reports and samples."""
 
+import time
+
 import pytest
 
 from filterd.learning import learn
 from filterd.message import Document, Example
+from filterd.review import lessons
+from filterd.store.audit import Actor
 from filterd.store.ids import new_id
 from tests.harness import until
 from tests.mail.clients import ask_spamd, request
 from tests.review.desk import Visitor, mail
 from tests.samples import HAM, SPAM, event, table
 
+OPERATOR = Actor("operator")
 NOTICE = mail("本周六机房检修，校园网暂停服务两小时，请各位老师提前保存资料", "停网通知")
 
 
@@ -127,11 +132,78 @@ def test_a_report_acts_for_its_user_and_teaches_when_three_agree(reporting):
     assert desk.examples() == (0, 0)
     tell(site, "dan", None)
     tell(site, "eve", "spam")
-    [lesson] = history(site)
+    lesson, *reports = history(site)
+    assert [(e["actor"], e["deed"], e["label"], e["undone"]) for e in reports[:4]] == [
+        ("eve", "teach", "spam", False),
+        ("dan", "undo", None, False),
+        ("cai", "teach", "spam", False),
+        ("dan", "teach", "ham", True),
+    ]
+    assert reports[0]["excerpt"] == "停网通知" and reports[0]["undoable"]
     assert desk.examples() == (0, 1) and lesson["actor"] == "ann@corp.example, bob, cai"
     site.run("quarantine", "undo", lesson["id"])
     tell(site, "fay", "spam")
-    assert desk.examples() == (0, 0)
+    assert desk.examples() == (0, 0) and len(waiting(desk)[0]) == 5
+
+
+def say(desk, label, *users):
+    for user in users:
+        learn.report(desk.store, made := event(), "sms", Document(SPAM[0]), user, label)
+    return made
+
+
+def waiting(desk):
+    return [list(each.reporters) for each in desk.store.reports.waiting(9)]
+
+
+def settle(desk, label):
+    id = f"sms-{Document(SPAM[0]).identity().hex()}"
+    return lessons.settle_reports(desk.store, OPERATOR, id, label)
+
+
+@pytest.mark.parametrize("label", ["spam", "ham", None])
+def test_undoing_an_operators_word_reopens_the_reports(desks, engine, monkeypatch, label):
+    desk = desks(**engine)
+    say(desk, "spam", "ann", "bob")
+    settled = settle(desk, label)
+    desk.store.reports.trim(0)
+    assert waiting(desk) == []
+    assert lessons.undo(desk.store, OPERATOR, settled.id).restored == 1
+    assert (waiting(desk), labels(desk)) == ([["ann", "bob"]], {})
+
+    # Later on, only a message that is kept as an example can wait again.
+    settled = settle(desk, label)
+    monkeypatch.setattr("filterd.store.reports.REOPEN_SECONDS", -1)
+    desk.store.reports.trim(0)
+    assert desk.store.reports.reopen(settled) == len(waiting(desk)) == bool(label)
+
+
+@pytest.mark.parametrize("how", ["ham", None, "undo"])
+def test_a_lesson_by_users_lasts_while_they_agree(desks, engine, how):
+    desk = desks(**engine)
+    last = say(desk, "spam", "ann", "bob", "cai")
+    assert labels(desk) == {SPAM[0]: "spam"}
+    if how == "undo":
+        lessons.undo(desk.store, OPERATOR, last.id)
+    else:
+        say(desk, how, "cai")
+    assert labels(desk) == {} and waiting(desk)[0][:2] == ["ann", "bob"]
+    assert [e.undone for e in desk.store.audit.latest(9) if e.taught] == [1]
+    say(desk, "spam", "cai", "dan")
+    say(desk, None, "ann")
+    assert labels(desk) == {SPAM[0]: "spam"}
+
+
+@pytest.mark.parametrize("since", ["confirmed", "expired"])
+def test_a_lesson_that_no_longer_rests_on_reports_stands(desks, engine, since):
+    desk = desks(**engine)
+    say(desk, "spam", "ann", "bob", "cai")
+    if since == "confirmed":
+        lessons.teach_one(desk.store, OPERATOR, "sms", Document(SPAM[0]), "spam")
+    else:
+        desk.store.reports.trim(time.time() + 1)
+    say(desk, "ham", "cai")
+    assert labels(desk) == {SPAM[0]: "spam"}
 
 
 def test_an_operator_settles_reports_and_users_do_not_overturn_that(reporting):
