@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from urllib.parse import unquote
 
 from filterd.addresses import canonical_domain
-from filterd.message import Document
+from filterd.message import Document, File
 from filterd.policy.origin import Finding
 from filterd.text.domains import registered
-from filterd.text.files.kinds import ALSO_WORDS, PROGRAMS, poses
+from filterd.text.files.kinds import ALSO_WORDS, PROGRAMS, SOURCE_SCRIPTS, ending, is_project, poses
 from filterd.text.fold import fold_letters, fold_text
 from filterd.text.links import Link, links_in, sure_links, target, without_links
 
@@ -16,6 +16,8 @@ FEW_LETTERS = 45
 """In bytes of UTF-8, so about fifteen Chinese characters or nine English words."""
 MAX_CAPTIONS = 200
 MAX_CODES = 10
+LONE_SCRIPT = "lone script"
+"""A finding that is no signal: a script that is neither plainly source code nor a program."""
 
 _NOTE = 5000
 """How much of a text is searched for what it says of a file or a link."""
@@ -26,7 +28,8 @@ _PASSWORD = re.compile(
     r"| (?:for|to open) (?:the |this )?(?:archive|attachment|document|file|zip)\b)?"
     r"[\s:\"'“‘「【\[(]{0,40}+"
     r"(?:(?=[a-z@#_-]{0,40}+\d)[\w@#-]{3}"
-    r"|(?<=[:\"'“‘「【\[] |.[:\"'“‘「【\[])[a-z]{3,}+(?! [a-z]))",
+    r"|(?<=[:\"'“‘「【\[] |.[:\"'“‘「【\[])[a-z]{3,}+(?! [a-z]))"
+    r"|\buse (?=[a-z]{0,40}\d)\w{3,40} to (?:open|unlock|unzip|extract)\b",
     re.ASCII,
 )
 _PASSWORD_WORD = re.compile(
@@ -38,6 +41,29 @@ _PASSWORD_WORD = re.compile(
     re.ASCII,
 )
 """A plain word counts if it ends the sentence, and is not one that describes a password."""
+_OF_FILE = r"解压|压缩|附件|文件|文档|添付|解冻|archive|attach|\bzip\b|\brar\b|\bfiles?\b|document"
+_OTHER_PASSWORD = re.compile(
+    r"(?:meeting (?:id|number|(?=pass))|webinar id|zoom\.us/|join (?:\w{1,20} ){0,2}meeting|wi-?fi"
+    r"|\bssid\b|user ?name|会议 ?(?:号|id|(?=密码))|入会|用户名|ミーティンク ?id)"
+    rf"(?:(?!{_OF_FILE}).){{0,200}}?(?:密码|口令|ハスワート|password|passcode)"
+    rf"(?![^.。,;:]{{0,20}}(?:{_OF_FILE}))"
+)
+"""That of a meeting, a network or an account, unless a file is named in between or just after."""
+_IN_LINK = re.compile(r"(?<=[?&])(?:pwd?|pass(?:word|code)?)=")
+_CODE_NAME = re.compile(
+    r"(?:^|[/\\])(?:app|bundle|chunk|index|main|server|scripts?|utils?|vendors?|config|gulpfile"
+    r"|[\w.-]{1,60}\.(?:min|bundle|chunk|config|spec|test|module|esm|umd|user))"
+    r"(?:[.-][0-9a-f]{6,20})?\.js(?:\.gz)?$|\.ps1$",
+    re.IGNORECASE,
+)
+"""Names that developers and their tools give. A double click only shows a .ps1 file."""
+_CONSOLE = re.compile(
+    r"(?:search|analytics|admin|postmaster)\.google\.com/|www\.google\.com/(?:appserve/mkt|webmasters)/"
+    r"|c\.gle/|www\.bing\.com/webmasters|ziyuan\.baidu\.com/|dash\.cloudflare\.com/"
+    r"|(?:dcc|account)\.godaddy\.com/|ap\.www\.namecheap\.com/|[\w.-]+\.console\.aliyun\.com/"
+    r"|console\.(?:cloud\.tencent|dnspod)\.(?:com|cn)/|admin\.microsoft\.com/"
+)
+"""Where a site's owner manages it, and no stranger can put a page. Links there name the site."""
 _SHORT_LINE = re.compile(r"^.{1,60}$", re.MULTILINE)
 """It was not wrapped, so its end is that of a sentence."""
 _SOFTWARE = re.compile(
@@ -110,40 +136,46 @@ def _note(document: Document) -> str:
 
 def _gives_password(document: Document) -> bool:
     sentences = _SHORT_LINE.sub(r"\g<0>. ", document.text[:_NOTE])
-    return bool(_PASSWORD.search(_note(document)) or _PASSWORD_WORD.search(fold_text(sentences)))
+    return any(
+        pattern.search(_OTHER_PASSWORD.sub(" ", _IN_LINK.sub("", text)))
+        for pattern, text in ((_PASSWORD, _note(document)), (_PASSWORD_WORD, fold_text(sentences)))
+    )
 
 
 def _misleading(caption: str, link: str, ours: frozenset[str]) -> Iterator[Finding]:
     named = [each.host for each in links_in(caption) if not each.host.endswith(_FILE_ENDINGS)]
     shown = next(filter(registered, named), "")
     reached = links_in(target(link)) if shown and "//" in link.replace("\\", "/") else []
-    host = _unwrapped(reached[0], link) if reached else ""
-    if host and registered(host) not in (registered(shown), *ours):
+    host, path = _unwrapped(reached[0], link) if reached else ("", "")
+    is_console = _CONSOLE.match(host + (path or "/")) and ".." not in unquote(path)
+    if host and not is_console and registered(host) not in (registered(shown), *ours):
         yield "misleading_link", f"{shown} → {host}"
         if registered(shown) in ours:
             yield "own_link", shown
 
 
-def _unwrapped(reached: Link, link: str) -> str:
-    """The host behind any link checkers. It is empty if a checker does not show it."""
-    host, rest = reached.host, link[:_WRAPPED_LENGTH].lower().partition("//")[2]
+def _unwrapped(reached: Link, link: str) -> tuple[str, str]:
+    """The host and path behind any link checkers. They are empty if a checker hides them."""
+    host, path = reached.host, reached.path
+    rest = link[:_WRAPPED_LENGTH].lower().partition("//")[2]
     for _ in range(_MOST_WRAPPERS):
         is_google = host == "www.google.com" and rest.startswith((f"{host}/url?", "/url?"))
         if not (is_google or _WRAPPER.search(host)):
-            return host
+            return host, path
         if host == "urldefense.proofpoint.com":
             # Its second version writes - for % and _ for /.
             rest = rest.replace("-", "%").replace("_", "/")
         rest = unquote(rest)
         if not (inner := _WRAPPED.search(rest)):
-            return ""
+            break
         host, rest = canonical_domain(inner[1]), rest[inner.end() :]
-    return ""
+        path = rest if rest.startswith("/") else ""
+    return "", ""
 
 
 def _in_files(document: Document) -> Iterator[Finding]:
     files = document.files
-    traits = [each for file in files for each in file.traits]
+    traits = [_judged(file, each) for file in files for each in file.traits]
     yield from (each for each in traits if each[0] != "encrypted")
     locked = [name for trait, name in traits if trait == "encrypted"]
     if locked and _gives_password(document):
@@ -162,6 +194,15 @@ def _in_files(document: Document) -> Iterator[Finding]:
         yield "qr_link", codes[0][0]
     elif all(file.kind == "image" for file in files) and _is_bare(words):
         yield "image_only", ""
+
+
+def _judged(file: File, trait: Finding) -> Finding:
+    """An obfuscated script and an honest one cannot be told apart, but for name and company."""
+    if trait[0] == "script" and not is_project(file.members):
+        for name in (file.name, *file.members):
+            if ending(name) in SOURCE_SCRIPTS and not _CODE_NAME.search(name):
+                return LONE_SCRIPT, name
+    return trait
 
 
 def _is_bare(words: str) -> bool:

@@ -9,6 +9,7 @@ from hashlib import blake2b
 import numpy as np
 
 from filterd.addresses import domain_of
+from filterd.message import Document
 from filterd.policy import lookalikes
 from filterd.text.domains import owner
 
@@ -20,8 +21,16 @@ _SHORTEST_MISSPELT = 8
 """Among thousands of correspondents, a shorter name is one letter from some honest stranger's."""
 
 
-def facts(message_id: str, recipients: Iterable[str]) -> Iterator[tuple[int, str]]:
+def marked_files(document: Document) -> list[str]:
+    """The digests of the files that would count against a bounce that returned them."""
+    return [file.digest for file in document.files if file.traits]
+
+
+def facts(
+    message_id: str, recipients: Iterable[str], files: Iterable[str] = ()
+) -> Iterator[tuple[int, str]]:
     """What a mail that we sent tells, each with the days for which it is believed."""
+    yield from ((REPLY_DAYS, f"file {digest}") for digest in files)
     for address in recipients:
         domain = owner(domain_of(address))
         if message_id:
@@ -83,6 +92,9 @@ class Correspondents:
 
     def has_look(self, domain: str) -> bool:
         return not self.is_empty and any(map(self._has, _looks(domain)))
+
+    def has_file(self, digest: str) -> bool:
+        return self._has(f"file {digest}")
 
     def was_sent(self, message_id: str, domain: str) -> bool:
         """Lists publish ids, so one counts only from a domain that the mail went to."""

@@ -10,7 +10,7 @@ from filterd.addresses import canonical_address, domain_of, in_networks, mailbox
 from filterd.config import MailSettings
 from filterd.message import Document
 from filterd.policy import lookalikes
-from filterd.policy.correspondents import Correspondents
+from filterd.policy.correspondents import Correspondents, marked_files
 from filterd.policy.lookalikes import is_free_mail, name_of
 from filterd.policy.scope import Envelope
 from filterd.text.domains import owner
@@ -21,8 +21,9 @@ from filterd.text.mail.headers import all_values, display_name
 Finding = tuple[str, str]
 """A signal's name, and what it is about."""
 
-RETURNED = "returned"
-"""A finding that is no signal: the mail is a bounce that encloses a mail from our domain."""
+RETURNED, SENT_BY_US = "returned", "sent by us"
+"""Findings that are no signals. The mail is a bounce that encloses a mail from our domain or its
+recipient's, and we are known to have sent each file in it that has a trait."""
 
 MAX_REFERENCES = 20
 
@@ -150,8 +151,10 @@ def findings(
     deceives = any(name in _DECEIVING for name, _ in found)
     if answer_to and (deceives or (is_free_mail(answer_to) and not found)):
         found.append(("reply_elsewhere", answer_to))
-    if origin.returned_to and origin.returned_to in ours:
+    if origin.returned_to and _is_for_us(origin.returned_to, envelope, ours):
         found.append((RETURNED, ""))
+        if all(map(known.has_file, marked_files(document))):
+            found.append((SENT_BY_US, ""))
     if origin.flag:
         found.append(("flagged_upstream", origin.flag))
     if not known.is_empty and not origin.is_author_forged:
@@ -160,6 +163,10 @@ def findings(
         if origin.is_authentic and known.has_address(origin.author):
             found.append(("correspondent", origin.author))
     return found
+
+
+def _is_for_us(domain: str, envelope: Envelope, ours: frozenset[str]) -> bool:
+    return domain in ours or any(owner(domain_of(to)) == domain for to in envelope.recipients)
 
 
 def _list_vouches(origin: Origin, list_id: str, ours: frozenset[str]) -> bool:

@@ -7,11 +7,15 @@ from collections.abc import Sequence
 
 from filterd.config.signals import SignalWeights
 from filterd.message import Signal
-from filterd.policy.origin import RETURNED, Finding
+from filterd.policy.bait import LONE_SCRIPT
+from filterd.policy.origin import RETURNED, SENT_BY_US, Finding
 
 MAX_DETAIL = 200
-RETURNED_PROGRAM = 4.5
-"""The most that a program weighs in a bounce. Anybody can write a bounce, so it still tags."""
+DOUBTFUL_PROGRAM = 4.5
+"""The most that a program weighs where honest mail looks the same. It tags, and does not hold."""
+
+_OF_FILES = ("program", "script", "password", "login_page", "active_page")
+_OF_TRUST = ("reply", "correspondent")
 
 WORDING = {
     "program": "A program, script or disk image is attached",
@@ -45,10 +49,22 @@ WORDING = {
 
 def weighed(findings: Sequence[Finding], weights: SignalWeights) -> Sequence[Signal]:
     """Each counts once. One that the site has set to 0 is left out."""
-    signals: dict[str, Signal] = {}
+    found: dict[str, str] = {}
     for name, detail in findings:
-        if name not in (RETURNED, *signals) and (weight := getattr(weights, name)):
-            if name == "program" and (RETURNED, "") in findings:
-                weight = min(weight, RETURNED_PROGRAM)
-            signals[name] = Signal(name, weight, detail[-MAX_DETAIL:])
-    return sorted(signals.values(), key=lambda signal: -abs(signal.weight))
+        found.setdefault(name, detail)
+    is_doubtful = "program" not in found or RETURNED in found
+    left_out: tuple[str, ...] = ()
+    if SENT_BY_US in found:
+        left_out = _OF_FILES
+    elif RETURNED in found and "program" in found:
+        # A hijacked correspondent can write a bounce too.
+        left_out = _OF_TRUST
+    elif LONE_SCRIPT in found:
+        found.setdefault("program", found[LONE_SCRIPT])
+    signals = []
+    for name, detail in found.items():
+        if name in WORDING and name not in left_out and (weight := getattr(weights, name)):
+            if name == "program" and is_doubtful:
+                weight = min(weight, DOUBTFUL_PROGRAM)
+            signals.append(Signal(name, weight, detail[-MAX_DETAIL:]))
+    return sorted(signals, key=lambda signal: -abs(signal.weight))

@@ -1,5 +1,6 @@
 """Which signals a mail gives, and what they do to its verdict."""
 
+import gzip
 import re
 import tomllib
 
@@ -89,6 +90,7 @@ SIGNED, FREE_ANSWER = "dkim=pass header.d=", {"headers": [("Reply-To", "a@gmail.
 OWN, HIDDEN = "www.lakeside.example", "misleading_link own_link"
 SAFE = "https://eur01.safelinks.protection.outlook.com/?url=https%3A%2F%2F"
 UNANNOUNCED = "program_link unannounced_program"
+ZOOM = "Join Zoom Meeting\nhttps://zoom.us/j/812?pwd=a1B2c3\nMeeting ID: 812\nPasscode: 482913"
 REPLY = [("In-Reply-To", "<sent@lakeside.example>")]
 
 
@@ -181,6 +183,12 @@ def test_who_it_is_from(judge, sender, checks, more, found):
         (OWN, "https://protect-eu.mimecast.com/s/Ab", ""),
         (OWN, f"https://www.google.com/url?q=https://{OWN}/&sa=D", ""),
         (OWN, f"https://evil.example/login?x={OWN}", HIDDEN),
+        (OWN, f"https://search.google.com/search-console?resource_id={OWN}", ""),
+        (OWN, f"{SAFE}search.google.com%2Fsearch-console", ""),
+        (OWN, "https://www.google.com/appserve/mkt/p/AFnwnK", ""),
+        (OWN, "https://www.google.com/appserve/mkt/../../amp/evil.example", HIDDEN),
+        (OWN, "https://sites.google.com/view/login", HIDDEN),
+        (OWN, "https://search.google.com.evil.example/", HIDDEN),
         ("Sign in", "https://lakeside.example.account-check.net/", "lookalike"),
         ("Sign in", "https://lakeside.example.mcas.ms/", ""),
         ("Here", "https://docs.example/api/excel.application", ""),
@@ -214,6 +222,16 @@ def test_links(judge, text, target, found):
         ("The archive password is invoice\nThanks", True),
         ("Password for the archive 4455", True),
         ("解压密码 abcd", True),
+        ("Use 4455 to open the file", True),
+        ("The meeting minutes are attached. Password: 4455", True),
+        (f"{ZOOM}\nPassword: 4455", True),
+        ("Meeting ID: 812 3456\nThe zip's password is 4455", True),
+        ("Meeting ID: 812 3456\nPassword for the archive 4455", True),
+        ("会议号：812 345\n解压密码：8899", True),
+        (ZOOM, False),
+        ("腾讯会议：812-345-678\n会议密码：2468", False),
+        ("Meeting password: k7x9", False),
+        ("Guest Wi-Fi: Lakeside, password: visit2027", False),
         ("The password is unchanged.", False),
         ("The password is the same as last time.", False),
         ("Password - see my text", False),
@@ -241,18 +259,49 @@ def test_a_code_in_a_signature_or_with_its_reason_in_the_subject(judge):
 
 
 @pytest.mark.parametrize(
+    ("name", "data", "action"),
+    [
+        ("app.js", b"var a = 1", "pass"),
+        ("bundle.js.gz", gzip.compress(b"var a = 1"), "pass"),
+        ("jquery.min.js", b"new ActiveXObject('Microsoft.XMLHTTP')", "pass"),
+        ("orderForm.js", b"import a from 'b'", "pass"),
+        ("deploy.ps1", b"Get-Date", "pass"),
+        ("a.epub", files.zipped({"mimetype": b"", "a.xhtml": b"", "kobo.js": b""}), "pass"),
+        ("details.js", b"this[a](b)", "tag"),
+        ("a.zip", files.zipped({"details.js": b"", "a.txt": b""}), "tag"),
+        ("a.zip", files.zipped({"mimetype": b"", "details.js": b""}), "tag"),
+        ("app.js", b"new ActiveXObject('WScript.Shell')", "quarantine"),
+        ("請求書_202611.js", b"this[a](b)", "quarantine"),
+        ("a.zip", files.zipped({"details.js": b"", "a.exe": b""}), "quarantine"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_script_is_held_only_if_it_is_plainly_a_program(judge, name, data, action):
+    assert judged(judge, files={name: data}).decision.action == action
+
+
+def bounce(sender, author, program, fields=""):
+    head = (
+        f"From: {sender}\n{fields}Content-Type: multipart/mixed; boundary=b\n\n--b\n\n{NOTE}\n--b\n"
+    )
+    sent = files.mail(author, "Note", text=NOTE, files={"setup.exe": program})
+    return f"{head}Content-Type: message/rfc822\n\n".encode() + sent + b"\n--b--\n"
+
+
+@pytest.mark.parametrize(
     ("sender", "author", "action"),
     [
         ("MAILER-DAEMON@shop.example", "li@lakeside.example", "tag"),
+        ("MAILER-DAEMON@shop.example", "li@unlisted.example", "tag"),
+        ("MAILER-DAEMON@ningbo-hardware.example", "li@lakeside.example", "tag"),
         ("MAILER-DAEMON@shop.example", "x@evil.example", "quarantine"),
         ("a@shop.example", "li@lakeside.example", "quarantine"),
     ],
 )
-def test_a_bounce_of_our_own_program_is_not_held(judge, sender, author, action):
-    head = f"From: {sender}\nContent-Type: multipart/mixed; boundary=b\n\n--b\n\n{NOTE}\n--b\n"
-    sent = files.mail(author, "Note", text=NOTE, files={"setup.exe": files.program()})
-    raw = f"{head}Content-Type: message/rfc822\n\n".encode() + sent + b"\n--b--\n"
-    assert judge.one(Message("mail", "test", raw)).outcome().decision.action == action
+def test_a_bounce_of_a_program_in_our_name_is_tagged(judge, sender, author, action):
+    raw = bounce(sender, author, files.program(), "In-Reply-To: <sent@lakeside.example>\n")
+    message = Message("mail", "test", raw, recipients=("li@unlisted.example",))
+    assert judge.one(message).outcome().decision.action == action
 
 
 def test_images_and_codes(judge):

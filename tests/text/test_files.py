@@ -4,6 +4,7 @@ import base64
 import bz2
 import gzip
 import io
+import lzma
 import random
 import struct
 import sys
@@ -11,6 +12,7 @@ import tarfile
 import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import psutil
 import pypdfium2
@@ -20,13 +22,14 @@ from PIL import Image
 from benchmarks.attacks import files, hostile
 from benchmarks.attacks.files import docx, pdf, program, qr, zipped
 from filterd.errors import UnavailableError
-from filterd.text.files import kinds, sandbox
+from filterd.text.files import archives, kinds, sandbox
 from filterd.text.files.sandbox import Enclosure, read_files
 from filterd.text.mail.document import read_mail
 from tests.harness import until
 
 TEXT, LINK = "请于今日内扫码领取补贴", "https://claim.example/a?b=1"
 LOGIN, ELF = b"<html><form><input type='password'></form>", b"\x7fELF" + bytes(60)
+ENVELOPE = b"<form action='%s'><input type=password></form><script>open()</script>"
 
 
 def read(name, data):
@@ -70,15 +73,37 @@ def saved_mail(**attached):
     return files.mail("a@b.example", "", html=LOGIN.decode(), files=attached)
 
 
-def rar(name, flags=0):
-    """Version 4, with one empty member."""
+def rar(name, flags=0, data=b"", *, main=0, comment=False):
+    """Version 4, with one member that is stored as it is."""
 
     def block(kind, flags, body):
         rest = struct.pack("<BHH", kind, flags, 7 + len(body)) + body
         return struct.pack("<H", zlib.crc32(rest) & 0xFFFF) + rest
 
-    member = struct.pack("<IIBIIBBHI", 0, 0, 2, 0, 0x21 << 16, 20, 0x30, len(name), 32) + name
-    return b"Rar!\x1a\x07\0" + block(0x73, 0, bytes(6)) + block(0x74, 0x8000 | flags, member)
+    def entry(kind, flags, name, data, method):
+        sizes = len(data), len(data), 2, zlib.crc32(data), 0x21 << 16, 20, method, len(name), 32
+        return block(kind, 0x8000 | flags, struct.pack("<IIBIIBBHI", *sizes) + name) + data
+
+    start = kinds.RAR + b"\0" + block(0x73, main, bytes(6))
+    return (
+        start
+        + entry(0x7A, 0, b"CMT", b"packed", 0x33) * comment
+        + entry(0x74, flags, name, data, 0x30)
+    )
+
+
+def rar5(name, data):
+    def block(body):
+        rest = bytes([len(body)]) + body
+        return struct.pack("<I", zlib.crc32(rest)) + rest
+
+    member = bytes([2, 2, len(data), 0, len(data), 32, 0, 0, len(name)]) + name
+    return kinds.RAR + b"\1\0" + block(b"\1\0\0") + block(member) + data
+
+
+def saved(ending):
+    """TEXT, a link and a QR code for LINK, as LibreOffice saves them."""
+    return lzma.decompress((Path(__file__).parent / f"documents/notice.{ending}.xz").read_bytes())
 
 
 @pytest.mark.parametrize("build", [docx, files.xlsx, files.pptx, pdf])
@@ -87,6 +112,17 @@ def test_a_document_gives_its_text_and_codes_whatever_its_name(build, name):
     file = read(name, build(TEXT, qr(LINK)))
     assert (file.text, file.codes, file.traits, file.members) == (TEXT, (LINK,), (), ())
     assert file.kind == ("pdf" if build is pdf else "document")
+
+
+@pytest.mark.parametrize("ending", ["doc", "xls", "ppt", "rtf"])
+def test_an_older_document_gives_its_text_and_links(ending):
+    file = read("a.bin", saved(ending))
+    assert TEXT in file.text and (file.links, file.traits) == ((LINK,), ())
+    assert file.codes == (LINK,) * (ending != "xls")
+
+
+def test_a_long_rtf_gives_its_start():
+    assert read("a.rtf", rb"{\rtf1 Start" + rb"\b0" * 900_000 + b"}").text == "Start"
 
 
 def test_links_in_documents():
@@ -130,6 +166,10 @@ def test_a_code_in_a_data_link():
         lambda members: gzip.compress(tar(members)),
         lambda members: bz2.compress(tar(members)),
         lambda members: b"junk" + zipped(members),
+        lambda members: zipped(members) + blank("b.txt"),
+        lambda members: blank("b.txt") + zipped(members) + blank("c.txt") + kinds.ZIP_END,
+        lambda members: zipped(members) + bytes(70_000),
+        lambda members: rar(b"a.zip", data=zipped(members)),
         lambda members: zipped({"inner.dat": files.seven_zipped(members)}),
     ],
 )
@@ -160,15 +200,42 @@ def test_names_in_the_senders_code_page():
         ("codes.csv", b"MZ001,Maputo\n" * 20, None),
         ("mail from shop.com", b"Hello", None),
         ("exe", b"Hello", None),
-        ("a.zip", zipped({"a.js": b""}), "program"),
+        ("a.js", "WScript.Echo(1)".encode("utf-16"), "program"),
+        ("a.zip", zipped({"a.js": b"WScript.Echo(1)"}), "program"),
+        ("a.pdf.js", b"", "program"),
+        ("recorder-1080.js", b"var a = 1", "script"),
+        ("a.js", b"/** @license */\n'use strict'; const a = () => WScript.x", None),
+        ("a.js.gz", gzip.compress(b"export default 1"), None),
+        ("a.js", b"// const a\n'=>'; /* let b */ /=>/; WScript.x", "program"),
+        ("a.js", b"/*@cc_on @if (0) @*/ const a /*@end WScript.x @*/", "program"),
+        ("a.zip", zipped({"a.exe": b"abc"}).replace(b"PK\3\4", b"PK\3\5"), "program damaged"),
+        ("a.rar", rar5(b"a.exe", b""), "program"),
+        ("a.rar", rar5(b"a.jpg", ELF), "program"),
+        ("a.rar", rar(b"a.exe", comment=True), "program"),
+        ("a.part2.rar", rar(b"a.exe", main=0x11), "program"),
+        ("a.rar", b"GIF89a" + rar(b"a.exe"), "program"),
+        ("a.html", ENVELOPE % b"https://res.cisco.com:443/open", "active_page"),
+        ("a.html", ENVELOPE % b"https://res.cisco.com.evil.example/", "login_page"),
+        (
+            "a.html",
+            ENVELOPE % b"https://res.cisco.com/" + b"<form action=//a.example>",
+            "login_page",
+        ),
+        (
+            "a.html",
+            ENVELOPE % b"https://res.cisco.com/" + b"<script src=//a.example>",
+            "login_page",
+        ),
+        ("a.html", b"<form action=https://a.example/><input type=hidden name=a>", "active_page"),
+        ("a.html", b"<form action=https://a.example/><input name=a>", "login_page"),
         ("a.zip", zipped(dict.fromkeys(["a.js", "a.css", "a.html", "README"], b"")), "script"),
         ("a.zip", blank("a.pdf.bat", "a.css", "b", "c"), "program"),
         ("a.zip", blank("jquery.pdf.js", "a.css"), "script"),
         ("a.zip", blank("index.html", "app.js"), "script"),
         ("a.zip", zipped({"a.c": b"", "b.c": b"", "app.js.gz": gzip.compress(b"a")}), "script"),
         ("a.epub", blank("mimetype", "a.xhtml", "js/kobo.js"), "script"),
-        ("a.zip", blank("a.js", "readme.txt", "logo.png"), "program"),
-        ("a.zip", blank("a.js", "__MACOSX/._a.js", ".DS_Store"), "program"),
+        ("a.zip", blank("Invoice_2291.js", "readme.txt", "logo.png"), "program"),
+        ("a.zip", blank("a.bat", "__MACOSX/._a.bat", ".DS_Store"), "program"),
         ("a.zip", blank("a.vbs", "a.c", "b.c"), "program"),
         ("a.zip", zipped({"a.html": LOGIN, "a.css": b"", "a.png": b""}), "login_page"),
         ("a.zip", zipped({"login.html": LOGIN, "a.py": b""}), None),
@@ -216,7 +283,7 @@ def test_names_in_the_senders_code_page():
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_traits(name, data, trait):
-    assert list(traits(name, data)) == [trait] * bool(trait)
+    assert list(traits(name, data)) == (trait or "").split()
 
 
 @pytest.mark.parametrize("piece", [b"<!-- a -->", b"<?a>", b"<?a?> ", b" ", b"<!--"])
@@ -227,12 +294,25 @@ def test_a_long_preamble_takes_no_time(piece):
     assert kinds.kind_of("a", b"<?xml?>\n" + b"<!-- a -->\n" * 30 + b"<svg/>") == "page"
 
 
-def test_large_honest_files_are_not_marked():
+def test_a_large_honest_archive_is_not_marked():
     assert traits("a.zip", zipped({f"{n}.json": b'{"a":1}\n' * 6000 for n in range(3500)})) == {}
+
+
+def test_a_compressed_tar_is_unpacked_once(monkeypatch):
+    data = bz2.compress(tar({f"{n}.log": bytes(2**20 + n) for n in range(3)}))
+    members = list(archives.members("a.tar.bz2", data))
+    monkeypatch.delattr(bz2.BZ2File, "seek")
+    assert [len(each.read(kinds.HEAD_BYTES)) for each in members] == [kinds.HEAD_BYTES] * 3
+    monkeypatch.undo()
+    assert len(members[2].read(2**21)) == 2**20 + 2
+
+
+@pytest.mark.parametrize(("mode", "size"), [("RGBA", (12_000, 12_000)), ("1", (19_866, 28_087))])
+def test_a_poster_or_a_scanned_plan_is_not_marked(mode, size):
     out = io.BytesIO()
-    Image.new("RGBA", (1, 1)).save(out, "PNG")
+    Image.new(mode, (1, 1)).save(out, "PNG")
     # Only the header is looked at, so only that needs to be a poster's.
-    header = b"IHDR" + struct.pack(">II", 12_000, 12_000) + out.getvalue()[24:29]
+    header = b"IHDR" + struct.pack(">II", *size) + out.getvalue()[24:29]
     poster = out.getvalue()[:12] + header + struct.pack(">I", zlib.crc32(header))
     assert traits("a.png", poster + out.getvalue()[33:]) == {}
 

@@ -16,7 +16,7 @@ from msgspec import msgpack
 
 from filterd.message import FileKind
 from filterd.text.files.reader import read_file
-from filterd.text.files.sandbox import FILE_SECONDS, MAX_MEMORY_BYTES
+from filterd.text.files.sandbox import FILE_SECONDS, MAX_MEMORY_BYTES, extra_seconds
 
 
 def main() -> None:
@@ -40,11 +40,12 @@ def main() -> None:
                 parent.recv_bytes(), type=tuple[str, FileKind, str]
             )
             data = parent.recv_bytes()
-            signal.setitimer(signal.ITIMER_PROF, FILE_SECONDS)
+            seconds = FILE_SECONDS + extra_seconds(len(data))
+            signal.setitimer(signal.ITIMER_PROF, seconds)
             file = read_file(name, kind, data, charset)
             left, _ = signal.setitimer(signal.ITIMER_PROF, 0)
             del data
-            parent.send_bytes(msgpack.encode((file, FILE_SECONDS - left)))
+            parent.send_bytes(msgpack.encode((file, seconds - left)))
 
 
 main()

@@ -1,7 +1,7 @@
 """The members of a zip, 7z, RAR, cabinet or tar archive, of a saved mail, or of a compressed file.
 
 Nothing is written to disk, and nothing is unpacked until it is asked for. Unpacking RAR takes an
-outside program, so only its names are had. The same goes for a cabinet.
+outside program, so what is compressed in one gives only its name. The same goes for a cabinet.
 """
 
 import bz2
@@ -24,7 +24,13 @@ from filterd.text.mail.headers import decode_value
 MAX_SOLID_BYTES = 32 * 2**20
 """A 7z archive is unpacked whole or not at all, and only if it holds no more than this."""
 
+LONG_HEADS, SHORT_HEAD_BYTES = 500, 2048
+"""After so many members only a short head is unpacked, which shows every kind but a disk image."""
+
+_KEPT_BYTES, _MOST_KEPT = 2**20, 64 * 2**20
+"""Of one member of a tar archive, and of all."""
 _UTF8_NAME, _ENCRYPTED = 0x800, 0x1
+_ZIP_END_BYTES = 22
 _STREAMS: dict[bytes, Callable[[IO[bytes]], IO[bytes]]] = {
     b"\x1f\x8b": gzip.open,  # type: ignore[dict-item]
     b"BZ": bz2.open,
@@ -39,6 +45,11 @@ class Member(NamedTuple):
     encrypted: bool = False
 
 
+def head_bytes(number: int) -> int:
+    """How much is unpacked of the member with this number, to tell its kind."""
+    return kinds.HEAD_BYTES if number <= LONG_HEADS else SHORT_HEAD_BYTES
+
+
 def members(name: str, data: bytes) -> Iterator[Member]:
     """An archive whose very names are encrypted gives one member, with no name."""
     if data.startswith(b"MSCF"):
@@ -47,19 +58,33 @@ def members(name: str, data: bytes) -> Iterator[Member]:
         return _of_mail(name, data)
     if data.startswith(b"7z"):
         return _of_7z(data)
-    if data.startswith(b"Rar!"):
+    if data.startswith(kinds.RAR) or kinds.is_late_rar(name, data):
         return _of_rar(data)
     if opener := _STREAMS.get(data[:2]):
         if opener(BytesIO(data)).read(262).endswith(b"ustar"):
             return _of_tar(data)
         inner = name.rpartition(".")[0] or name
         return iter([Member(inner, lambda size: opener(BytesIO(data)).read(size))])
-    return _of_tar(data) if data.startswith(b"ustar", 257) else _of_zip(data)
+    return _of_tar(data) if data.startswith(b"ustar", 257) else _of_zips(data)
 
 
-def _of_zip(data: bytes) -> Iterator[Member]:
-    archive = zipfile.ZipFile(BytesIO(data))
+def _of_zips(data: bytes) -> Iterator[Member]:
+    """Where zips are joined end to end, one unpacker shows the first and another the last."""
+    end, opened = len(data), False
+    while (end := data.rfind(kinds.ZIP_END, 0, end)) >= 0:
+        try:
+            archive = zipfile.ZipFile(BytesIO(data[: end + _ZIP_END_BYTES]))
+        except zipfile.BadZipFile:
+            continue
+        opened = True
+        yield from _of_zip(archive)
+        # A zip that is stored inside this one is a member, and is read as such.
+        end = max(min([end, *(entry.header_offset for entry in archive.infolist())]), 0)
+    if not opened:
+        raise zipfile.BadZipFile
 
+
+def _of_zip(archive: zipfile.ZipFile) -> Iterator[Member]:
     def read(entry: zipfile.ZipInfo, size: int) -> bytes:
         # Windows packs large files by a method that Python lacks.
         with suppress(NotImplementedError), archive.open(entry) as member:
@@ -105,13 +130,20 @@ def _start(content: bytes, size: int) -> bytes:
 
 
 def _of_tar(data: bytes) -> Iterator[Member]:
+    """To go back in a compressed stream is to unpack it again, so each member's start is kept."""
     archive = tarfile.open(fileobj=BytesIO(data))  # noqa: SIM115 - it holds no file open
 
-    def read(entry: tarfile.TarInfo, size: int) -> bytes:
+    def read(entry: tarfile.TarInfo, kept: bytes, size: int) -> bytes:
+        if min(size, entry.size) <= len(kept):
+            return kept[:size]
         member = archive.extractfile(entry)
         return member.read(size) if member else b""
 
-    return (Member(entry.name, partial(read, entry)) for entry in archive if entry.isfile())
+    room = _MOST_KEPT
+    for number, entry in enumerate(filter(tarfile.TarInfo.isfile, archive), 1):
+        kept = read(entry, b"", _KEPT_BYTES if room > 0 else head_bytes(number))
+        room -= len(kept)
+        yield Member(entry.name, partial(read, entry, kept))
 
 
 def _of_7z(data: bytes) -> Iterator[Member]:
@@ -144,7 +176,13 @@ def _of_7z(data: bytes) -> Iterator[Member]:
 def _of_rar(data: bytes) -> Iterator[Member]:
     import rarfile
 
-    archive = rarfile.RarFile(BytesIO(data))
+    # It would start the outside program for a compressed comment, and fail without it.
+    rarfile.RAR_MAX_COMMENT = -1
+    archive = rarfile.RarFile(BytesIO(data), part_only=True)
+
+    def read(entry: rarfile.RarInfo, size: int) -> bytes:
+        return data[entry.data_offset : entry.data_offset + min(size, entry.compress_size)]
+
     if archive.needs_password() and not archive.infolist():
         yield Member("", None, encrypted=True)
     for entry in archive.infolist():
@@ -152,4 +190,6 @@ def _of_rar(data: bytes) -> Iterator[Member]:
             # Before RAR 5 a name may be in the sender's code page, which rarfile takes for UTF-16.
             is_unicode = not entry.orig_filename or entry.flags & rarfile.RAR_FILE_UNICODE
             name = entry.filename if is_unicode else decode(entry.orig_filename)
-            yield Member(name, None, entry.needs_password())
+            locked = entry.needs_password()
+            is_plain = entry.compress_type == rarfile.RAR_M0 and not locked
+            yield Member(name, partial(read, entry) if is_plain else None, locked)

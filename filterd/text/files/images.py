@@ -19,18 +19,21 @@ _LEAST_COST = 100_000
 _FRAMES = 3
 _QR = zxingcpp.BarcodeFormats(zxingcpp.BarcodeFormat.QRCode)
 
-# Past twice this Pillow refuses an image. A phone's largest photos have 200 million.
-Image.MAX_IMAGE_PIXELS = 110_000_000
+# Past twice this Pillow refuses an image. A plan of size A0, scanned at 600 dpi, has 560 million.
+Image.MAX_IMAGE_PIXELS = 600_000_000
 
 
 def read_image(data: bytes, contents: Contents) -> None:
     if contents.pixels_left <= 0:
         return
     with Image.open(BytesIO(data), formats=_FORMATS) as image:
-        # A JPEG can be decoded at a smaller size, for a fraction of the time.
-        factor = _factor(image)
+        pixels, factor = image.width * image.height, _factor(image)
+        # A JPEG can be decoded at a smaller size, for a fraction of the time and memory.
         image.draft("L", (image.width // factor or 1, image.height // factor or 1))
-        if image.width * image.height * (1 if image.mode in ("1", "L", "P") else 4) > _MOST_BYTES:
+        is_grey = image.mode in ("1", "L", "P") and not image.has_transparency_data
+        size = image.width * image.height * (1 if is_grey else 4)
+        # A progressive one still keeps a coefficient for each sample.
+        if max(size, 3 * pixels * image.info.get("progressive", 0)) > _MOST_BYTES:
             return
         search(image, contents)
         if image.format == "GIF":

@@ -7,11 +7,13 @@ import re
 from collections.abc import Iterable
 
 from filterd.message import FileKind, Trait
+from filterd.text.files import jscript
 from filterd.text.fold import fold_text
 
 HEAD_BYTES = 40_000
 """Enough for every signature. That of ISO 9660 stands at byte 32,769."""
 OLE = bytes.fromhex("d0cf11e0a1b11ae1")
+RAR, ZIP_END = b"Rar!\x1a\x07", b"PK\x05\x06"
 
 _SIGNATURES: dict[FileKind, re.Pattern[bytes]] = {
     # ELF, Mach-O and a Windows shortcut. A Windows program takes two looks, in `_is_pe`.
@@ -41,8 +43,8 @@ _SIGNATURES: dict[FileKind, re.Pattern[bytes]] = {
 }
 _MARKUP = re.compile(rb"<(?:html|svg|body|script|form|input|meta)[\s>]", re.IGNORECASE)
 _DOS_CALL, _MOST_DOS_BYTES = b"\xcd\x21", 65_280
-_ZIP_END = b"PK\x05\x06"
-_ZIP_TAIL = 2**16 + 22
+_RAR_START = 2**21
+"""WinRAR looks for an archive past a program's stub, and so past anything else."""
 
 
 def _endings(words: str) -> frozenset[str]:
@@ -58,6 +60,12 @@ ALSO_WORDS = _endings("application msc")
 """Those of them that end other names too, as in Job.Application."""
 _SCRIPTS = _endings("bat cmd js ps1 jar reg")
 """It runs these too, but a folder of source code or a saved web page holds them by right."""
+SOURCE_SCRIPTS = _endings("js ps1")
+"""Developers send these one at a time, so the ending alone does not make a program of one."""
+_PAPERWORK = re.compile(
+    r"(?:(?<![a-z])(?:invoice|receipt|order|payment|statement|scan|doc|document)(?![a-z])"
+    r"|发票|请求书|订单|账单|合同).{0,20}\d{3}"
+)
 _CODE = _endings("sh command url dll iqy xla xlam ppam")
 _BUILT = _endings("core dmp o so ko dylib elf axf bin")
 """Dumps, libraries and firmware have a program's signature, but no click runs them."""
@@ -82,7 +90,7 @@ def kind_of(name: str, data: bytes, media: str = "") -> FileKind:
     kind = next((k for k, sign in _SIGNATURES.items() if sign.match(data, 0, HEAD_BYTES)), None)
     # The name chooses what opens a file. An unpacker finds a zip from its end and a browser skips
     # what is not markup, so another kind's signature may stand before either.
-    if last == "zip" and _ZIP_END in data[-_ZIP_TAIL:]:
+    if (last == "zip" and ZIP_END in data) or is_late_rar(name, data):
         return "archive"
     if last in _PAGES and kind in ("image", "pdf", "document") and _MARKUP.search(data):
         return "page"
@@ -97,6 +105,12 @@ def kind_of(name: str, data: bytes, media: str = "") -> FileKind:
     if last in _PAGES or media in ("text/html", "image/svg+xml"):
         return "page"
     return "text" if last in ("txt", "csv") or media.startswith("text/") else "other"
+
+
+def is_late_rar(name: str, data: bytes) -> bool:
+    """Whether it is a RAR archive that starts after something else."""
+    is_named = ending(name) == "rar" and not _SIGNATURES["archive"].match(data)
+    return is_named and data.find(RAR, 0, _RAR_START) > 0
 
 
 def _is_pe(data: bytes) -> bool:
@@ -130,12 +144,19 @@ def is_project(names: Iterable[str]) -> bool:
     return sum(last in _HTML for last in endings) >= _SITE_PAGES
 
 
-def danger(name: str, kind: FileKind, *, in_project: bool = False) -> Trait | None:
+def danger(name: str, kind: FileKind, data: bytes, *, in_project: bool = False) -> Trait | None:
+    """`data` may be just the file's head, or empty if it cannot be had."""
     last = ending(name)
     if last in ALSO_WORDS and kind in ("pdf", "document", "image", "archive"):
         return None
     if last in PROGRAMS or kind == "disk image" or (kind == "program" and last == "com"):
         return "program"
+    if last in SOURCE_SCRIPTS and kind != "program" and not in_project:
+        head = data[:HEAD_BYTES] if last == "js" else b""
+        if jscript.cannot_run(head):
+            return None
+        is_bait = poses(name) or _PAPERWORK.search(_parts(name)[0])
+        return "program" if is_bait or jscript.uses_windows(head) else "script"
     if last in _SCRIPTS or (kind == "program" and last not in _BUILT):
         # Libraries have names such as jquery.pdf.js.
         return "script" if in_project and (last == "js" or not poses(name)) else "program"

@@ -1,16 +1,13 @@
-"""Office documents: the XML inside docx, xlsx, pptx, OpenDocument and OFD, and OLE and RTF.
+"""Office documents: the XML inside docx, xlsx, pptx, OpenDocument and OFD.
 
 The XML is read as a stream, whatever part it stands in, so text boxes and headers count too.
 """
 
 import re
-from collections.abc import Collection, Iterator
-from io import BytesIO
+from collections.abc import Collection
 
-import olefile
 from lxml import etree
 
-from filterd.text.charset import decode
 from filterd.text.files.contents import Contents
 
 MAX_PART_BYTES = 2 * 2**20
@@ -27,8 +24,6 @@ _LINES = frozenset(("p", "h", "si", "is", "br", "TextObject"))
 _TEXTS = frozenset(("t", "TextCode"))
 _OPEN_DOCUMENT_TEXT = "{urn:oasis:names:tc:opendocument:xmlns:text:"
 _LINK = re.compile(r"""(?i)(?:https?|ftp|file):[^\s"']+""")
-_EMBEDDED = "\x01Ole10Native"
-_RTF_OBJECT = re.compile(rb"\\objdata\b([\s0-9a-fA-F]*)")
 
 
 def is_document(names: Collection[str]) -> bool:
@@ -81,39 +76,3 @@ class _Words:
 
     def close(self) -> None:
         pass
-
-
-def read_ole(name: str, data: bytes, contents: Contents) -> Iterator[tuple[str, bytes]]:
-    """Yield the name and bytes of each embedded file. The text of doc, xls and ppt is not read."""
-    with olefile.OleFileIO(BytesIO(data)) as container:
-        for path in container.listdir():
-            if path[-1] == "EncryptedPackage":
-                contents.note("encrypted", name)
-            elif path[-1] == "_VBA_PROJECT":
-                contents.note("script", name)
-            elif path[-1] == _EMBEDDED:
-                yield _packaged(container.openstream(path).read())
-
-
-def read_rtf(data: bytes) -> Iterator[tuple[str, bytes]]:
-    """Yield the name and bytes of each embedded file. The text is not read."""
-    for found in _RTF_OBJECT.finditer(data):
-        digits = b"".join(found[1].split())
-        stream = BytesIO(bytes.fromhex(digits[: len(digits) & ~1].decode()))
-        # [MS-OLEDS] 2.2.5: a version and a format, then four fields, each after its length.
-        stream.seek(8)
-        kind, _, _, native = (
-            stream.read(int.from_bytes(stream.read(4), "little")) for _ in range(4)
-        )
-        if not kind.endswith(b"\0") or stream.tell() == len(kind) + 12:
-            raise ValueError("an object with no header")
-        if kind.lower() == b"package\0":
-            yield _packaged(bytes(4) + native)
-        else:
-            yield "", native
-
-
-def _packaged(stream: bytes) -> tuple[str, bytes]:
-    """An Object Packager's file: a label, its path, a temporary path, and then its bytes."""
-    _, path, rest = stream[6:].split(b"\0", 2)
-    return decode(path), rest[8 + int.from_bytes(rest[4:8], "little") + 4 :]

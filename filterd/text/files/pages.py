@@ -24,6 +24,21 @@ _CHART = re.compile(
 """A saved chart or map is all script too."""
 _FORM = re.compile(r"<form\b", re.IGNORECASE)
 _PASSWORD = re.compile(r"""\stype\s*=\s*["']?password""", re.IGNORECASE)
+_FIELD = re.compile(
+    r"""<(?:textarea|input(?![^<>]{0,500}?\stype\s*=\s*["']?(?:hidden|submit|image|button)\b))\b"""
+    r"|contenteditable",
+    re.IGNORECASE,
+)
+_VALUE = r"""\s*=\s*["']?([^\s"'>]+)"""
+_ACTION = re.compile(rf"<(?:form|input|button)\b[^<>]*?\s(?:form)?action{_VALUE}", re.IGNORECASE)
+_SCRIPT_SOURCE = re.compile(rf"<script\b[^<>]*?\ssrc{_VALUE}", re.IGNORECASE)
+_ENVELOPE_SERVICE = re.compile(
+    r"https://(?:res\.cisco\.com|outlook\.office(?:365)?\.com|(?:[\w-]+\.)*"
+    r"(?:cres-aws\.com|pphosted\.com|proofpoint\.com|voltage\.com|zixmail\.net|zixcorp\.com"
+    r"|secureemailportal\.com|trendmicro\.com|echoworx\.net))(?::443)?(?:/|$)",
+    re.IGNORECASE,
+)
+"""These open encrypted mail, which they send as a page with a form and a script."""
 
 
 def read_page(name: str, source: str, contents: Contents) -> list[bytes]:
@@ -33,11 +48,21 @@ def read_page(name: str, source: str, contents: Contents) -> list[bytes]:
     contents.links += page.links
     script, form = _has_script(source), _FORM.search(source)
     is_bare = len(page.shown.encode()) < FEW_BYTES and not _CHART.search(source)
-    if _PASSWORD.search(source) or ((script or form) and (is_bare or kinds.poses(name))):
+    # A form with nothing to fill in is only a link.
+    acts = script or (form and _FIELD.search(source))
+    asks = _PASSWORD.search(source) or (acts and is_bare)
+    if (asks and not _is_envelope(source)) or ((script or form) and kinds.poses(name)):
         contents.note("login_page", name)
     elif script or form:
         contents.note("active_page", name)
     return page.images
+
+
+def _is_envelope(source: str) -> bool:
+    """Whether it has a form, and all its forms and outside scripts are a secure-mail service's."""
+    actions = [each for each in _ACTION.findall(source) if each != "#"]
+    addresses = (*actions, *_SCRIPT_SOURCE.findall(source))
+    return bool(actions) and all(map(_ENVELOPE_SERVICE.match, addresses))
 
 
 def _has_script(source: str) -> bool:

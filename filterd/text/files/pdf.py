@@ -17,6 +17,7 @@ DRAWN_PAGES = 3
 
 _PAGE_PIXELS = 1_400_000
 """A4 at 120 dots to the inch, at which a code two centimetres wide can be read."""
+_MOST_IMAGE_PIXELS = 50_000_000
 
 
 def read_pdf(name: str, data: bytes, contents: Contents) -> Iterator[tuple[str, bytes]]:
@@ -35,12 +36,18 @@ def read_pdf(name: str, data: bytes, contents: Contents) -> Iterator[tuple[str, 
             with closing(document[number]) as page:
                 contents.add_text(page.get_textpage().get_text_bounded())
                 contents.links += _links(document, page)
-                if number < DRAWN_PAGES and contents.pixels_left > 0:
+                if number < DRAWN_PAGES and contents.pixels_left > 0 and not _is_plan(page):
                     scale = math.sqrt(_PAGE_PIXELS / math.prod(page.get_size()))
                     images.search(page.render(scale, grayscale=True).to_pil(), contents)
         for number in range(document.count_attachments()):
             embedded = document.get_attachment(number)
             yield embedded.get_name(), bytes(embedded.get_data())
+
+
+def _is_plan(page: pypdfium2.PdfPage) -> bool:
+    """Whether it has a scan so large that drawing it could use up the time or the memory."""
+    found = page.get_objects([raw.FPDF_PAGEOBJ_IMAGE])
+    return any(math.prod(image.get_px_size()) > _MOST_IMAGE_PIXELS for image in found)
 
 
 def _links(document: pypdfium2.PdfDocument, page: pypdfium2.PdfPage) -> Iterator[str]:

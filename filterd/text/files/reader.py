@@ -12,7 +12,7 @@ from PIL.Image import DecompressionBombError
 
 from filterd.message import File, FileKind
 from filterd.text.charset import decode
-from filterd.text.files import archives, images, kinds, office, pages, pdf
+from filterd.text.files import archives, images, kinds, legacy, office, pages, pdf
 from filterd.text.files.archives import Member
 from filterd.text.files.contents import MAX_TEXT, Contents
 
@@ -20,8 +20,6 @@ MAX_DEPTH = 4
 """How deep a file may lie in archives and documents."""
 MAX_MEMBERS = 20_000
 MAX_MEMBER_BYTES = 64 * 2**20
-LONG_HEADS, SHORT_HEAD_BYTES = 500, 2048
-"""After so many members only a short head is unpacked, which shows every kind but a disk image."""
 MAX_OPENED = 30
 """Of the documents, pages and images in an archive. Of the rest, only the kind is looked at."""
 
@@ -66,9 +64,9 @@ class _Reader:
             elif kind == "pdf":
                 self._read_embedded(pdf.read_pdf(name, data, contents), depth)
             elif kind == "document" and not data.startswith(kinds.OLE):
-                self._read_embedded(office.read_rtf(data), depth)
+                self._read_embedded(legacy.read_rtf(data, contents), depth)
             elif kind == "document":
-                self._read_embedded(office.read_ole(name, data, contents), depth)
+                self._read_embedded(legacy.read_ole(name, data, contents), depth)
             elif kind == "image":
                 images.read_image(data, contents)
             elif kind == "text":
@@ -81,7 +79,7 @@ class _Reader:
         for name, data in files:
             self.contents.members.append(name)
             kind = kinds.kind_of(name, data)
-            self.contents.note(kinds.danger(name, kind), name)
+            self.contents.note(kinds.danger(name, kind, data), name)
             self.read(name, kind, data, depth + 1)
 
     def _read_archive(self, name: str, data: bytes, depth: int, in_project: bool) -> None:
@@ -91,7 +89,7 @@ class _Reader:
             contents.note("unreadable", name)
         names = [member.name for member in members]
         is_document = office.is_document(names)
-        if not is_document:
+        if not is_document or kinds.ending(name) == "zip":
             contents.members += filter(None, names)
         elif not depth:
             contents.kind = "document"
@@ -101,11 +99,6 @@ class _Reader:
         for member in members:
             if member.encrypted:
                 contents.note("encrypted", name)
-            # The name counts even if the member cannot be unpacked.
-            if kinds.ending(member.name) not in kinds.ALSO_WORDS:
-                contents.note(
-                    kinds.danger(member.name, "other", in_project=in_project), member.name
-                )
             with self._trying(name):
                 if is_document and office.is_xml(member.name):
                     office.read_xml(self._unpack(member, office.xml_bytes(member.name)), contents)
@@ -116,12 +109,16 @@ class _Reader:
         contents, name, last = self.contents, member.name, kinds.ending(member.name)
         self._seen += 1
         # The number of members bounds the heads, so they are not charged as unpacked bytes.
-        size = kinds.HEAD_BYTES if self._seen <= LONG_HEADS else SHORT_HEAD_BYTES
-        head = member.read(size) if member.read else b""
-        kind = kinds.kind_of(name, head)
-        contents.note(kinds.danger(name, kind, in_project=in_project), name)
-        if last == "zip" and len(head) == size:
-            # What shows a zip may be at its end.
+        size = archives.head_bytes(self._seen)
+        head = b""
+        try:
+            head = member.read(size) if member.read else b""
+        finally:
+            # The name counts even if the member cannot be unpacked.
+            kind = kinds.kind_of(name, head)
+            contents.note(kinds.danger(name, kind, head, in_project=in_project), name)
+        if last in ("zip", "rar") and len(head) == size:
+            # What shows an archive may lie past its head.
             kind = "archive"
         # A project's own pages have scripts and sign-in forms.
         if kind in ("other", "program", "disk image") or (in_project and kind in ("page", "text")):

@@ -26,7 +26,10 @@ from filterd.text.files.kinds import danger, kind_of
 
 FILE_SECONDS, MAIL_SECONDS = 3, 6
 """Of CPU time, so that a busy machine marks no file."""
+SECONDS_PER_BYTE, MOST_EXTRA_SECONDS = 0.5 / 2**20, 15
+"""Size adds to both, since even the names in a tar.bz2 take unpacking all of it."""
 WAIT_SECONDS = 30
+"""By the clock, for each `FILE_SECONDS` of CPU time."""
 MAX_MEMORY_BYTES = 2**30
 MAX_ANSWER_BYTES = 8 * 2**20
 MAX_MAIL_TEXT = 500_000
@@ -45,8 +48,13 @@ class Enclosure(NamedTuple):
     charset: str = ""
 
 
+def extra_seconds(size: int) -> float:
+    return min(size * SECONDS_PER_BYTE, MOST_EXTRA_SECONDS)
+
+
 def read_files(enclosures: Sequence[Enclosure]) -> tuple[File, ...]:
-    seconds, room, files = float(MAIL_SECONDS), MAX_MAIL_TEXT, {}
+    seconds = MAIL_SECONDS + extra_seconds(sum(len(each.data) for each in enclosures))
+    room, files = MAX_MAIL_TEXT, {}
     found = [(kind_of(each.name, each.data, each.media), each) for each in enclosures]
     # Images come last, since they are what real mail has many of.
     for at in sorted(range(len(found)), key=lambda at: found[at][0] == "image"):
@@ -59,7 +67,7 @@ def read_files(enclosures: Sequence[Enclosure]) -> tuple[File, ...]:
         else:
             file, spent = _sandbox().read(enclosure, kind, digest)
             seconds -= spent
-        own = [(trait, name)] if (trait := danger(name, kind)) else []
+        own = [(trait, name)] if (trait := danger(name, kind, enclosure.data)) else []
         text, traits = file.text[:room], (*own, *file.traits)
         files[at] = replace(file, name=name, digest=digest, text=text, traits=traits)
         room -= len(text)
@@ -92,8 +100,8 @@ class _Child:
         except (OSError, EOFError) as error:
             raise UnavailableError("the process that reads attachments cannot start") from error
 
-    def answer(self) -> bytes:
-        if not self.connection.poll(WAIT_SECONDS):
+    def answer(self, seconds: float = FILE_SECONDS) -> bytes:
+        if not self.connection.poll(WAIT_SECONDS * seconds / FILE_SECONDS):
             raise TimeoutError
         return self.connection.recv_bytes(MAX_ANSWER_BYTES)
 
@@ -127,13 +135,13 @@ class _Sandbox:
     def _ask(self, enclosure: Enclosure, kind: FileKind) -> tuple[File, float]:
         if not (self._child and self._child.is_running()):
             self._child = _Child()
-        child = self._child
+        child, seconds = self._child, FILE_SECONDS + extra_seconds(len(enclosure.data))
         with suppress(OSError, EOFError, msgspec.DecodeError):
             child.connection.send_bytes(msgpack.encode((enclosure.name, kind, enclosure.charset)))
             child.connection.send_bytes(enclosure.data)
-            return msgpack.decode(child.answer(), type=tuple[File, float])
+            return msgpack.decode(child.answer(seconds), type=tuple[File, float])
         child.end()
-        return _unreadable(enclosure.name, kind), FILE_SECONDS
+        return _unreadable(enclosure.name, kind), seconds
 
 
 _threads = threading.local()

@@ -3,7 +3,6 @@
 Nothing here raises: a file that is cut short or damaged yields what comes before the damage.
 """
 
-import re
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,8 +10,9 @@ from contextlib import suppress
 import compressed_rtf
 
 from filterd.text.bounds import Budget
-from filterd.text.charset import decode, paired
+from filterd.text.charset import decode
 from filterd.text.mail.wrapped import Wrapped
+from filterd.text.rtf import code_page, rtf_text
 
 _START_BYTES = 6
 """A signature and a key."""
@@ -23,14 +23,8 @@ _MESSAGE_PROPERTIES, _ATTACHMENT_PROPERTIES = 0x69003, 0x69005
 _PLAIN, _RTF, _HTML, _HTML_CODE_PAGE, _LONG_NAME = 0x1000, 0x1009, 0x1013, 0x3FDE, 0x3707
 _UNICODE, _MULTIPLE, _NAMED = 0x1F, 0x1000, 0x8000
 _SIZES = dict.fromkeys((2, 3, 4, 10, 11), 4) | dict.fromkeys((5, 6, 7, 20, 64), 8) | {72: 16}
-_LABELS = {"65001": "utf-8", "54936": "gb18030", "1200": "utf-16"}
 _COMPRESSED = b"LZFu"
 _STEPS = 3
-
-_RTF_TOKEN = re.compile(rb"\\([a-zA-Z]+)(-?\d{1,9})? ?|\\'([0-9a-fA-F]{2})|([{}]|\\.)|([^\\{}]+)")
-_RTF_UNSHOWN = frozenset(b"\\* colortbl fonttbl info object pict stylesheet".split())
-_RTF_CHARSETS = {b"128": "cp932", b"129": "cp949", b"134": "cp936", b"136": "cp950"}
-_RTF_TEXT = {b"par": b"\n", b"line": b"\n", b"row": b"\n", b"tab": b" ", b"cell": b" "}
 
 
 def read_winmail(data: bytes, budget: Budget) -> Wrapped:
@@ -39,9 +33,9 @@ def read_winmail(data: bytes, budget: Budget) -> Wrapped:
         for id, kind, value in _entries(data, budget):
             own = "utf-16" if kind == _UNICODE else label
             if id == _CODE_PAGE:
-                label = _label(int.from_bytes(value[:4], "little"))
+                label = code_page(int.from_bytes(value[:4], "little"))
             elif id == _HTML_CODE_PAGE:
-                html_label = _label(int.from_bytes(value[:4], "little"))
+                html_label = code_page(int.from_bytes(value[:4], "little"))
             elif id == _HTML:
                 pages.append((value, own * (kind == _UNICODE)))
             elif id in (_BODY, _PLAIN):
@@ -56,13 +50,9 @@ def read_winmail(data: bytes, budget: Budget) -> Wrapped:
             elif id == _RTF and budget.spend(
                 len(value) // (2 if value[8:12] == _COMPRESSED else 64)
             ):
-                found.texts.append(_rtf_text(_unpacked(value, budget), budget))
+                found.texts.append(rtf_text(_unpacked(value, budget), budget))
     found.pages.extend(decode(page, own or html_label) for page, own in pages)
     return found
-
-
-def _label(code_page: int) -> str:
-    return _LABELS.get(str(code_page), f"cp{code_page}")
 
 
 def _entries(data: bytes, budget: Budget) -> Iterator[tuple[int, int, bytes]]:
@@ -109,44 +99,3 @@ def _unpacked(packed: bytes, budget: Budget) -> bytes:
     except Exception:  # The library raises nothing more particular.
         budget.unread = True
         return b""
-
-
-def _rtf_text(rtf: bytes, budget: Budget) -> str:
-    """The libraries for this backtrack without bound on a crafted font table or link."""
-    texts: list[str] = []
-    run = bytearray()
-    usual = label = ""
-    font, fonts = b"", dict[bytes, str]()
-    unshown, stand_ins, skip = [False], 1, 0
-    if not budget.spend(sum(map(rtf.count, (b"\\", b"{", b"}"))) // 2):
-        return ""
-    for word, number, escaped, mark, plain in _RTF_TOKEN.findall(rtf):
-        if mark == b"{":
-            unshown.append(unshown[-1])
-        elif mark == b"}":
-            del unshown[max(len(unshown) - 1, 1) :]
-        elif (word or mark) in _RTF_UNSHOWN:
-            unshown[-1] = True
-        elif word == b"ansicpg" and number:
-            usual = label = _label(int(number))
-        elif word == b"fcharset":
-            fonts[font] = _RTF_CHARSETS.get(number, usual)
-        elif word == b"f":
-            texts.append(decode(bytes(run), label))
-            run.clear()
-            font, label = number, fonts.get(number, usual)
-        elif word == b"uc" and number:
-            stand_ins = max(int(number), 0)
-        elif unshown[-1]:
-            continue
-        elif word == b"u" and number:
-            texts += decode(bytes(run), label), chr(int(number) % 0x10000)
-            run.clear()
-            skip = stand_ins
-        elif word:
-            run += _RTF_TEXT.get(word, b"")
-        else:
-            piece = bytes.fromhex(escaped.decode()) or plain.translate(None, b"\r\n") or mark[1:]
-            run += piece[skip:]
-            skip = max(skip - len(piece), 0)
-    return paired("".join([*texts, decode(bytes(run), label)]))
