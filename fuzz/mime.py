@@ -32,6 +32,7 @@ WORDS = [
     *(b"<font color=", b"<!--", b"<b hidden>", b"</b>", b"<body>", b"</html>", b"&#", b"&nbsp;"),
     *(b"display:none;", b"color:", b"#fff;", b"rgba(0,0,0,.5)", b"font:", b"font-size:", b"0.1em"),
     *(b"overflow:hidden;", b"height:0;", b"position:fixed;", b"left:-999px", b"!important"),
+    *(b"\xe2\x80\xae", b"&#8238;", b"<bdo>", b"unicode-bidi:bidi-override;"),
 ]
 
 

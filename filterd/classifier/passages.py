@@ -42,10 +42,14 @@ def apart(score: float, size: int) -> float:
 
 
 def subject_over(passage: str, subject: str) -> str:
-    """An English subject does not speak for a Chinese passage, such as a form's name field."""
-    return (
-        "" if subject.isascii() and 2 * len(_IDEOGRAPH.findall(passage)) > len(passage) else subject
-    )
+    """The subject that a passage is scored with.
+
+    The subject keeps the passages of ham under the bar. But Chinese under a subject that has none
+    is not the author's: it was put in, as through a form's name field. Latin text shows no such
+    thing, since Chinese ham quotes code and English.
+    """
+    is_chinese = 2 * len(_IDEOGRAPH.findall(passage)) > len(passage)
+    return "" if is_chinese and not _IDEOGRAPH.search(subject) else subject
 
 
 def discounted(passage: float, bar: float) -> float:

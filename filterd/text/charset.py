@@ -31,6 +31,8 @@ _CODECS = {
     }.items()
     for label in labels.split()
 }
+_OTHER_LATIN = re.compile(r"windows-125[0478]|iso-8859-(?:2|4|13)")
+_STRAY_BYTES_IN = ("utf-8", "gbk")
 _FEW = 256
 _BEYOND_ASCII = re.compile(rb"[\x1b\x80-\xff]")
 
@@ -60,8 +62,28 @@ def detected(data: bytes, label: str = "", enough: int = 2048) -> webencodings.E
     """By `enough` bytes from the first that is not ASCII, since it costs far more than decoding."""
     if not (first := search(_BEYOND_ASCII, data, 0, len(data))):
         return webencodings.UTF8
-    detector, start = EncodingDetector(), max(first.start() - 2, 0)
-    detector.feed(data[start : start + enough], last=False)
+    start, is_western = max(first.start() - 2, 0), label.lower() == "iso-8859-1"
+    sample = data[start : start + enough]
     # A few bytes fit many encodings. Singapore's domain makes it expect either Chinese one.
-    tld = b"sg" if len(data) <= _FEW and label.lower() != "iso-8859-1" else None
-    return named(detector.guess(tld=tld, allow_utf8=True)) or webencodings.UTF8
+    guess = _guess(sample, b"sg" if len(data) <= _FEW and not is_western else None)
+    if guess not in _STRAY_BYTES_IN:
+        guess = next(
+            (each for each in _STRAY_BYTES_IN if _fits_but_for_strays(sample, each)), guess
+        )
+    if is_western and _OTHER_LATIN.fullmatch(guess):
+        # It takes a lone £ for Ł.
+        guess = "windows-1252"
+    return named(guess) or webencodings.UTF8
+
+
+def _guess(sample: bytes, tld: bytes | None = None) -> str:
+    detector = EncodingDetector()
+    detector.feed(sample, last=False)
+    return str(detector.guess(tld=tld, allow_utf8=True)).lower()
+
+
+def _fits_but_for_strays(sample: bytes, codec: str) -> bool:
+    """The detector rules an encoding out on one invalid byte, where a reader shows the rest."""
+    text = sample.decode(codec, "ignore")
+    valid, wide = text.encode(codec), len(text) - len(text.encode("ascii", "ignore"))
+    return 0 < len(sample) - len(valid) <= wide // 10 and _guess(valid) == codec

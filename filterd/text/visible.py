@@ -10,6 +10,9 @@ from filterd.text.bounds import Budget, windows
 MAX_TEXT = 2_000_000
 """Characters kept of one mail."""
 
+OVERRIDE = "\u202e"
+"""What follows it shows from right to left."""
+
 # Controls that are not white space, Unicode's default ignorable code points, and the blank
 # Braille cell.
 _INVISIBLE = (
@@ -29,6 +32,11 @@ def one_line(text: str) -> str:
     if not (text.isascii() and text.isprintable()):
         text = _UNSEEN.sub("", text)
     return " ".join(text.split())
+
+
+def backwards(text: str) -> str:
+    """Each line as it shows under a right-to-left override."""
+    return "\n".join(reversed(text[::-1].split("\n")))
 
 
 class Visible:

@@ -111,3 +111,28 @@ def test_a_phrase_cannot_hide_behind_a_flood_of_harmless_uses():
     rules = [block("phrase", "发票"), allow("phrase", "电子发票")]
     assert effect(rules, "电子发票。" * (MAX_CHECKED - 1)) == "allow"
     assert effect(rules, "电子发票。" * 2 * MAX_CHECKED + "代开发票") == "block"
+
+
+@pytest.mark.parametrize(
+    ("media", "start"),
+    [
+        ("plain", "\u202e"),
+        ("html", "&#8238;"),
+        ("html", "<BDO dir=rtl>"),
+        ("html", "<p style='direction:rtl;Unicode-Bidi:bidi-override'>"),
+    ],
+)
+def test_an_advert_that_is_written_backwards(media, start):
+    raw = f"Content-Type: text/{media}; charset=utf-8\n\n{start}{ADVERT[::-1]}".encode()
+    assert effect([RULE], raw=raw) == "block" and is_flagged(raw)
+
+
+@pytest.mark.parametrize("subject", ["Confirm your address", "Welcome — 🎉", "Подтвердите адрес"])
+def test_a_subject_in_another_language_does_not_excuse_an_advert_in_a_name(subject):
+    raw = (
+        f"Subject: {subject}\n\n"
+        "Hi 澳门娱乐城注册即送58元彩金，首存再送百分百，网址 bet888.example ,\n\n"
+        "Thanks for creating an account. Please confirm your address with the link below so that"
+        " we can finish setting things up.\nIf you did not ask for this, you can ignore it."
+    )
+    assert is_flagged(raw.encode())

@@ -101,3 +101,14 @@ def test_long_text_that_starts_in_ascii(codec):
 def test_any_bytes_give_text_that_can_be_stored(data, label):
     text = decode(data, label)
     assert text.encode().decode() == text
+
+
+@pytest.mark.parametrize("codec", ["utf-8", "gbk"])
+def test_a_stray_byte_does_not_garble_unlabelled_text(codec):
+    whole = (ADVERT * 2).encode(codec)
+    assert decode(whole + b"\xff " + whole).count(ADVERT) == 4
+
+
+@pytest.mark.parametrize("text", ["It costs £5 a month", "only £20, or £30 with a case", "¥500"])
+def test_a_lone_western_symbol_under_a_western_label(text):
+    assert decode(text.encode("latin-1"), "iso-8859-1") == text

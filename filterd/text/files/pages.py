@@ -6,6 +6,7 @@ from filterd.text.bounds import Budget
 from filterd.text.files import kinds
 from filterd.text.files.contents import Contents
 from filterd.text.mail.html import read_html
+from filterd.text.visible import backwards
 
 FEW_BYTES = 150
 """A page with a script and less text than this is built by the script, where no filter sees it."""
@@ -45,6 +46,8 @@ def read_page(name: str, source: str, contents: Contents) -> list[bytes]:
     """Return the images that it holds as data: links."""
     page = read_html(source, Budget())
     contents.add_text(f"{page.shown}\n{page.asides}")
+    if page.overrides:
+        contents.add_text(backwards(page.shown))
     contents.links += page.links
     script, form = _has_script(source), _FORM.search(source)
     is_bare = len(page.shown.encode()) < FEW_BYTES and not _CHART.search(source)

@@ -23,7 +23,8 @@ Declarations = dict[str, str]
 _COMMENT = re.compile(r"/\*.*?(?:\*/|$)|<!--|-->", re.DOTALL)
 _DECLARATION = re.compile(
     r";\s*+(display|visibility|opacity|color|background(?:-color|-image)?|font(?:-size)?"
-    r"|overflow|(?:max-)?(?:height|width)|position|left|top|text-indent)\s*+:\s*+([^;!]{1,64})(!?)"
+    r"|overflow|(?:max-)?(?:height|width)|position|left|top|text-indent|unicode-bidi)"
+    r"\s*+:\s*+([^;!]{1,64})(!?)"
 )
 _CONTENT = re.compile(r"(?<![\w-])content\s*+:([^}]*+)", re.IGNORECASE)
 _STRING = re.compile(r""""([^"]*+)"|'([^']*+)'""")

@@ -28,7 +28,7 @@ from filterd.text.mail.subject import untagged
 from filterd.text.mail.tnef import read_winmail
 from filterd.text.mail.transfer import unbase64, undo_transfer
 from filterd.text.mail.wrapped import Wrapped, read_invitation, signed_entity
-from filterd.text.visible import one_line, tidy, within_limit
+from filterd.text.visible import OVERRIDE, backwards, one_line, tidy, within_limit
 
 MAX_HEADER = 1000
 """Characters kept of the subject, the sender and each other header."""
@@ -206,7 +206,10 @@ class _Content:
             return [self._read_html(part, text) for text in texts]
         if part.kind == "invitation":
             return self._unwrap(part, read_invitation("\n".join(texts), self._budget))
-        return [tidy(text, self._budget) for text in texts]
+        shown = [tidy(text, self._budget) for text in texts]
+        if any(OVERRIDE in text for text in texts):
+            self.asides += map(backwards, filter(None, shown))
+        return shown
 
     def _unwrap(self, part: MimePart, wrapped: Wrapped) -> list[str]:
         texts, pages, named = wrapped
@@ -219,7 +222,9 @@ class _Content:
     def _read_html(self, part: MimePart, source: str) -> str:
         page = read_html(source, self._budget)
         self.links[:0] = page.links
-        self.asides[:0] = filter(None, [page.asides])
+        self.asides[:0] = filter(
+            None, [page.asides, backwards(page.shown) if page.overrides else ""]
+        )
         self.captions += page.captions
         self.has_images |= page.has_images
         self.files += (Enclosure("", image) for image in page.images)

@@ -22,7 +22,7 @@ from filterd.text.mail.css import (
     restyle,
 )
 from filterd.text.mail.transfer import unbase64_run
-from filterd.text.visible import MAX_TEXT, Visible, one_line, tidy
+from filterd.text.visible import MAX_TEXT, OVERRIDE, Visible, one_line, tidy
 
 MAX_DEPTH = 512
 """Past this many open elements they are all closed, as libxml2 searches them at each end tag."""
@@ -75,6 +75,8 @@ class HtmlText(NamedTuple):
     has_images: bool
     images: list[bytes]
     """Those that stand in the page itself, as data: links."""
+    overrides: bool
+    """Whether some of its text is made to run from right to left."""
 
 
 def read_html(source: str, budget: Budget) -> HtmlText:
@@ -84,7 +86,7 @@ def read_html(source: str, budget: Budget) -> HtmlText:
         add_rules(rules, css)
         reader.set_apart(generated_text(css))
     text = reader.read(source)
-    found = reader.links, reader.captions, reader.has_images, reader.images
+    found = reader.links, reader.captions, reader.has_images, reader.images, reader.overrides
     if _HIDE not in text:
         return HtmlText(text, "", *found)
     shown = tidy(_HIDDEN.sub("", text), budget)
@@ -119,7 +121,7 @@ class _Reader:
     def __init__(self, rules: Mapping[str, Declarations], budget: Budget) -> None:
         self.links: list[str] = []
         self.captions: list[tuple[str, str]] = []
-        self.has_images = False
+        self.has_images = self.overrides = False
         self.images: list[bytes] = []
         self._anchor = ""
         """The target of the link that is open."""
@@ -167,6 +169,7 @@ class _Reader:
             self._caption, self._caption_start = self._caption_so_far(), 0
         if self._pending and not self._in_code:
             text = "".join(self._pending)
+            self.overrides |= OVERRIDE in text
             if not any(map(self._special.get, _KEEPING_LINES)):
                 text = text.replace("\n", " ")
             self._text.add(text.replace(_BREAK, "\n"))
@@ -197,6 +200,8 @@ class _Reader:
                     self._anchor, self._caption, self._caption_start = link, "", len(self._pending)
             # Links that differ only in their target look alike.
             attributes[_LINKS[tag]] = ""
+        elif tag == "bdo":
+            self.overrides = True
         if tag in _SOURCES:
             self._add_image("".join(attributes.get(name, "") for name in _SOURCES[tag]))
         if tag in _LABELS:
@@ -261,6 +266,7 @@ class _Reader:
             style, classes = attributes.get("style", ""), attributes.get("class", "")
             cost = STYLE_STEPS + 2 * style.count(";") + len(style) // 32 + len(classes)
             values = self._values(tag, attributes) if self._budget.spend(cost) else None
+            self.overrides |= bool(values and "override" in values.get("unicode-bidi", ""))
             look = restyle(self._look, values) if values else self._look
             found = self._looks[key] = look, look.hidden()
         if tag not in _EMPTY:
