@@ -1,10 +1,17 @@
-"""What time does to the quarantine. It teaches nothing, and any number of nodes may run it."""
+"""What time does to the quarantine. It teaches nothing, and any number of nodes may run it.
 
-import time
+Every age is running time, as `store/clock.py` counts it, and whatever goes is logged.
+"""
+
+from collections import Counter
+
+from msgspec.structs import asdict
 
 from filterd.config import DAY, Settings
+from filterd.log import log
 from filterd.review import campaigns
 from filterd.store import Store
+from filterd.store.clock import Ages
 from filterd.store.states import KEPT
 
 UNDO_SECONDS = 600
@@ -20,18 +27,35 @@ GROUPING_SECONDS = 3
 
 
 def expire(settings: Settings, store: Store) -> None:
-    now, keep, journal = time.time(), settings.quarantine, settings.journal
-    store.quarantine.expire(now - keep.keep_days * DAY, now - keep.tagged_days * DAY)
-    # Owed SMS receipts are taken over before the rows that hold their tickets go.
-    store.sms.sweep()
-    store.quarantine.purge(now - UNDO_SECONDS, now - max(STATE_DAYS, journal.keep_days) * DAY)
-    store.journal.trim(now - journal.keep_days * DAY, int(journal.max_megabytes * 2**20))
-    store.lessons.trim(now - UNDO_SECONDS, now - HISTORY_DAYS * DAY)
-    store.reports.trim(now - keep.keep_days * DAY)
-    store.rules.trim(now - RULE_UNDO_DAYS * DAY)
-    store.audit.trim(now - HISTORY_DAYS * DAY)
-    store.traffic.trim(now - HISTORY_DAYS * DAY)
-    store.correspondents.trim(int(now // DAY))
-    store.campaigns.trim(now - CAMPAIGN_DAYS * DAY)
+    ages, keep = store.clock.read(), settings.quarantine
+    if ages.jump:
+        log.info("time_skipped", seconds=round(ages.jump))
+    for expired in store.quarantine.expire(ages, keep.keep_days * DAY, keep.tagged_days * DAY):
+        log.info("expired", **asdict(expired))
+    deleted: Counter[str] = Counter()
+    try:
+        _trim(settings, store.tallying(deleted), ages)
+    finally:
+        if deleted:
+            log.info("trimmed", rows=dict(deleted))
     for shelf in KEPT:
         campaigns.gather(store, shelf, GROUPING_SECONDS)
+
+
+def _trim(settings: Settings, store: Store, ages: Ages) -> None:
+    def days_ago(days: float) -> float:
+        return ages.before(days * DAY)
+
+    journal, undone, history = settings.journal, ages.before(UNDO_SECONDS), days_ago(HISTORY_DAYS)
+    # Owed SMS receipts are taken over before the rows that hold their tickets go.
+    store.sms.sweep()
+    store.quarantine.purge(undone, days_ago(max(STATE_DAYS, journal.keep_days)))
+    store.journal.trim(days_ago(journal.keep_days), int(journal.max_megabytes * 2**20))
+    store.lessons.trim(undone, history)
+    store.reports.trim(days_ago(settings.quarantine.keep_days))
+    store.rules.trim(days_ago(RULE_UNDO_DAYS))
+    store.audit.trim(history)
+    store.traffic.trim(history)
+    # These are stamped with their last day, so they go by today's date less the jumps.
+    store.correspondents.trim(int(history // DAY) + HISTORY_DAYS)
+    store.campaigns.trim(days_ago(CAMPAIGN_DAYS))

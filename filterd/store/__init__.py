@@ -10,9 +10,10 @@ from pathlib import Path
 
 from filterd.config import Settings
 from filterd.errors import InputError
-from filterd.store import consistency, counters
+from filterd.store import consistency, counters, tally
 from filterd.store.audit import Audit
 from filterd.store.campaigns import Campaigns
+from filterd.store.clock import Clock
 from filterd.store.correspondents import Correspondents
 from filterd.store.engine import Engine
 from filterd.store.enquiries import Enquiries
@@ -50,7 +51,13 @@ class Store:
     """Nothing is opened or created until the first query."""
 
     def __init__(self, settings: Settings) -> None:
-        self.engine = engine = _engine(settings)
+        engine = _engine(settings)
+        self.clock = Clock(engine)
+        self.reach = EVERYTHING
+        self._use(engine)
+
+    def _use(self, engine: Engine) -> None:
+        self.engine = engine
         self.audit = Audit(engine)
         self.campaigns = Campaigns(engine)
         self.correspondents = Correspondents(engine)
@@ -67,7 +74,12 @@ class Store:
         self.sms = Sms(engine)
         self.traffic = Traffic(engine)
         self.users = Users(engine)
-        self.reach = EVERYTHING
+
+    def tallying(self, deleted: Counter[str]) -> "Store":
+        """The whole store, with a count in `deleted` of the rows that go from each table."""
+        view = copy(self)
+        view._use(tally.tallying(self.engine, deleted))
+        return view
 
     def within(self, reach: Reach) -> "Store":
         """The store as a limited user has it: no message, rule or event beyond their reach.

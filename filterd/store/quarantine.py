@@ -2,17 +2,19 @@
 
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 from zlib import crc32
 
-from msgspec import Struct, json
+from msgspec import Struct, json, msgpack
 
 from filterd.addresses import canonical_account, canonical_address
 from filterd.message import MAIL_ROUTE, Action, Channel, Document, Message, Signal
 from filterd.policy.decide import Reason
-from filterd.store import audit, counters, samples
+from filterd.store import audit, clock, counters, retries, samples
 from filterd.store.audit import Event
-from filterd.store.engine import Engine, Transaction, insert, slots
+from filterd.store.clock import Ages
+from filterd.store.engine import Engine, Row, Transaction, insert, slots
 from filterd.store.ids import first_id
 from filterd.store.states import (
     KEPT,
@@ -36,10 +38,12 @@ TAGGED_SHARE = 0.25
 """Tagged, sampled and rejected copies each have room of their own, this share of the limit."""
 
 _LARGE_COMMIT = 2 * 2**20
+_ROW_BYTES = 64
+"""What a database adds to a row, with the entry for its key."""
 _MESSAGES = """messages (id, channel, gateway, kept, shelf, settled, campaign, received,
-    valid_until, route, sender, options, score, reason, size, subject, text, cause, number, action,
+    valid_until, route, sender, options, score, reason, subject, text, cause, number, action,
     policy, direction, account, client, gateway_id, message_id, author, signals,
-    sender_key, sender_mailbox, account_key, identity, kin, carrier)"""
+    sender_key, sender_mailbox, account_key, identity, kin, carrier, retry_key, size)"""
 PARTS = "parts (id, number, content, client_id)"
 _RECIPIENTS = """recipients (id, address, address_key, mailbox, options, state, lease, error,
     announced)"""
@@ -72,7 +76,27 @@ class Copy(Struct, gc=False):
 
     @property
     def size(self) -> int:
-        return sum(map(len, self.parts))
+        """About what it takes in memory."""
+        return sum(map(len, self.parts)) + sum(map(len, self.message.recipients))
+
+
+class Expired(Struct):
+    id: str
+    channel: Channel
+    kept: Kept
+    sender: str
+    recipients: int
+
+
+class _Rows(NamedTuple):
+    """All that a copy stores."""
+
+    message: Row
+    parts: list[Row]
+    recipients: list[Row]
+    searched: Row
+    retry_key: bytes | None
+    size: int
 
 
 def _plain(text: str) -> str:
@@ -87,38 +111,37 @@ class Quarantine:
     def keep(self, copies: Sequence[Copy], limit: int) -> set[str]:
         """Commit the copies together. Return the ids of those that there was no room for."""
         refused = set()
-        messages: list[tuple[object, ...]] = []
-        parts: list[tuple[object, ...]] = []
-        recipients: list[tuple[object, ...]] = []
-        searched: list[tuple[str, str, str]] = []
-        prepared = [(copy, _message_row(copy), _searched_row(copy)) for copy in copies]
+        prepared = [(copy, _rows(copy)) for copy in copies]
         with self._engine.write() as transaction:
             used = counters.read(transaction)
+            clock.witness(transaction, used)
             room = {
                 kept: limit * (1 if kept == "held" else TAGGED_SHARE) - used[f"{kept}.bytes"]
                 for kept in KEPT
             }
             growth: Counter[str] = Counter()
-            for copy, message, words in prepared:
-                size = copy.size
-                if growth[copy.kept] + size > room[copy.kept]:
+            together: list[_Rows] = []
+            for copy, rows in prepared:
+                earlier = retries.earlier(transaction, rows.retry_key) if rows.retry_key else {}
+                more = rows.size - sum(earlier.values())
+                if growth[copy.kept] + more > room[copy.kept]:
                     refused.add(copy.id)
                     continue
-                growth[copy.kept] += size
-                messages.append(message)
-                searched.append(words)
-                parts += part_rows(copy.id, copy.message.channel, copy.parts)
-                recipients += _recipient_rows(copy)
-            insert(transaction, _MESSAGES, messages)
-            insert(transaction, PARTS, parts)
-            insert(transaction, _RECIPIENTS, recipients)
-            insert(transaction, "searched (id, letters, names)", searched)
+                growth[copy.kept] += more
+                if rows.retry_key:
+                    # At once, since another try may be in this commit.
+                    _insert(transaction, [rows])
+                else:
+                    together.append(rows)
+                for id in earlier:
+                    retries.replace(transaction, id, copy.id)
+            _insert(transaction, together)
             for channel, per_day in {
                 c.message.channel: c.per_day for c in copies if c.per_day
             }.items():
                 samples.thin(transaction, channel, per_day, time.time())
             count_bytes(transaction, growth)
-        if growth.total() > _LARGE_COMMIT:
+        if sum(rows.size for _, rows in prepared) > _LARGE_COMMIT:
             # Each prepared statement keeps a copy of its last values for as long as it lives.
             self._engine.close()
         return refused
@@ -153,33 +176,36 @@ class Quarantine:
             restored.update(id for (id,) in rows)
         return len(restored)
 
-    def expire(self, held_before: float, tagged_before: float) -> None:
-        """A released mail is left to be sent. A released SMS may wait for a bind in vain."""
-        now = time.time()
-        overdue = self._ids(
-            "messages WHERE (shelf IN ('held', 'rejected') AND (id < ? OR valid_until < ?))"
-            " OR (shelf IN ('tagged', 'sampled') AND id < ?)"
-            " OR (shelf = 'releasing' AND route <> ? AND (id < ? OR valid_until < ?))",
-            *(first_id(held_before), now, first_id(tagged_before)),
-            *(MAIL_ROUTE, first_id(held_before), now),
+    def expire(self, ages: Ages, held_seconds: float, tagged_seconds: float) -> Iterator[Expired]:
+        """Yield each message once its expiry is committed.
+
+        A released mail is left to be sent. A released SMS may wait for a bind in vain.
+        """
+        held_before = first_id(ages.before(held_seconds))
+        with self._engine.read() as transaction:
+            due = transaction.rows(
+                "SELECT id, shelf, received, valid_until FROM messages"
+                " WHERE (shelf IN ('held', 'rejected') AND (id < ? OR valid_until < ?))"
+                " OR (shelf IN ('tagged', 'sampled') AND id < ?)"
+                " OR (shelf = 'releasing' AND route <> ? AND (id < ? OR valid_until < ?))",
+                (
+                    *(held_before, ages.now, first_id(ages.before(tagged_seconds))),
+                    *(MAIL_ROUTE, held_before, ages.now),
+                ),
+            )
+        # A period of validity must have passed in running time too.
+        overdue = sorted(
+            id
+            for id, shelf, received, valid_until in due
+            if shelf in ("tagged", "sampled")
+            or id < held_before
+            or valid_until <= received
+            or received < ages.before(valid_until - received)
         )
         for ids in paced(overdue[:MOST_AT_ONCE]):
             with moving(self._engine, ids) as transaction:
-                unsent = (
-                    "state IN ('queued', 'sending') AND lease < ?"
-                    " AND (SELECT route FROM messages WHERE messages.id = recipients.id) <> ?"
-                )
-                among, values = f"id IN ({slots(ids)})", (*ids, now, MAIL_ROUTE)
-                events = transaction.rows(
-                    f"SELECT event FROM recipients WHERE {among} AND {unsent}", values
-                )
-                audit.count_releases(transaction, events, sent=False)
-                transaction.run(
-                    "UPDATE recipients SET error = '', lease = 0, event = NULL,"
-                    " state = CASE state WHEN 'tagged' THEN 'dismissed' ELSE 'expired' END"
-                    f" WHERE {among} AND (state IN ('held', 'tagged', 'rejected') OR ({unsent}))",
-                    values,
-                )
+                expired = _expire(transaction, ids, ages.now)
+            yield from expired
 
     def purge(self, content_before: float, states_before: float) -> None:
         """Drop the content, and later all trace, of messages that were settled by these times."""
@@ -192,8 +218,9 @@ class Quarantine:
                     f" WHERE id IN ({slots(some)}) AND shelf || '' = 'settled' RETURNING id",
                     some,
                 )
-                for table in ("parts", "searched"):
-                    transaction.run_each(f"DELETE FROM {table} WHERE id = ?", ids)
+                emptied = [id for (id,) in ids]
+                for table in ("parts", "searched") if emptied else ():
+                    transaction.run(f"DELETE FROM {table} WHERE id IN ({slots(emptied)})", emptied)
         for some in paced(self._ids(settled, "emptied", states_before)[:MOST_AT_ONCE]):
             with moving(self._engine, some) as transaction:
                 for table in ("recipients", "messages"):
@@ -202,6 +229,31 @@ class Quarantine:
     def _ids(self, source: str, *values: object) -> list[str]:
         with self._engine.read() as transaction:
             return sorted({id for (id,) in transaction.rows(f"SELECT id FROM {source}", values)})
+
+
+def _expire(transaction: Transaction, ids: Sequence[str], now: float) -> list[Expired]:
+    unsent = (
+        "state IN ('queued', 'sending') AND lease < ?"
+        " AND (SELECT route FROM messages WHERE messages.id = recipients.id) <> ?"
+    )
+    among, values = f"id IN ({slots(ids)})", (*ids, now, MAIL_ROUTE)
+    events = transaction.rows(f"SELECT event FROM recipients WHERE {among} AND {unsent}", values)
+    audit.count_releases(transaction, events, sent=False)
+    changed = transaction.rows(
+        "UPDATE recipients SET error = '', lease = 0, event = NULL,"
+        " state = CASE state WHEN 'tagged' THEN 'dismissed' ELSE 'expired' END"
+        f" WHERE {among} AND (state IN ('held', 'tagged', 'rejected') OR ({unsent}))"
+        " RETURNING id",
+        values,
+    )
+    recipients = Counter(id for (id,) in changed)
+    return [
+        Expired(id, channel, kept, sender, recipients[id])
+        for id, channel, kept, sender in transaction.rows(
+            f"SELECT id, channel, kept, sender FROM messages WHERE {among} ORDER BY id", ids
+        )
+        if id in recipients
+    ]
 
 
 def lengthen(transaction: Transaction, id: str, text: str, size: int) -> None:
@@ -217,13 +269,32 @@ def part_rows(
     id: str, channel: Channel, parts: Sequence[bytes], first: int = 0
 ) -> list[tuple[object, ...]]:
     """A part of an SMS starts with the id that its sender was given, and a space."""
+    given = (part.partition(b" ")[0] if channel == "sms" else b"" for part in parts)
     return [
-        (id, number, part, part.partition(b" ")[0].decode("latin-1") if channel == "sms" else "")
-        for number, part in enumerate(parts, first)
+        (id, number, part, _plain(client_id.decode("latin-1")))
+        for number, (part, client_id) in enumerate(zip(parts, given, strict=True), first)
     ]
 
 
-def _message_row(copy: Copy) -> tuple[object, ...]:
+def _rows(copy: Copy) -> _Rows:
+    message, searched, recipients = _message_row(copy), _searched_row(copy), _recipient_rows(copy)
+    parts = part_rows(copy.id, copy.message.channel, copy.parts)
+    # Indexes repeat the sender's keys, and each recipient's id, address and mailbox.
+    indexed = _keys(copy.message), [row[:2] + row[3:4] for row in recipients]
+    size = len(msgpack.encode((message, searched, recipients, indexed)))
+    size += sum(map(len, copy.parts)) + _ROW_BYTES * (3 + len(parts) + len(recipients))
+    key = retries.key(copy.message, copy.document, copy.recipients) if copy.kept == "held" else None
+    return _Rows((*message, key, size), parts, recipients, searched, key, size)
+
+
+def _insert(transaction: Transaction, copies: Sequence[_Rows]) -> None:
+    insert(transaction, _MESSAGES, [each.message for each in copies])
+    insert(transaction, PARTS, [row for each in copies for row in each.parts])
+    insert(transaction, _RECIPIENTS, [row for each in copies for row in each.recipients])
+    insert(transaction, "searched (id, letters, names)", [each.searched for each in copies])
+
+
+def _message_row(copy: Copy) -> Row:
     message, document = copy.message, copy.document
     preview = (document.text or document.asides)[:PREVIEW_CHARACTERS]
     return (
@@ -241,7 +312,6 @@ def _message_row(copy: Copy) -> tuple[object, ...]:
         " ".join(message.sender_options),
         copy.score,
         str(copy.reason),
-        copy.size,
         _plain(document.subject[:SEARCHED_CHARACTERS]),
         # A mail is read again from its bytes. An SMS is kept as PDUs, so its text stands here.
         _plain(preview if message.channel == "mail" else document.text),
@@ -286,7 +356,7 @@ def _searched_row(copy: Copy) -> tuple[str, str, str]:
     return copy.id, letters(text), _plain(f" {' '.join(names)} ").lower()
 
 
-def _recipient_rows(copy: Copy) -> list[tuple[object, ...]]:
+def _recipient_rows(copy: Copy) -> list[Row]:
     options = dict(zip(copy.message.recipients, copy.message.recipient_options, strict=False))
     rows = {_plain(address): " ".join(options.get(address, ())) for address in copy.recipients}
     state = "tagged" if copy.kept == "sampled" else copy.kept

@@ -123,14 +123,14 @@ def test_metrics_count_over_all_processes(site, count):
     assert figures["filterd_messages_total", "pass", "http"] == 12
     assert figures["filterd_messages_total", "quarantine", "smtp"] == 1
     assert figures["filterd_screen_seconds_count", "http"] == 12
-    assert figures["filterd_quarantine_bytes", "held"] == len(held_mail())
+    assert figures["filterd_quarantine_bytes", "held"] == one.held()[0]["size"] > len(held_mail())
     assert figures[("filterd_release_backlog",)] == 0
     assert 0 < figures["filterd_model_age_seconds", "sms"] < 300
 
 
 def test_a_full_quarantine_defers_evicts_nothing_and_fails_the_health_check(site, engine):
     with Sink() as sink:
-        limit = {"max_megabytes": 1.5 * len(held_mail()) / 2**20}
+        limit = {"max_megabytes": 1500 / 2**20}
         one = site(**engine, http={}, smtp={}, mail={"relay": sink.address}, quarantine=limit)
         one.start().send(held_mail())
         with pytest.raises(smtplib.SMTPDataError) as refusal:

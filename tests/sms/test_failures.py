@@ -1,6 +1,7 @@
 """Failing peers and a failing store: nothing acknowledged is lost, and memory stays bounded."""
 
 import random
+import signal
 import socket
 import sqlite3
 import subprocess
@@ -172,9 +173,12 @@ def test_a_locked_store_defers_holds_and_delays_nothing_else(own_rig):
 @pytest.mark.parametrize("wire", [SMPP, CMPP2], ids=lambda wire: wire.name)
 def test_a_full_quarantine_defers(own_rig, wire):
     first, second = wire.messages(SPAM + LONG_HAM)
-    rig = own_rig(wire, quarantine={"max_megabytes": (len(first) + 40) / 2**20})
+    rig = own_rig(wire)
     client = rig.client()
     assert client.call(first).status == 0
+    rig.site.configure(quarantine={"max_megabytes": (rig.held()[0]["size"] + 40) / 2**20})
+    rig.site.process.send_signal(signal.SIGHUP)
+    until(lambda: rig.site.events("reloaded"))
     inbound = rig.smsc.connections[-1].call(wire.message(SPAM, command=DELIVER))
     assert all(r.status in wire.RETRY for r in (client.call(second), client.submit(SPAM), inbound))
     assert (len(rig.held()), rig.sent()) == (1, [])

@@ -1,0 +1,55 @@
+"""One held copy of a mail, however often its sender tries.
+
+A mail that is held for some recipients still goes on to the others. If the next hop then answers
+451, the sender tries again for all of them. The new copy takes the place of the one before, so the
+copy that waits is always that of the try which was acknowledged.
+"""
+
+import re
+from collections.abc import Sequence
+from hashlib import blake2b
+
+from msgspec import msgpack
+
+from filterd.message import Document, Message
+from filterd.store.engine import Transaction
+from filterd.store.states import next_stamp
+from filterd.text.mail.headers import header_end
+
+_NAMING = re.compile(rb"^(?:date|message-id):.*(?:\n[ \t].*)*", re.IGNORECASE | re.MULTILINE)
+
+
+def key(message: Message, document: Document, held: Sequence[str]) -> bytes | None:
+    """The same for each try, which differ in trace headers. `None` if nothing goes on."""
+    raw = message.content
+    if message.channel != "mail" or isinstance(raw, str) or set(held) >= set(message.recipients):
+        return None
+    end = header_end(raw)
+    written = document.sender, document.subject, document.headers, _NAMING.findall(raw, 0, end)
+    digest = blake2b(msgpack.encode((ascii((message.sender, sorted(held))), written)))
+    digest.update(memoryview(raw)[end:])
+    return digest.digest()[:16]
+
+
+def earlier(transaction: Transaction, key: bytes) -> dict[str, int]:
+    """The id and the size of each earlier copy on which nobody has decided anything."""
+    # This keeps decisions off until the commit.
+    next_stamp(transaction)
+    return dict(
+        transaction.rows(
+            "SELECT id, size FROM messages WHERE retry_key = ? AND NOT EXISTS (SELECT 1 FROM"
+            " recipients WHERE recipients.id = messages.id AND state || '' <> 'held')",
+            (key,),
+        )
+    )
+
+
+def replace(transaction: Transaction, old: str, new: str) -> None:
+    """Call it once the new copy is stored. A digest that has named the mail need not again."""
+    transaction.run(
+        "UPDATE recipients SET announced = 1 WHERE id = ?"
+        " AND address IN (SELECT address FROM recipients WHERE id = ? AND announced = 1)",
+        (new, old),
+    )
+    for table in ("messages", "recipients", "parts", "searched"):
+        transaction.run(f"DELETE FROM {table} WHERE id = ?", (old,))
