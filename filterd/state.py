@@ -24,10 +24,34 @@ def _disk(path: Path) -> Iterator[None]:
 
 def _new(path: Path) -> int:
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-    if os.geteuid() == 0:
-        owner = path.parent.stat()
-        os.fchown(descriptor, owner.st_uid, owner.st_gid)
+    give(descriptor, path.parent)
     return descriptor
+
+
+def give(file: Path | int, folder: Path) -> None:
+    """To the folder's owner, if this is root."""
+    if os.geteuid() == 0:
+        owner = folder.stat()
+        os.chown(file, owner.st_uid, owner.st_gid)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def replace(draft: Path, path: Path) -> None:
+    """Give a finished file its name. It is private, and both it and its name are on disk."""
+    with _disk(path):
+        draft.chmod(0o600)
+        _sync(draft)
+        draft.replace(path)
+        # A folder that may be written but not read cannot be synced.
+        with suppress(PermissionError):
+            _sync(path.parent)
 
 
 def _prepare(folder: Path) -> None:
@@ -58,9 +82,7 @@ def write(path: Path, data: bytes) -> None:
         try:
             with os.fdopen(_new(draft), "wb") as file:
                 file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
+            replace(draft, path)
         finally:
             draft.unlink(missing_ok=True)
 
@@ -86,7 +108,10 @@ def without_daemon(folder: Path) -> Iterator[None]:
         with lock(folder / "daemon.lock", fcntl.LOCK_EX | fcntl.LOCK_NB):
             yield
     except BlockingIOError:
-        raise InputError(f"a daemon is using {folder}; stop it first") from None
+        raise InputError(
+            f"a daemon is using {folder}; stop it first, and the sockets that start it: "
+            "systemctl stop 'filterd*.socket' filterd.service"
+        ) from None
 
 
 def token(folder: Path) -> str:

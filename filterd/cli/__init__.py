@@ -35,6 +35,7 @@ COMMANDS = (
     "digest",
     "doctor",
     "backup",
+    "restore",
     "move",
 )
 _BEFORE_COMMAND = ("--config", "--state")

@@ -78,7 +78,11 @@ def command(
             raise click.UsageError(f"{text} is a file; give --lines or --mail before each file")
         click.echo("Checking these words. To check the file, give --lines or --mail.", err=True)
     explain = explain or not (lines or mail)
-    judge = LiveJudge(invocation.settings, invocation.store, read_only=True).judge
+    live = LiveJudge(invocation.settings, invocation.store, read_only=True, or_copy=True)
+    if live.outage:
+        note = f"Going by this node's copy of the models and rules. {live.outage}"
+        click.echo(one_line(note), err=True)
+    judge = live.judge
     for batch in _batches(judge, text, lines, mail, encoding):
         own = channel or batch.channel
         context = judge.settings.context(own, account, typed_client(client), direction)

@@ -23,12 +23,19 @@ from filterd.text.domains import suffixes
 
 
 class LiveJudge:
-    """With `read_only` nothing is written, and a missing store is not created."""
+    """With `read_only` nothing is written, and a missing store is not created.
+
+    A failing store then raises, unless `or_copy` is given and the node has its copy.
+    """
 
     judge: Judge
 
-    def __init__(self, settings: Settings, store: Store, *, read_only: bool = False) -> None:
-        self._store, self._read_only = store, read_only
+    def __init__(
+        self, settings: Settings, store: Store, *, read_only: bool = False, or_copy: bool = False
+    ) -> None:
+        self._store, self._read_only, self._or_copy = store, read_only, or_copy
+        self.outage: UnavailableError | None = None
+        """Why it began by the node's copy, if it did."""
         self._lock = threading.RLock()
         self._rules = LiveRules(Path(settings.state), read_only=read_only)
         self.correspondents = LiveCorrespondents()
@@ -43,10 +50,11 @@ class LiveJudge:
             try:
                 if not self._read_only or Store.exists(settings):
                     self._catch_up(models)
-            except UnavailableError:
-                if self._read_only:
-                    raise
+            except UnavailableError as error:
+                self.outage, book = error, self._rules.book
                 self._rules.load_copy()
+                if self._read_only and (not self._or_copy or self._rules.book is book):
+                    raise
             self._swap(settings, Policies(settings), Limits(settings.limit), models)
             self._words_mark = words_mark
 

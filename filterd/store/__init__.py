@@ -18,6 +18,7 @@ from filterd.store.correspondents import Correspondents
 from filterd.store.engine import Engine
 from filterd.store.enquiries import Enquiries
 from filterd.store.examples import Examples
+from filterd.store.identity import Identity
 from filterd.store.journal import Journal
 from filterd.store.lessons import Lessons
 from filterd.store.models import Models
@@ -44,7 +45,7 @@ def _engine(settings: Settings) -> Engine:
         raise InputError("store names PostgreSQL, so install filterd with its postgres extra")
     from filterd.store.postgres import Postgres
 
-    return Postgres(settings.store)
+    return Postgres(settings.store, Identity(Path(settings.state)))
 
 
 class Store:
@@ -95,7 +96,9 @@ class Store:
 
     @staticmethod
     def exists(settings: Settings) -> bool:
-        return bool(settings.store) or Path(settings.state, FILE).exists()
+        """Whether there is one, or there has been and it is lost."""
+        folder = Path(settings.state)
+        return bool(settings.store or Identity(folder).known()) or (folder / FILE).exists()
 
     @staticmethod
     def unmoved(settings: Settings) -> Path | None:

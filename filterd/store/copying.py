@@ -3,7 +3,6 @@
 A copy is one consistent view of its source, and is committed only if it reads back the same.
 """
 
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from hashlib import blake2b
 from pathlib import Path
@@ -11,9 +10,11 @@ from tempfile import TemporaryDirectory
 
 from msgspec import msgpack
 
+from filterd import state
 from filterd.errors import InputError, UnavailableError
 from filterd.message import Progress
-from filterd.store.engine import Engine, Row, slots
+from filterd.store import counters, identity
+from filterd.store.engine import Engine, Row, Transaction, slots
 from filterd.store.sqlite import Sqlite
 
 _PRECIOUS = ("examples", "messages", "rules", "users")
@@ -32,52 +33,76 @@ class _Digest:
             yield row
 
 
+def names(columns: Sequence[str]) -> str:
+    return ", ".join(f'"{column}"' for column in columns)
+
+
 def _copy(
-    source: Engine, target: Engine, tables: Mapping[str, Sequence[str]], progress: Progress
+    reading: Transaction,
+    writing: Transaction,
+    tables: Mapping[str, Sequence[str]],
+    progress: Progress,
 ) -> dict[str, int]:
+    # Each sits idle while the other works through a table.
+    reading.take_time()
+    writing.take_time()
     copied: dict[str, int] = {}
+    for table, columns in tables.items():
+        select = f"SELECT {names(columns)} FROM {table}"
+        sent, stored = _Digest(), _Digest()
+        writing.run(f"DELETE FROM {table}")
+        writing.run_each(
+            f"INSERT INTO {table} ({names(columns)}) VALUES ({slots(columns)})",
+            sent.of(reading.stream(select)),
+        )
+        copied[table] = sum(1 for _ in stored.of(writing.stream(select)))
+        if vars(sent) != vars(stored):
+            raise UnavailableError(f"{table} did not read back as written; nothing was copied")
+        progress(len(copied) / len(tables))
+    return copied
+
+
+def fill(
+    source: Sqlite, target: Engine, known: identity.Identity, progress: Progress
+) -> dict[str, int]:
+    """Replace all that PostgreSQL has, while `alone`. Return the rows in each table."""
+    tables = source.tables()
     with source.read() as reading, target.write() as writing:
-        for table in _PRECIOUS:
-            if writing.rows(f"SELECT 1 FROM {table} LIMIT 1"):
-                raise InputError(f"the new store already has {table}; give an empty database")
-        for table, columns in tables.items():
-            names = ", ".join(f'"{column}"' for column in columns)
-            select = f"SELECT {names} FROM {table}"
-            sent, stored = _Digest(), _Digest()
-            writing.run(f"DELETE FROM {table}")
-            writing.run_each(
-                f"INSERT INTO {table} ({names}) VALUES ({slots(columns)})",
-                sent.of(reading.stream(select)),
-            )
-            copied[table] = sum(1 for _ in stored.of(writing.stream(select)))
-            if vars(sent) != vars(stored):
-                raise UnavailableError(f"{table} did not read back as written; nothing was copied")
-            progress(len(copied) / len(tables))
+        # The number that the other nodes are likeliest to know.
+        theirs, backups = (counters.read(each)[identity.COUNTER] for each in (writing, reading))
+        number = theirs or abs(known.known()) or backups or identity.fresh()
+        copied = _copy(reading, writing, tables, progress)
+        counters.put(writing, identity.COUNTER, number)
+    known.remember(number)
     return copied
 
 
 def move(file: Path, target: Engine, progress: Progress) -> dict[str, int]:
     """Return the rows in each table. The file is renamed, so that nothing goes on using it."""
     source = Sqlite(file)
-    copied = _copy(source, target, source.tables(), progress)
-    source.seal()
-    file.rename(file.with_name(f"{file.name}.moved"))
+    with source.alone(), target.alone():
+        with target.read() as transaction:
+            for table in _PRECIOUS:
+                if transaction.rows(f"SELECT 1 FROM {table} LIMIT 1"):
+                    raise InputError(f"the new store already has {table}; give an empty database")
+        copied = fill(source, target, identity.Identity(file.parent), progress)
+        source.seal()
+        file.rename(file.with_name(f"{file.name}.moved"))
     return copied
 
 
 def backup(source: Engine, file: Path, progress: Progress) -> None:
     """From either engine, one SQLite file, which appears only when it is whole."""
     with TemporaryDirectory(dir=file.parent, prefix=".filterd-backup-") as folder:
-        draft = Path(folder, file.name)
+        draft = Path(folder, "backup.db")
         target = Sqlite(draft)
         if isinstance(source, Sqlite):
             source.copy_to(draft)
         else:
-            _copy(source, target, target.tables(), progress)
+            tables = target.tables()
+            with source.read() as reading, target.write() as writing:
+                _copy(reading, writing, tables, progress)
         if faults := target.faults():
             raise UnavailableError(f"the store is damaged, so no backup was made: {faults[0]}")
         target.seal()
-        draft.chmod(0o600)
-        with draft.open("rb") as written:
-            os.fsync(written.fileno())
-        draft.replace(file)
+        state.replace(draft, file)

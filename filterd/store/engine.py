@@ -15,6 +15,9 @@ Row = tuple[Any, ...]
 WAIT_SECONDS = 5
 """How long a write waits for another writer before it fails as temporary."""
 
+IN_USE = "something else has the store open; stop filterd on every node, and let commands end"
+RESTORING = "the store is being restored or moved"
+
 DEFAULTS = {int: "NOT NULL DEFAULT 0", str: "NOT NULL DEFAULT ''", bytes: ""}
 
 _ROWS_A_STATEMENT = 20
@@ -31,6 +34,9 @@ class Transaction(Protocol):
         """Return the number of rows changed."""
 
     def run_each(self, sql: str, rows: Iterable[Sequence[object]]) -> None: ...
+
+    def take_time(self) -> None:
+        """Lift the limit on how long this transaction may sit idle."""
 
 
 class Schema(Protocol):
@@ -63,6 +69,9 @@ class Engine(Protocol):
     def lock(self, name: str) -> AbstractContextManager[None]:
         """Wait until no other process, on any node, is in a block of this name."""
 
+    def alone(self) -> AbstractContextManager[None]:
+        """Keep all else from opening the store. Raise `InputError` if anything has it open."""
+
     def announce(self, transaction: Transaction) -> None:
         """End everyone's `wait` when the transaction commits, where the engine can."""
 
@@ -70,6 +79,9 @@ class Engine(Protocol):
 
     def faults(self) -> list[str]:
         """The damage that the engine's own check finds."""
+
+    def version(self) -> str:
+        """The database's name and version."""
 
     def close(self) -> None:
         """Close this thread's connection."""

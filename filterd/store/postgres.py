@@ -5,6 +5,7 @@ recovers by itself when the server comes back.
 """
 
 import threading
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import lru_cache
@@ -14,8 +15,8 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.types.numeric import IntLoader
 
 from filterd.errors import InputError, UnavailableError
-from filterd.store import migrations
-from filterd.store.engine import DEFAULTS, WAIT_SECONDS, Row, Transaction
+from filterd.store import counters, identity, migrations
+from filterd.store.engine import DEFAULTS, IN_USE, RESTORING, WAIT_SECONDS, Row, Transaction
 
 _PostgresConnection = psycopg.Connection[Row]
 
@@ -33,6 +34,9 @@ _SESSION = f"""
     SELECT set_config('synchronous_commit', 'on', false)
         WHERE current_setting('synchronous_commit') = 'off'
 """
+_OPEN = "hashtext('filterd open')"
+"""The advisory lock that every connection shares, and that a restore takes for itself."""
+_IDENTITY = f"SELECT value FROM counters WHERE name = '{identity.COUNTER}'".encode()
 # Text sorts by its bytes, as in SQLite.
 _TYPES = {int: "bigint", float: "double precision", str: 'text COLLATE "C"', bytes: "bytea"}
 
@@ -59,6 +63,9 @@ class _PostgresTransaction:
     def run_each(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         self._connection.cursor().executemany(_dialect(sql), rows)
 
+    def take_time(self) -> None:
+        self.run("SET LOCAL idle_in_transaction_session_timeout = 0")
+
     def table(self, name: str, columns: Mapping[str, type], key: Sequence[str]) -> None:
         typed = ", ".join(f'"{column}" {_TYPES[kind]}' for column, kind in columns.items())
         self.run(f"CREATE TABLE {name} ({typed}, PRIMARY KEY ({', '.join(key)}))")
@@ -76,8 +83,12 @@ def _failing_clearly() -> Iterator[None]:
         raise UnavailableError(f"PostgreSQL: {str(error).partition(chr(10))[0]}") from error
 
 
+def _took(connection: _PostgresConnection, function: str) -> bool:
+    return connection.execute(f"SELECT {function}({_OPEN})".encode()).fetchone() == (True,)
+
+
 class Postgres:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, known: identity.Identity) -> None:
         try:
             given = conninfo_to_dict(url)
         except psycopg.Error:
@@ -85,13 +96,18 @@ class Postgres:
             raise InputError("store is not a valid postgresql:// URL") from None
         self._conninfo = make_conninfo("", **(_CONNECTING | given | {"client_encoding": "utf8"}))
         self._thread = threading.local()
-        self._migrated = False
+        self._identity = known
+        self._number = 0
+        self._migrated = self._alone = False
 
     def _connect(self) -> _PostgresConnection:
         connection = psycopg.connect(self._conninfo, autocommit=True)
         # PostgreSQL widens a sum of integers to numeric.
         connection.adapters.register_loader("numeric", IntLoader)
         connection.execute(_SESSION)
+        if not self._alone and not _took(connection, "pg_try_advisory_lock_shared"):
+            connection.close()
+            raise UnavailableError(RESTORING)
         return connection
 
     def _begin(self, begin: bytes) -> _PostgresConnection:
@@ -99,19 +115,38 @@ class Postgres:
         if connection:
             # It may have died while idle. Nothing has been sent yet, so a new one is safe.
             with suppress(psycopg.Error):
-                connection.execute(begin)
-                return connection
+                return self._begin_on(connection, begin)
             connection.close()
         if not self._migrated:
             self._migrate()
         self._thread.connection = connection = self._connect()
-        connection.execute(begin)
+        try:
+            return self._begin_on(connection, begin)
+        except psycopg.errors.UndefinedTable:
+            connection.close()
+            raise self._lost(0) from None
+
+    def _begin_on(self, connection: _PostgresConnection, begin: bytes) -> _PostgresConnection:
+        """Each transaction makes sure of the store, in the round trip that begins it."""
+        results = connection.execute(b"%s; %s" % (begin, _IDENTITY), prepare=False)
+        results.nextset()
+        [found] = results.fetchone() or [0]
+        if found != self._number and not self._alone:
+            connection.rollback()
+            raise self._lost(found)
         return connection
+
+    def _lost(self, found: int) -> UnavailableError:
+        cause = "is not this site's store" if found else "has been emptied"
+        return self._identity.lost(f"PostgreSQL: the database {cause}")
 
     def _migrate(self) -> None:
         with self._locked("migrate") as connection, connection.transaction():
             schema = _PostgresTransaction(connection)
+            known = 0 if self._alone else self._identity.known()
             if schema.rows("SELECT to_regclass('migrations')") == [(None,)]:
+                if known:
+                    raise self._lost(0)
                 schema.table("migrations", {"name": str}, key=["name"])
             applied = {name for (name,) in schema.rows("SELECT name FROM migrations")}
             migrations.refuse_newer(applied)
@@ -119,6 +154,14 @@ class Postgres:
                 if name not in applied:
                     step(schema)
                     schema.run("INSERT INTO migrations (name) VALUES (?)", (name,))
+            found = counters.read(schema)[identity.COUNTER]
+            if known and found != known:
+                raise self._lost(found)
+            if self._alone:
+                # Whoever fills it gives it an identity.
+                return
+            self._number = found or counters.add(schema, identity.COUNTER, identity.fresh())
+        self._identity.remember(self._number)
         self._migrated = True
 
     @contextmanager
@@ -152,6 +195,23 @@ class Postgres:
         with self._locked(name):
             yield
 
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        self._alone = True
+        try:
+            with _failing_clearly(), self._connect() as connection:
+                # The server takes a moment to notice a client that has just ended.
+                deadline = time.monotonic() + 0.5
+                while not _took(connection, "pg_try_advisory_lock"):
+                    if time.monotonic() > deadline:
+                        raise InputError(IN_USE)
+                    time.sleep(0.05)
+                yield
+                connection.execute(f"SELECT pg_advisory_unlock({_OPEN})".encode())
+        finally:
+            self.close()
+            self._alone = self._migrated = False
+
     def announce(self, transaction: Transaction) -> None:
         transaction.run("NOTIFY filterd")
 
@@ -168,6 +228,10 @@ class Postgres:
     def faults(self) -> list[str]:
         """Checking its files is the server's job."""
         return []
+
+    def version(self) -> str:
+        with self.read() as transaction:
+            return f"PostgreSQL {transaction.rows('SHOW server_version')[0][0].split()[0]}"
 
     def close(self) -> None:
         while vars(self._thread):

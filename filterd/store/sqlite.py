@@ -1,18 +1,29 @@
-"""The default engine: one SQLite file in WAL mode, synced at every commit."""
+"""The default engine: one SQLite file in WAL mode, synced at every commit.
 
+Nothing counts as committed unless the file is still this site's store, under its own name.
+"""
+
+import fcntl
+import os
 import sqlite3
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from sqlite_utils import Database, Migrations
 
 from filterd import state
-from filterd.errors import UnavailableError
-from filterd.store import migrations
-from filterd.store.engine import DEFAULTS, WAIT_SECONDS, Row, Schema, Transaction
+from filterd.errors import InputError, UnavailableError
+from filterd.store import identity, migrations
+from filterd.store import sqlite_files as files
+from filterd.store.engine import DEFAULTS, IN_USE, Row, Schema, Transaction
+from filterd.store.sqlite_files import Connection
+
+OLDEST = (3, 35)
+"""The first SQLite with RETURNING and DROP COLUMN."""
 
 _TYPES = {int: "integer", str: "text", bytes: "blob"}
 
@@ -32,6 +43,9 @@ class _SqliteTransaction:
 
     def run_each(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         self._connection.executemany(sql, rows)
+
+    def take_time(self) -> None:
+        """SQLite sets no limit."""
 
 
 class _Schema:
@@ -55,58 +69,199 @@ def _on_sqlite(step: Callable[[Schema], None]) -> Callable[[Database], None]:
     return lambda database: step(_Schema(database))
 
 
+def _applied(connection: sqlite3.Connection) -> set[str]:
+    """The migrations that it has had, which are none unless it is filterd's."""
+    if not connection.execute("PRAGMA table_info(_sqlite_migrations)").fetchall():
+        return set()
+    ours = "SELECT name FROM _sqlite_migrations WHERE migration_set = 'filterd'"
+    return {name for (name,) in connection.execute(ours)}
+
+
+def _create(path: Path) -> None:
+    """By way of a draft, so that no crash leaves an empty file."""
+    draft = path.with_name(f"{path.name}.draft")
+    draft.unlink(missing_ok=True)
+    state.create(draft)
+    with closing(sqlite3.connect(draft)) as database:
+        database.execute(f"PRAGMA user_version = {identity.fresh()}")
+    state.replace(draft, path)
+
+
 class Sqlite:
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self.path = path
+        self._identity = identity.Identity(path.parent)
         self._thread = threading.local()
-        self._migrated = False
+        self._open: weakref.WeakSet[Connection] = weakref.WeakSet()
+        self._opening = threading.Lock()
+        self._migrated = self._alone = False
+        self._loss = ""
+        """What became of the files while this process had them open. It is final."""
 
-    def _connection(self) -> sqlite3.Connection:
-        connection: sqlite3.Connection | None = getattr(self._thread, "connection", None)
+    @classmethod
+    def copied(cls, file: Path, path: Path) -> "Sqlite":
+        """A store at `path`, made from another that is left as it is."""
+        store = cls(path)
+        with (
+            store._failing_clearly(),
+            closing(sqlite3.connect(files.uri(file, "mode=ro"), uri=True)) as source,
+            closing(sqlite3.connect(path)) as copy,
+        ):
+            if not _applied(source):
+                raise InputError(f"{file} is not a backup of filterd's store")
+            source.backup(copy)
+        return store
+
+    def exists(self) -> bool:
+        """Whether there is a store, or should be."""
+        has_wal = files.size(files.companions(self.path)[0])
+        return self.path.exists() or bool(has_wal or self._identity.known())
+
+    def _connection(self) -> Connection:
+        connection: Connection | None = getattr(self._thread, "connection", None)
         if connection is None:
-            if not self._migrated:
-                self._migrate()
-            connection = sqlite3.connect(self._path, timeout=WAIT_SECONDS, isolation_level=None)
-            connection.execute("PRAGMA synchronous = FULL")
-            connection.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
-            self._thread.connection = connection
+            with self._opening:
+                # SQLite would join new files to the old ones that these have open.
+                for other in self._open:
+                    self._refuse_overwritten(other)
+                    self._refuse_unlinked(other)
+                self._thread.connection = connection = self._connect()
+                self._open.add(connection)
         return connection
 
-    def _migrate(self) -> None:
+    def _connect(self) -> Connection:
+        if sqlite3.sqlite_version_info < OLDEST:
+            raise InputError(
+                f"this Python has SQLite {sqlite3.sqlite_version}, and filterd needs "
+                f"{'.'.join(map(str, OLDEST))} or later; upgrade it, or set `store` to a PostgreSQL"
+            )
+        with ExitStack() as unless_opened:
+            is_read_only = self.path.parent.is_dir() and not os.access(self.path.parent, os.W_OK)
+            if is_read_only:
+                self._admit()
+            elif not (self._migrated and self._admit() == self._identity.known() != 0):
+                self._prepare()
+            connection = Connection(self.path, alone=self._alone)
+            unless_opened.callback(connection.close)
+            connection.execute("PRAGMA synchronous = FULL")
+            connection.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
+            migrations.refuse_newer(applied := _applied(connection))
+            if is_read_only and applied != set(migrations.steps()):
+                raise UnavailableError(f"{self.path} must be upgraded, but it is read-only")
+            connection.note_files()
+            unless_opened.pop_all()
+        return connection
+
+    def _admit(self) -> int:
+        """The file's identity, unless the file is not this site's store. A backup has 0."""
+        known, wal = self._identity.known(), files.companions(self.path)[0]
+        if not files.size(self.path):
+            # Opening it would make SQLite remove the WAL.
+            cause = "is empty" if self.path.exists() else "is missing"
+            raise self._identity.lost(f"{self.path} {cause}", self.path, wal)
+        if (number := files.number(self.path)) is None:
+            raise self._identity.lost(f"{self.path} is not a database", self.path, wal)
+        if known < 0:
+            raise self._identity.lost(f"{self.path} was lost while in use")
+        # A backup may be put here by hand, but not under the WAL of the file before it.
+        if known and number != known and (number or files.size(wal)):
+            raise self._identity.lost(f"{self.path} is not this site's store")
+        return number
+
+    def _prepare(self) -> None:
+        """Make the store or take it for this site's, and bring its format up to date."""
+        with self.lock("migrate"):
+            if not self.exists():
+                _create(self.path)
+            number, known = self._admit(), self._identity.known()
+            with closing(Connection(self.path, alone=self._alone)) as connection:
+                migrations.refuse_newer(applied := _applied(connection))
+                if known and not applied:
+                    raise self._identity.lost(f"{self.path} has been emptied")
+                is_wal = connection.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+                if not (number and is_wal and applied == set(migrations.steps())):
+                    number = number or known or identity.fresh()
+                    with connection.turn():
+                        self._migrate(connection, number)
+            self._identity.remember(number)
+        self._migrated = True
+
+    def _migrate(self, connection: Connection, number: int) -> None:
+        if files.number(self.path) != number:
+            connection.execute(f"PRAGMA user_version = {number}")
+            if connection.execute("PRAGMA wal_checkpoint(FULL)").fetchone()[0]:
+                raise UnavailableError(f"{self.path}: database is locked")
         steps = Migrations("filterd")
         for name, step in migrations.steps().items():
             steps(name=name)(_on_sqlite(step))
-        with self.lock("migrate"):
-            state.create(self._path)
-            with closing(Database(self._path, execute_plugins=False)) as database:
-                migrations.refuse_newer(step.name for step in steps.applied(database))
-                database.enable_wal()
-                steps.apply(database)
-        self._migrated = True
+        with closing(Database(self.path, execute_plugins=False)) as database:
+            database.enable_wal()
+            steps.apply(database)
 
-    @contextmanager
-    def _transaction(self, begin: str) -> Iterator[Transaction]:
-        with self._failing_clearly():
-            connection = self._connection()
-            connection.execute(begin)
-            with connection:
-                yield _SqliteTransaction(connection)
+    def _refuse_overwritten(self, connection: Connection) -> None:
+        if not self._loss and connection.is_overwritten():
+            self._lose(f"{self.path} was cut short or overwritten while in use")
+        if self._loss:
+            raise self._identity.lost(self._loss)
+
+    def _refuse_unlinked(self, connection: Connection, *, rescuing: bool = False) -> None:
+        """Only the writer whose turn it is may rescue, so that there is one copy."""
+        if not (file := connection.unlinked()):
+            return
+        cause = f"{file} was removed or replaced while in use"
+        if rescuing:
+            if self._identity.known() >= 0 and self.path.parent.is_dir():
+                connection.rescue()
+            self._lose(cause)
+        raise self._identity.lost(cause)
+
+    def _lose(self, cause: str) -> None:
+        # What is left may pass for sound at the next start, with pages of two different files.
+        self._loss = cause
+        self._identity.remember(-abs(self._identity.known()))
 
     @contextmanager
     def _failing_clearly(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.DatabaseError as error:
-            raise UnavailableError(f"{self._path}: {error}") from error
+        except (sqlite3.DatabaseError, OSError) as error:
+            raise UnavailableError(f"{self.path}: {error}") from error
 
-    def read(self) -> AbstractContextManager[Transaction]:
-        return self._transaction("BEGIN")
+    @contextmanager
+    def read(self) -> Iterator[Transaction]:
+        with self._failing_clearly():
+            connection = self._connection()
+            self._refuse_overwritten(connection)
+            connection.execute("BEGIN")
+            with connection:
+                yield _SqliteTransaction(connection)
 
-    def write(self) -> AbstractContextManager[Transaction]:
-        return self._transaction("BEGIN IMMEDIATE")
+    @contextmanager
+    def write(self) -> Iterator[Transaction]:
+        with self._failing_clearly(), (connection := self._connection()).turn():
+            self._refuse_overwritten(connection)
+            connection.execute("BEGIN IMMEDIATE")
+            with connection:
+                yield _SqliteTransaction(connection)
+            self._refuse_unlinked(connection, rescuing=True)
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            file = self.path.with_name(files.OPEN_LOCK)
+            try:
+                stack.enter_context(state.lock(file, fcntl.LOCK_EX | fcntl.LOCK_NB))
+            except BlockingIOError:
+                raise InputError(IN_USE) from None
+            self._alone = True
+            try:
+                yield
+            finally:
+                self.close()
+                self._alone = False
 
     def lock(self, name: str) -> AbstractContextManager[None]:
-        return state.lock(self._path.with_name(f"{name}.lock"))
+        return state.lock(self.path.with_name(f"{name}.lock"))
 
     def announce(self, transaction: Transaction) -> None:
         """SQLite cannot wake another process, so its readers poll."""
@@ -124,16 +279,47 @@ class Sqlite:
         with self.read() as transaction:
             return [line for (line,) in transaction.rows("PRAGMA quick_check") if line != "ok"]
 
+    def version(self) -> str:
+        return f"SQLite {sqlite3.sqlite_version}"
+
     def copy_to(self, target: Path) -> None:
-        with self._failing_clearly(), closing(sqlite3.connect(target)) as copy:
-            self._connection().backup(copy)
+        with self._failing_clearly():
+            self._connection().copy_to(target)
 
     def seal(self) -> None:
-        """Close, with everything in the one file, so that the file can be moved."""
-        with self._failing_clearly():
-            self._connection().execute("PRAGMA journal_mode = DELETE")
+        """Close, as a backup: all in the one file, which any site may take for its own."""
+        with self._failing_clearly(), (connection := self._connection()).turn():
+            try:
+                connection.execute("PRAGMA journal_mode = DELETE")
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+                    raise InputError(IN_USE) from error
+                raise
+            connection.execute("PRAGMA user_version = 0")
         self.close()
+
+    def replace(self, sealed: Path, aside: Path) -> bool:
+        """While `alone`, put a file in the store's place. Say whether there was one to keep."""
+        # A store that is too damaged to seal is set aside with its WAL.
+        with suppress(UnavailableError):
+            if self.exists():
+                self.seal()
+        self.close()
+        if had_one := self.path.exists():
+            aside.hardlink_to(self.path)
+        for old, new in zip(files.companions(self.path), files.companions(aside), strict=True):
+            with suppress(FileNotFoundError):
+                old.rename(new)
+        state.give(sealed, self.path.parent)
+        state.replace(sealed, self.path)
+        self._loss = ""
+        self._identity.remember(abs(self._identity.known()))
+        with self._failing_clearly():
+            self._prepare()
+        return had_one
 
     def close(self) -> None:
         if connection := vars(self._thread).pop("connection", None):
-            connection.close()
+            with self._opening:
+                self._open.discard(connection)
+                connection.close()

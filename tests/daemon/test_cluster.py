@@ -79,6 +79,8 @@ def test_without_postgres_ham_flows_holding_defers_and_nodes_recover(own_server,
     before = verdict(second, SPAM[0])
     assert before["action"] == "tag"
     own_server.stop()
+    checked = second.run("check", "--json", "--sender", "pest@example.com", HAM[0])
+    assert "rule 1" in checked.stdout and "this node's copy" in checked.stderr
     second.stop()
     second.start()
     for node in (first, second):

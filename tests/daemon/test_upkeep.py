@@ -1,4 +1,4 @@
-"""`doctor`, `backup` and `move`."""
+"""`doctor`, `backup` and `move`. tests/store/test_restore.py has `restore`."""
 
 import os
 import pwd
@@ -153,8 +153,11 @@ def test_a_move_into_a_database_in_use_is_refused_and_changes_neither(site, post
     one = site()
     one.run("train", table(one.folder))
     one.configure(store=postgres.database())
-    store = Store(config.load(one.config))
+    one.broken = True
+    store = Store(config.load(site(store=one.settings["store"]).config))
     teach(store, "sms", [Example(Document("你好"), "ham")])
+    assert "has the store open" in one.run("move", ok=False).stderr
+    store.engine.close()
     assert "already has examples" in one.run("move", ok=False).stderr
     assert len(store.examples.history("sms").examples) == 1
     assert (one.state / "filterd.db").exists()

@@ -1,13 +1,24 @@
 """What both engines promise."""
 
+import asyncio
+import fcntl
+import re
+import sqlite3
+import subprocess
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 
 import pytest
 
-from filterd import config
+from filterd import config, state
 from filterd.errors import InputError, UnavailableError
+from filterd.pipeline.live import LiveJudge
+from filterd.pipeline.rates import Rates
+from filterd.pipeline.services import Services
 from filterd.store import Store, counters
+from tests.harness import free_port, need_root
+from tests.samples import TESTER
 
 
 @pytest.fixture
@@ -88,3 +99,74 @@ def test_a_wrong_url_does_not_show_its_password(site):
     error = one.run("quarantine", "list", ok=False).stderr
     assert "postgresql://" in error
     assert "hunter2" not in error
+
+
+def test_too_old_a_sqlite_is_refused_before_anything_is_made(site, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    one = site()
+    with pytest.raises(InputError, match=r"needs 3\.35 or later"):
+        LiveJudge(config.load(one.config), opened(one))
+    assert not one.state.exists()
+
+
+def test_it_names_its_version(one):
+    assert re.fullmatch(r"(SQLite|PostgreSQL) \d+\.[\d.]+", opened(one).engine.version())
+
+
+def test_no_sqlite_connection_can_write_while_another_commits_and_checkpoints(site):
+    """So the race that loses a commit as the WAL restarts has no two parties."""
+    one, was_free = site(), []
+    store = opened(one)
+    store.probe()
+
+    def try_lock(statement):
+        with suppress(BlockingIOError), state.lock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            was_free.append(statement)
+
+    lock = one.state / "write.lock"
+    store.engine._connection().set_trace_callback(try_lock)
+    store.probe()
+    assert was_free == []
+    store.counters()
+    assert was_free[-1] == "COMMIT"
+    with ThreadPoolExecutor(1) as thread, state.lock(lock):
+        writing = thread.submit(opened(one).probe)
+        assert not wait([writing], 0.3).done
+    writing.result()
+
+
+@pytest.mark.parametrize("is_open", [False, True])
+def test_check_works_on_a_read_only_state_folder(site, is_open):
+    need_root("to mount a folder read-only")
+    one, reader = site(), site()
+    one.run("rules", "add", "block", "sender", "1069")
+    if is_open:
+        (store := opened(one)).probe()
+    reader.state.mkdir()
+    reader.broken = True
+    subprocess.run(["mount", "--bind", "-o", "ro", one.state, reader.state], check=True)
+    try:
+        checked = reader.run("check", "--sender", "1069", "你好")
+    finally:
+        subprocess.run(["umount", "--lazy", reader.state], check=True)
+    assert "rule 1" in checked.stdout and not checked.stderr
+    if is_open:
+        store.engine.close()
+
+
+def test_check_gives_no_verdict_with_neither_the_store_nor_a_copy(site):
+    one = site(store=f"postgresql://filterd@127.0.0.1:{free_port()}/down")
+    one.broken = True
+    assert "PostgreSQL" in one.run("check", "你好", ok=False).stderr
+
+
+def test_a_stored_lesson_is_answered_as_stored_though_it_cannot_be_read_back(site, monkeypatch):
+    def fail():
+        raise UnavailableError("down")
+
+    async def teach():
+        services = Services(config.load(site().config), Rates(None))
+        monkeypatch.setattr(services.store, "counters", fail)
+        return services.teach(TESTER, "sms", "代开发票", "spam")
+
+    assert asyncio.run(teach()).added == 1
