@@ -28,6 +28,8 @@ class Pdu:
     registered: int = 0
     state: str = ""
     """Set in a receipt alone, such as DELIVRD."""
+    connection: object = None
+    """On which an SMSC accepted it."""
 
 
 def split(text, reference=0, size=134, *, encoding="utf-16-be"):
@@ -124,6 +126,16 @@ class Smpp(_Wire):
         return self.message(
             text, sender, recipient, command=DELIVER, coding=0, esm_class=4, options=options
         )
+
+    def query(self, id):
+        return self.pack(3, b"%b\0\2\1%b\0" % (id.encode(), SENDER.encode()))
+
+    def cancel(self, id, to=""):
+        fields = id.encode(), SENDER.encode(), to.encode()
+        return self.pack(8, b"\0%b\0\2\1%b\0\1\1%b\0" % fields)
+
+    def cancelled(self, response):
+        return (response.command, response.status) == (8 | RESPONSE, 0)
 
     def id(self, number):
         return f"{number:08x}"
@@ -224,6 +236,12 @@ class Cmpp(_Wire):
         return self.message(
             report + bytes(4) + quoted, sender, recipient, command=DELIVER, coding=0, registered=1
         )
+
+    def cancel(self, id):
+        return self.pack(7, bytes.fromhex(id))
+
+    def cancelled(self, response):
+        return (response.command, response.body) == (7 | RESPONSE, bytes(self._result))
 
     def id(self, number):
         return f"{0xF << 60 | number:016x}"

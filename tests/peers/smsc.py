@@ -7,8 +7,13 @@ with Smsc(SMPP) as smsc:
 """
 
 import itertools
+import math
+import queue
 import socket
+import ssl
 import threading
+import time
+from collections import Counter
 from contextlib import suppress
 
 from tests.peers.sms_wire import RESPONSE, SUBMIT
@@ -56,20 +61,37 @@ class Connection:
 
     def close(self):
         with suppress(OSError):
-            self.socket.shutdown(socket.SHUT_RDWR)
-        self.socket.close()
+            # The plain socket's own, which leaves the TLS state to the thread that reads.
+            socket.socket.shutdown(self.socket, socket.SHUT_RDWR)
+        with self._writing:
+            self.socket.close()
 
     def _read(self):
         try:
-            with suppress(OSError), self.socket.makefile("rb") as stream:
-                while len(head := stream.read(4)) == 4:
-                    raw = head + stream.read(int.from_bytes(head) - 4)
-                    if len(raw) == int.from_bytes(head):
-                        self._take(self.wire.parse(raw))
+            with suppress(OSError):
+                unread = bytearray()
+                while data := self._receive():
+                    unread += data
+                    while len(unread) >= 4 and len(unread) >= (size := int.from_bytes(unread[:4])):
+                        self._take(self.wire.parse(bytes(unread[:size])))
+                        del unread[:size]
         finally:
             with self._changed:
                 self.closed = True
                 self._changed.notify_all()
+
+    def _receive(self):
+        if not isinstance(self.socket, ssl.SSLSocket):
+            return self.socket.recv(2**16)
+        # Two threads must not be inside one TLS connection at once.
+        while True:
+            with self._writing, suppress(TimeoutError):
+                self.socket.settimeout(0.001)
+                try:
+                    return self.socket.recv(2**16)
+                finally:
+                    self.socket.settimeout(None)
+            time.sleep(0.005)
 
     def _take(self, pdu):
         if pdu.command & RESPONSE:
@@ -121,11 +143,15 @@ class Smsc:
     """Records the messages that it accepts, each with the `id` that it gave.
 
     `statuses` are given to the next messages in turn. While `stalled`, messages gather in
-    `ignored` with no response. With `receipts`, one follows each message that asks for it.
+    `ignored` with no response. With `receipts`, one follows each message that asks for it. It
+    throttles what is over `per_second` in a second of its clock, and answers after `delay` seconds.
     """
 
-    def __init__(self, wire, port=0, tls=None):
-        self.wire, self._tls = wire, tls
+    def __init__(self, wire, port=0, tls=None, per_second=math.inf, delay=0):
+        self.wire, self._tls, self._per_second, self._delay = wire, tls, per_second, delay
+        self.throttled, self._in_second, self._delayed = [], Counter(), queue.SimpleQueue()
+        if delay:
+            threading.Thread(target=self._answer_delayed, daemon=True).start()
         self.messages, self.ignored, self.others, self.connections = [], [], [], []
         self.statuses, self.bind_status, self.stalled, self.receipts = [], 0, False, True
         self.ids = map(wire.id, itertools.count(0x1000000))
@@ -158,12 +184,25 @@ class Smsc:
                 with suppress(OSError):
                     if self._tls:
                         connected = self._tls.wrap_socket(connected, server_side=True)
-                    connection = Connection(self.wire, connected, self._answer)
+                    connection = Connection(self.wire, connected, self._take)
                     self.connections.append(connection)
                     connection.start()
 
+    def _take(self, connection, pdu):
+        if self._delay:
+            self._delayed.put((time.monotonic() + self._delay, connection, pdu))
+        else:
+            self._answer(connection, pdu)
+
+    def _answer_delayed(self):
+        while True:
+            due, connection, pdu = self._delayed.get()
+            time.sleep(max(0, due - time.monotonic()))
+            with suppress(OSError):
+                self._answer(connection, pdu)
+
     def _answer(self, connection, pdu):
-        wire = self.wire
+        wire, second = self.wire, int(time.monotonic())
         if pdu.command not in wire.MESSAGES:
             self.others.append(pdu)
             connection.write(wire.response(pdu, self.bind_status * (pdu.command in wire.BINDS)))
@@ -171,7 +210,12 @@ class Smsc:
             self.ignored.append(pdu)
         elif self.statuses and (status := self.statuses.pop(0)):
             connection.write(wire.response(pdu, status))
+        elif self._in_second[second] >= self._per_second:
+            self.throttled.append(pdu)
+            connection.write(wire.response(pdu, wire.THROTTLED))
         else:
+            self._in_second[second] += len(pdu.recipients)
+            pdu.connection = connection
             pdu.id = next(self.ids)
             ids = wire.ids(pdu.id, len(pdu.recipients))
             for _ in range(len(set(ids)) - 1):

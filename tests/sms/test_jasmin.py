@@ -1,14 +1,15 @@
-"""plugins/jasmin under Jasmin's own interceptor code."""
+"""plugins/jasmin under Jasmin's own interceptor code, and the proxy behind Jasmin's connector."""
 
 import json
 import math
+import signal
 import socket
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from tests.harness import ROOT, TOKEN, free_port, need
+from tests.harness import ROOT, TOKEN, free_port, need, until
 from tests.peers.sms_wire import DELIVER, SMPP, tlv
 from tests.sms.rig import ADVERT, BLOCKING, HAM, PREAMBLE, SPAM
 
@@ -82,3 +83,46 @@ def test_it_passes_if_filterd_is_down_stalled_or_refuses_the_token(smpp, interce
         for port in (free_port(), stalled.getsockname()[1], smpp.site.port("http")):
             assert intercept(port, [SMPP.message(SPAM)], "wrong") == [["unchecked"]]
     assert "filterd was not asked: status 401" in (tmp_path / "jasmin.log").read_text()
+
+
+@pytest.fixture
+def connector(tmp_path):
+    """Start one, and give a function that reads what it has done so far."""
+    need(PYTHON.exists(), "Jasmin, from tests/peers/install-jasmin.sh")
+    output, processes = tmp_path / "output", []
+
+    def start(rig, text, dlr_msgid=0):
+        script = ROOT / "tests/peers/jasmin_connector.py"
+        arguments = rig.port, rig.account, dlr_msgid, tmp_path / "jasmin.log", text
+        with output.open("w") as file:
+            processes.append(
+                subprocess.Popen([PYTHON, "-I", script, *map(str, arguments)], stdout=file)
+            )
+        return lambda: list(map(json.loads, output.read_text().split("\n")[:-1]))
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.wait()
+
+
+def test_jasmin_retries_a_deferral_twenty_times_and_a_rejection_never(own_rig, connector):
+    rig = own_rig(quarantine={"max_megabytes": 1e-6})
+    done = connector(rig, SPAM)
+    until(lambda: ["finished"] in done())
+    assert [line["fate"] for line in rig.site.events("message")] == ["deferred"] * 20
+
+    rig.site.configure(sms={"on_spam": "reject"})
+    rig.site.process.send_signal(signal.SIGHUP)
+    until(lambda: rig.site.events("reloaded"))
+    done = connector(rig, SPAM)
+    until(lambda: done()[1:])
+    assert done() == [["finished"], ["response", "ESME_RSUBMITFAIL", None]]
+
+
+@pytest.mark.parametrize("dlr_msgid", [0, 1, 2])
+def test_jasmin_matches_the_receipt_of_a_released_message(smpp, connector, dlr_msgid):
+    done = connector(smpp, SPAM, dlr_msgid)
+    [(_, status, id)] = until(lambda: done()[1:])
+    assert (status, smpp.release()) == ("ESME_ROK", [])
+    assert until(lambda: done()[2:]) == [["receipt", "DELIVRD", id]]
