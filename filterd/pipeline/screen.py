@@ -34,7 +34,10 @@ from filterd.text.mail.document import Skimmed
 LARGE_BYTES = 200_000
 """A larger mail is read in a thread, so that other connections keep moving."""
 
-_BATCH = 256
+_TURN_SECONDS = 0.002
+"""A batch lets other connections move this often. Rules can make any count of texts slow."""
+_LONG_TEXT = 5000
+"""One such text of a batch could take many turns, so it is judged in a thread."""
 
 
 class Screen:
@@ -118,11 +121,18 @@ class Screen:
     async def batch(self, messages: Sequence[Message], *, explain: bool) -> list[Outcome]:
         """Verdicts alone for many texts of one gateway and channel, with one log line in all."""
         outcomes: list[Outcome] = []
-        size = _BATCH // 16 if explain else _BATCH
-        for start in range(0, len(messages), size):
-            judged = (self._judge(message, explain) for message in messages[start : start + size])
-            outcomes += [self._limited(judgement, charge=True) for judgement in judged]
-            await asyncio.sleep(0)
+        turn_ends = time.perf_counter() + _TURN_SECONDS
+        for message in messages:
+            if len(message.content) > _LONG_TEXT:
+                judged = await self._loop.run_in_executor(
+                    self._readers, self._judge, message, explain
+                )
+            else:
+                judged = self._judge(message, explain)
+            outcomes.append(self._limited(judged, charge=True))
+            if time.perf_counter() > turn_ends:
+                await asyncio.sleep(0)
+                turn_ends = time.perf_counter() + _TURN_SECONDS
         actions = Counter(outcome.decision.action for outcome in outcomes)
         # The texts of a batch have one policy, so an action has one fate.
         for outcome in {outcome.decision.action: outcome for outcome in outcomes}.values():

@@ -1,8 +1,11 @@
 import http.client
 import json
+import os
 import select
 import socket
 import sqlite3
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -187,3 +190,26 @@ def test_health_fails_while_the_store_is_locked_and_verdicts_go_on(site):
     assert one.http("/v1/learn", {"text": HAM[0], "label": "ham"})[0] == 503
     other.close()
     until(lambda: one.http("/healthz", token=None)[0] == 200)
+
+
+@pytest.mark.parametrize("text", ["slow", "slow" * 2000], ids=["short", "long"])
+def test_a_slow_batch_lets_other_traffic_through(site, tmp_path, text):
+    begun, freed = tmp_path / "begun", tmp_path / "freed"
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, time, filterd.pipeline.judge as j\n"
+        "def one(self, message, *rest, quick=j.Judge.one, **more):\n"
+        f"    if 'slow' in message.content and not os.path.exists('{freed}'):\n"
+        f"        open('{begun}', 'w').close(), time.sleep(0.1)\n"
+        "    return quick(self, message, *rest, **more)\n"
+        "j.Judge.one = one\n"
+    )
+    one = site(http={}).start(env={**os.environ, "PYTHONPATH": str(tmp_path)})
+    with ThreadPoolExecutor() as threads:
+        batch = threads.submit(one.http, "/v1/check", {"texts": [text] * 250})
+        until(begun.exists)
+        started = time.monotonic()
+        assert one.http("/v1/check", {"text": HAM[0]})[0] == 200
+        # The whole batch would take 25 s.
+        assert time.monotonic() - started < 20
+        freed.touch()
+        assert len(batch.result()[1]["verdicts"]) == 250
