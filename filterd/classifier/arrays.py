@@ -1,4 +1,4 @@
-"""Named arrays as bytes, laid out so that they can be used in place from a mapped file.
+"""Named arrays as bytes, laid out so that they can be used in place, with no copy.
 
 Bytes that are not such a pack raise `InputError`.
 """

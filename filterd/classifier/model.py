@@ -44,7 +44,7 @@ class Model(ABC):
     recipe: Recipe
     bias: float
     table: NDArray[Any]
-    """An entry for each term. It may be mapped from a file, and is never written."""
+    """An entry for each term. It may be a view of the model file's bytes, and is never written."""
     bar: float = 0
     """What a passage must score to count against a message, under the default preset."""
     taught: TaughtLabels = _NOTHING_TAUGHT

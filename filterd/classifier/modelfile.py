@@ -1,10 +1,12 @@
-"""A model as a file that every process of a node maps, and so shares.
+"""A model as a file in the state folder.
+
+Each process reads a copy of its own. A mapped file that is cut short would kill it with SIGBUS,
+and one that is overwritten would give wrong verdicts.
 
 The file is the model's own bytes, then a JSON stamp, the stamp's length and a CRC-32 of it all.
 A file that fails the check is treated as missing: it is only a copy of what the store can rebuild.
 """
 
-import mmap
 import struct
 import zlib
 from pathlib import Path
@@ -35,7 +37,7 @@ def pack(stamp: Stamp, model: bytes) -> bytes:
     return b"".join((model, tail, _WORD.pack(zlib.crc32(tail, zlib.crc32(model)))))
 
 
-def unpack(data: bytes | mmap.mmap) -> tuple[Stamp, memoryview] | None:
+def unpack(data: bytes) -> tuple[Stamp, memoryview] | None:
     view = memoryview(data)
     if len(view) < 2 * _WORD.size or _WORD.pack(zlib.crc32(view[:-4])) != view[-4:]:
         return None
@@ -43,11 +45,8 @@ def unpack(data: bytes | mmap.mmap) -> tuple[Stamp, memoryview] | None:
     return msgspec.json.decode(view[start:-8], type=Stamp), view[:start]
 
 
-def read(file: Path, *, mapped: bool) -> tuple[Stamp, memoryview] | None:
+def read(file: Path) -> tuple[Stamp, memoryview] | None:
     try:
-        with file.open("rb") as opened:
-            if mapped:
-                return unpack(mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ))
-            return unpack(opened.read())
-    except (OSError, ValueError):  # mmap raises ValueError for an empty file
+        return unpack(file.read_bytes())
+    except OSError:
         return None

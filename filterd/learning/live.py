@@ -64,7 +64,7 @@ class LiveModel:
     def current(self) -> ChannelModel:
         if self._live is None:
             # The store has not answered yet, so go by this node's copy.
-            if not self._adopt(self._read()):
+            if not self._adopt(modelfile.read(self._file)):
                 self._adopt_initial()
             self._publish(Counter(self._stamp.examples), self._stamp.position)
         assert self._live
@@ -91,15 +91,11 @@ class LiveModel:
         )
         self._seen = seen
 
-    def _read(self) -> tuple[Stamp, memoryview] | None:
-        # A lone daemon has nobody to share with, and its own copy is safe from a damaged file.
-        return modelfile.read(self._file, mapped=self._read_only or self._settings.workers > 1)
-
     def _load(self, store: Store, edition: int) -> None:
         if self._read_only:
             self._load_edition(store, edition)
             return
-        # Workers take turns, so that one writes the file and all map the same one.
+        # Workers take turns, so that one writes the file.
         with state.lock(self._file.with_suffix(".lock")):
             self._load_edition(store, edition)
             self._mark = file_version(self._file)
@@ -109,7 +105,7 @@ class LiveModel:
         return not self._read_only and file_version(self._file) != self._mark
 
     def _load_edition(self, store: Store, edition: int) -> None:
-        copy = self._read()
+        copy = modelfile.read(self._file)
         if copy and copy[0].edition == edition and self._adopt(copy):
             return
         if stored := store.models.fetch(self._channel, self._fingerprint):
@@ -120,8 +116,6 @@ class LiveModel:
         # Until then the model in use will do, unless its file is the damaged one.
         if (self._fitted is None or copy is None) and not (edition and self._adopt(copy)):
             self._adopt_initial()
-            if not self._read_only and self._settings.workers > 1:
-                self._install(modelfile.pack(self._stamp, self._model.to_bytes()))
 
     def _install(self, packed: bytes) -> bool:
         unpacked = modelfile.unpack(packed)
@@ -129,7 +123,6 @@ class LiveModel:
             # On a full disk the model still serves, from memory.
             with suppress(UnavailableError):
                 state.write(self._file, packed)
-                unpacked = self._read()
         return self._adopt(unpacked)
 
     def _adopt(self, unpacked: tuple[Stamp, memoryview] | None) -> bool:

@@ -132,8 +132,6 @@ def test_a_model_file_cut_short_under_load(site, workers):
             every_gateway(load, blocked=True, acknowledged=True)
             os.truncate(file, size // 2)
             until(lambda: file.stat().st_size == size or one.process.poll())
-        # A process that has the file mapped can die of it, and its supervisor starts another.
-        one.stop()
-        one.start()
+        assert one.process.poll() is None and one.events("worker_died") == []
         ends_well(load)
         assert file.stat().st_size > size // 2

@@ -78,13 +78,14 @@ def test_sigterm_finishes_the_message_in_flight(site, count):
         assert len(sink.mails) == 1
 
 
-def test_workers_map_one_model_and_a_dead_one_is_replaced(site):
+def test_a_dead_worker_is_replaced(site):
     one = site(http={}, workers=2)
     one.run("train", table(one.folder))
     first = workers(one.start())
     assert len(first) == 2
     for worker in first:
-        assert str(one.state / "sms.model") in [mapped.path for mapped in worker.memory_maps()]
+        # A mapped file that is cut short kills whoever reads it.
+        assert not any(mapped.path.endswith(".model") for mapped in worker.memory_maps())
         worker.kill()
     assert one.http("/v1/check", {"text": SPAM[0]})[1]["action"] == "tag"
     until(lambda: len(set(workers(one)) - set(first)) == 2)
