@@ -22,15 +22,15 @@ _MOST_WRITTEN = 200_000
 class LiveCorrespondents:
     def __init__(self) -> None:
         self.known = Correspondents()
-        self._waiting: deque[tuple[str, Sequence[str]]] = deque(maxlen=MAX_WAITING)
+        self._waiting: deque[tuple[str, Sequence[str], Sequence[str]]] = deque(maxlen=MAX_WAITING)
         self._serial = self._today = 0
         self._written: set[int] = set()
         """Today's, which need not be written again."""
 
-    def note(self, message_id: str, recipients: Sequence[str]) -> None:
+    def note(self, message_id: str, recipients: Sequence[str], files: Sequence[str] = ()) -> None:
         """One of our users has sent a mail."""
         if 0 < len(recipients) <= MAX_RECIPIENTS:
-            self._waiting.append((message_id, recipients))
+            self._waiting.append((message_id, recipients, files))
 
     @property
     def has_news(self) -> bool:

@@ -24,6 +24,7 @@ from filterd.pipeline.live import LiveJudge
 from filterd.pipeline.opt_outs import OptOuts
 from filterd.pipeline.rates import Rates
 from filterd.pipeline.records import Records
+from filterd.policy.correspondents import marked_files
 from filterd.policy.decide import Case
 from filterd.policy.limits import exceeded
 from filterd.policy.outcome import Outcome, combine
@@ -240,4 +241,4 @@ class Screen:
         automatic = dict(case.document.headers).get("auto-submitted", "").lower()
         if case.message.sender and not automatic.startswith("auto-replied"):
             recipients = list(map(canonical_address, case.message.recipients))
-            self._live.correspondents.note(case.message_id, recipients)
+            self._live.correspondents.note(case.message_id, recipients, marked_files(case.document))

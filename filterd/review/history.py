@@ -11,6 +11,7 @@ from filterd.review.lessons import RULE_DEEDS
 from filterd.review.upkeep import RULE_UNDO_DAYS, UNDO_SECONDS
 from filterd.store import Store
 from filterd.store.audit import Deed, Event
+from filterd.store.reports import REOPEN_SECONDS
 
 EXCERPT = 80
 
@@ -75,4 +76,6 @@ def _is_undoable(event: Event) -> bool:
         return bool(event.rule) and age < RULE_UNDO_DAYS * DAY
     if age < UNDO_SECONDS and (event.deed in ("spam", "delete", "forget") or event.tagged):
         return True
+    if event.deed == "dismiss reports":
+        return age < REOPEN_SECONDS
     return bool(event.label and (event.taught or event.reported)) or event.deed == "train"

@@ -15,6 +15,7 @@ from filterd.config import DAY
 from filterd.store import Store
 from tests.harness import until
 from tests.mail.doors import split_marks
+from tests.policy.test_signals import bounce
 from tests.samples import HAM, SPAM
 
 CHECKED = "Authentication-Results"
@@ -157,3 +158,20 @@ def test_a_trusted_filters_flag_is_kept_and_a_site_can_change_a_weight(site, sin
     assert marks["X-Spam-Status"].endswith("action=tag reason=signals")
     assert b"X-Spam-Verdict: Spam" in flagged and b"X-Spam-Level" not in flagged
     assert "X-Spam-Flag" not in clean_marks and b"X-Spam-Verdict" not in clean
+
+
+def test_a_bounce_of_a_program_that_we_sent_passes(site, sink):
+    mail = {"relay": sink.address, "local_networks": ["127.0.0.0/8"]}
+    one = site(smtp={}, http={}, mail=mail | {"local_domains": ["corp.example"]}).start()
+    ours = "li@corp.example"
+    with smtplib.SMTP("127.0.0.1", one.port("smtp"), "client") as client:
+        client.ehlo()
+        client.docmd("XFORWARD ADDR=127.0.0.2")
+        client.sendmail(ours, ["a@shop.example"], note(ours, files={"a.exe": files.program()}))
+
+    def action(program):
+        raw = bounce("MAILER-DAEMON@shop.example", ours, program)
+        return one.http("/v1/check", raw)[1]["action"]
+
+    until(lambda: action(files.program()) == "pass")
+    assert action(files.program() + b"other") == "tag"

@@ -7,6 +7,7 @@ import pytest
 from filterd.learning import learn
 from filterd.message import Document, Example
 from filterd.review import lessons
+from filterd.review.history import history as entries
 from filterd.store.audit import Actor
 from filterd.store.ids import new_id
 from tests.harness import until
@@ -167,7 +168,7 @@ def test_undoing_an_operators_word_reopens_the_reports(desks, engine, monkeypatc
     say(desk, "spam", "ann", "bob")
     settled = settle(desk, label)
     desk.store.reports.trim(0)
-    assert waiting(desk) == []
+    assert waiting(desk) == [] and entries(desk.store, 1)[0].undoable
     assert lessons.undo(desk.store, OPERATOR, settled.id).restored == 1
     assert (waiting(desk), labels(desk)) == ([["ann", "bob"]], {})
 
