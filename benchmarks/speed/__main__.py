@@ -7,13 +7,15 @@ import resource
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.speed import commands, daemon, journal, mail, rules, sms
+from benchmarks.speed import aggregator, commands, daemon, journal, mail, rules, sms
 from benchmarks.speed.bench import Bench
 
 PARTS = {
     "mail": mail.gateways,
     "postfix": mail.postfix,
     "sms": sms.proxies,
+    "accounts": aggregator.accounts,
+    "release": aggregator.release,
     "lists": rules.lists,
     "journal": journal.journal,
     "batch": commands.batch,

@@ -15,12 +15,10 @@ from tests.sms.rig import HAM
 
 PHRASES, NUMBERS = 20_000, 1_000_000
 _MESSAGES, _RUNS, _PACE = 20_000, 9, 1000
-_LIMITS = [
-    {"per": per, "count": 10**6, "seconds": 3600} for per in ("recipient", "account", "text")
-]
+LIMITS = [{"per": per, "count": 10**6, "seconds": 3600} for per in ("recipient", "account", "text")]
 
 
-def _lists(bench: Bench) -> dict[str, Path]:
+def list_files(bench: Bench) -> dict[str, Path]:
     """Pairs of dictionary words, and numbers that none of the messages is sent to."""
     chance, words = random.Random(0), (DATA / "words.txt").read_text("utf-8").split()
     phrases = ("".join(chance.sample(words, 2)) for _ in range(PHRASES))
@@ -32,12 +30,12 @@ def _lists(bench: Bench) -> dict[str, Path]:
 
 
 def lists(bench: Bench) -> None:
-    files, (taught, unseen) = _lists(bench), bench.halves("sms-zh")
+    files, (taught, unseen) = list_files(bench), bench.halves("sms-zh")
     messages = encoded(SMPP, unseen, _MESSAGES)
     with smsc(SMPP) as upstream:
         bare, ruled, limited = (
             bench.site(taught, smpp={"upstream": upstream}, limit=limits)
-            for limits in ([], [], _LIMITS)
+            for limits in ([], [], LIMITS)
         )
         heading("command", "seconds", "peak MB")
         for title, words in (

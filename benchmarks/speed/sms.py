@@ -4,6 +4,7 @@ import itertools
 import multiprocessing
 import select
 import socket
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -24,7 +25,7 @@ WINDOW = 32
 _MESSAGES = 40_000
 
 
-def _pdus(connection: socket.socket, unread: bytearray) -> list[bytes]:
+def read_pdus(connection: socket.socket, unread: bytearray) -> list[bytes]:
     """Those that one read completes."""
     if not (data := connection.recv(2**16)):
         raise ConnectionError
@@ -38,14 +39,18 @@ def _pdus(connection: socket.socket, unread: bytearray) -> list[bytes]:
 
 def _accept_all(wire: Any, listening: socket.socket) -> None:
     accepted = wire.response(wire.parse(wire.message("好")), 0, wire.id(1))
-    while True:
-        connection, unread = listening.accept()[0], bytearray()
+
+    def serve(connection: socket.socket) -> None:
+        unread = bytearray()
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         with connection, suppress(ConnectionError):
-            connection.sendall(wire.response(wire.parse(_pdus(connection, unread)[0])))
+            connection.sendall(wire.response(wire.parse(read_pdus(connection, unread)[0])))
             while True:
-                numbers = (_sequence(wire, pdu) for pdu in _pdus(connection, unread))
+                numbers = (_sequence(wire, pdu) for pdu in read_pdus(connection, unread))
                 connection.sendall(b"".join(wire.numbered(accepted, n) for n in numbers))
+
+    while True:
+        threading.Thread(target=serve, args=listening.accept()[:1]).start()
 
 
 def _sequence(wire: Any, pdu: bytes) -> int:
@@ -93,7 +98,7 @@ def submit(
     with socket.create_connection((host, int(port))) as connection:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         connection.sendall(wire.bind())
-        _pdus(connection, unread := bytearray())
+        read_pdus(connection, unread := bytearray())
         with metered(len(messages), pids) as run:
             began, responses = time.perf_counter(), []
             while len(answered) < lasts[-1]:
@@ -107,7 +112,7 @@ def submit(
                     sent.append(now)
                 connection.sendall(b"".join(burst))
                 if select.select([connection], [], [], 0.0005 if rate else 60)[0]:
-                    responses += (pdus := _pdus(connection, unread))
+                    responses += (pdus := read_pdus(connection, unread))
                     answered |= dict.fromkeys(
                         (_sequence(wire, p) for p in pdus), time.perf_counter()
                     )

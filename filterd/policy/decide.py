@@ -20,6 +20,9 @@ from filterd.text.sms import is_opt_out
 UNFINISHED_COST = 3
 """Holding on some of a message's parts counts as this many times the mistake of holding on all."""
 
+LEANS = 0.01
+"""Words lean to spam above this score. Those that are unknown score 0, give or take rounding."""
+
 Cause = Literal[
     "model",
     "signals",
@@ -151,7 +154,7 @@ def _by_model(case: Case, action: Action, policy: Policy) -> tuple[Action, Reaso
     if case.signals:
         if action != policy.thresholds.weigh(case.assessment)[0]:
             # A web form that sends as its own site looks forged, so the words must agree.
-            reason, may_hold = Reason("signals"), may_hold and case.assessment.score > 0
+            reason, may_hold = Reason("signals"), may_hold and case.assessment.score > LEANS
         # A signal that would hold any message needs no trust in the model.
         strongest = max(signal.weight for signal in case.signals)
         may_hold |= LEAST_FOR_WORDS + strongest > policy.thresholds.quarantine

@@ -44,6 +44,11 @@ class Broker:
 
 
 class Listener(SMPPClientSMListener):
+    def submit_sm_resp_event(self, result, message):
+        # Jasmin 0.11.1 reads the response from the request, where its SMPP library puts none.
+        result.request.response = result.response
+        return super().submit_sm_resp_event(result, message)
+
     def rejectAndRequeueMessage(self, message, delay=True):
         return super().rejectAndRequeueMessage(message, 0.05)
 

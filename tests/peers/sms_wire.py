@@ -145,6 +145,9 @@ class Smpp(_Wire):
         return [id] * count
 
     def response(self, request, status=0, id=""):
+        if request.command == 3:
+            id = request.body.partition(b"\0")[0]
+            return self.pack(3 | RESPONSE, id + b"\0\0\2\0", request.sequence, status)
         body = id.encode() + b"\0" * (request.command in self.BINDS + self.MESSAGES)
         body += b"\0" * (request.command == 0x21)
         return self.pack(request.command | RESPONSE, body, request.sequence, status)

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from filterd.gateways.sms import throttle
+from filterd.store.states import BATCH
 from tests.harness import until
 from tests.peers.sms_wire import CMPP3, SMPP
 from tests.peers.smsc import Smsc
@@ -19,8 +20,8 @@ def hold(rig, client, count):
     return {to: response.id for to, response in zip(numbers, responses, strict=True)}
 
 
-def release_all(rig):
-    ids = [message["id"] for message in rig.site.held()]
+def release_all(rig, text=SPAM):
+    ids = [message["id"] for message in rig.site.held() if message["text"] == text]
     status, report = rig.site.http(
         "/v1/decisions", {"action": "release", "ids": ids, "teach": False}
     )
@@ -62,15 +63,14 @@ def test_throttled_it_backs_off_and_no_live_message_is_refused(own_rig, engine, 
 def test_one_message_does_not_wait_behind_a_campaign(own_rig):
     rig = own_rig(smpp={"release_per_second": 1000})
     with rig.client() as client:
-        hold(rig, client, 1000)
-        ids = [message["id"] for message in rig.site.held()]
+        hold(rig, client, 600)
         client.submit(SPAM + "！")
     until(lambda: rig.smsc.connections[0].closed)
-    rig.site.http("/v1/decisions", {"action": "release", "ids": ids, "teach": False})
-    rig.decide("release", *rig.site.held())
+    release_all(rig, SPAM)
+    release_all(rig, SPAM + "！")
     rig.client()
-    until(lambda: len(rig.smsc.messages) == 1001)
-    assert rig.sent().index(SMPP.message(SPAM + "！")) <= 250
+    until(lambda: len(rig.smsc.messages) == 601)
+    assert rig.sent().index(SMPP.message(SPAM + "！")) == BATCH
 
 
 class Clock:

@@ -73,14 +73,14 @@ def test_doctor_finds_what_a_renamed_carrier_left_and_rerouting_sends_it(own_rig
     assert rig.release() == []
     queued, deleted = (client.submit(SPAM, registered=1).id for _ in range(2))
     restart(rig.site, smpp={"name": "new"})
-    client = rig.client()
+    client, upstream = rig.client(), rig.smsc.connections[-1]
     for action, message in zip(("release", "delete"), rig.held(), strict=True):
         rig.decide(action, message)
     assert "filterd quarantine reroute old NAME" in rig.site.run("doctor", ok=False).stdout
     assert rig.store.sms.reroute("old", "new") == 1
     until(lambda: not rig.held("releasing"))
     for pdu in rig.smsc.messages:
-        rig.receipt(pdu.id)
+        upstream.call(SMPP.receipt(pdu.id))
     due = {(sent, "DELIVRD"), (queued, "DELIVRD"), (deleted, "DELETED")}
     until(lambda: set(client.receipts) == due)
     assert rig.store.sms.carriers() == {}

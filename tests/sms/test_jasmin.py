@@ -116,8 +116,8 @@ def test_jasmin_retries_a_deferral_twenty_times_and_a_rejection_never(own_rig, c
     rig.site.process.send_signal(signal.SIGHUP)
     until(lambda: rig.site.events("reloaded"))
     done = connector(rig, SPAM)
-    until(lambda: done()[1:])
-    assert done() == [["finished"], ["response", "ESME_RSUBMITFAIL", None]]
+    assert until(done)[0] == ["finished"]
+    assert until(lambda: rig.site.events("message")[20:])[0]["fate"] == "reject"
 
 
 @pytest.mark.parametrize("dlr_msgid", [0, 1, 2])
