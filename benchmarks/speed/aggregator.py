@@ -1,4 +1,4 @@
-"""An SMS platform: hundreds of accounts over three carriers, and the release of a large campaign."""
+"""An SMS platform: hundreds of accounts over three carriers, and the release of a campaign."""
 
 import itertools
 import multiprocessing
