@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 PREFIX ?= /opt/filterd
 # Compiled when the package is installed, so a change to one installs it again.
-LOOPS = $(shell grep -rl '^import cython' filterd --include='*.py')
+LOOPS = $(shell grep -rl '^# cython:' filterd --include='*.py')
 
 .PHONY: demo test lint install install-program install-service install-postfix
 

@@ -1,20 +1,24 @@
-"""Compiles the hot loops, which are plain Python. Without a compiler they run as they are."""
+"""Compiles the hot modules, which are plain Python. Without a compiler they run as they are.
+
+A module is compiled if its first line is a `# cython:` comment, which gives its directives.
+"""
+
+import os
+from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import setup
 
-LOOPS = [
-    "filterd/text/filler.py",
-    "filterd/text/reading.py",
-    "filterd/classifier/terms.py",
-    "filterd/classifier/scanner.py",
-]
+CORES = os.cpu_count() or 1
 
-extensions = cythonize(
-    LOOPS,
-    build_dir="build",
-    compiler_directives={"boundscheck": False, "wraparound": False, "initializedcheck": False},
-)
+hot = [
+    str(path)
+    for path in sorted(Path("filterd").rglob("*.py"))
+    if path.read_bytes().startswith(b"# cython:")
+]
+extensions = cythonize(hot, build_dir="build")
 for extension in extensions:
     extension.optional = True
-setup(ext_modules=extensions)
+    # Python's own flags are -O3 and -g, which take twice as long.
+    extension.extra_compile_args = ["-O2", "-g0"]
+setup(ext_modules=extensions, options={"build_ext": {"parallel": CORES}})

@@ -1,3 +1,4 @@
+# cython: boundscheck=False, wraparound=False, initializedcheck=False
 """The scoring loop: a message's different terms, the sum of their weights, and its worst passage.
 
 Training, scoring, passages and evidence all go through it. This module is compiled, as

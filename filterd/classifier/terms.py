@@ -1,3 +1,4 @@
+# cython: boundscheck=False, wraparound=False, initializedcheck=False
 """The default preset's terms, each hashed to a number below `Scheme.size`.
 
 They are the words that maximum matching finds in the cleaned text, n-grams of the folded

@@ -1,3 +1,4 @@
+# cython: boundscheck=False, wraparound=False, initializedcheck=False
 """Taking out what a sender has put between a text's characters. It is compiled, as `reading` is."""
 
 import cython

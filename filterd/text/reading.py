@@ -1,3 +1,4 @@
+# cython: boundscheck=False, wraparound=False, initializedcheck=False
 """A text as its reader takes it: folded, with filler closed up and disguised words restored.
 
 This module is compiled when the package is built, and runs as it is where there is no compiler.
