@@ -100,7 +100,7 @@ def backup(source: Engine, file: Path, progress: Progress) -> None:
             source.copy_to(draft)
         else:
             tables = target.tables()
-            with source.read() as reading, target.write() as writing:
+            with target.write() as writing, source.read() as reading:
                 _copy(reading, writing, tables, progress)
         if faults := target.faults():
             raise UnavailableError(f"the store is damaged, so no backup was made: {faults[0]}")

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from msgspec import Struct
 
 from filterd import state
-from filterd.errors import InputError, UnavailableError
+from filterd.errors import FilterdError, InputError, UnavailableError
 from filterd.message import Progress
 from filterd.store import copying, counters, identity
 from filterd.store.engine import Engine, Row, insert
@@ -72,7 +72,7 @@ def _carry(old: Engine, draft: Sqlite) -> Restored:
     restored, tables = Restored(), draft.tables()
     try:
         missing = sorted(_waiting(old) - _waiting(draft))
-    except UnavailableError:
+    except FilterdError:
         return Restored(is_complete=False)
     for ids in batches(missing):
         with draft.write() as transaction:

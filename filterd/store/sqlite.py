@@ -16,7 +16,7 @@ from pathlib import Path
 from sqlite_utils import Database, Migrations
 
 from filterd import state
-from filterd.errors import InputError, UnavailableError
+from filterd.errors import FilterdError, InputError, UnavailableError
 from filterd.store import identity, migrations
 from filterd.store import sqlite_files as files
 from filterd.store.engine import DEFAULTS, IN_USE, Row, Schema, Transaction
@@ -300,9 +300,12 @@ class Sqlite:
 
     def replace(self, sealed: Path, aside: Path) -> bool:
         """While `alone`, put a file in the store's place. Say whether there was one to keep."""
-        # A store that is too damaged to seal is set aside with its WAL.
-        with suppress(UnavailableError):
+        # A store that is too damaged or too new to open is set aside with its WAL.
+        with suppress(FilterdError), self._failing_clearly():
             if self.exists():
+                self._connection()
+        if self._open:
+            with suppress(UnavailableError):
                 self.seal()
         self.close()
         if had_one := self.path.exists():

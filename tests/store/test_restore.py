@@ -100,6 +100,16 @@ def test_a_damaged_store_is_set_aside(site, keep):
     assert desk.examples("sms") == (1, 0)
 
 
+def test_so_is_the_store_of_a_newer_version(site):
+    desk = backed_up(site)
+    with desk.store.engine.write() as transaction:
+        transaction.run(
+            "INSERT INTO _sqlite_migrations (migration_set, name, applied_at)"
+            " VALUES ('filterd', 'm999_future', '')"
+        )
+    assert restore(desk).set_aside and desk.examples("sms") == (1, 0)
+
+
 def test_a_new_machine_takes_a_backup(site, engine):
     file, desk = backed_up(site).backup, Desk(site(**engine), None)
     desk.site.run("restore", file)
