@@ -69,6 +69,9 @@ def _faults(loaded):
     store = Store(loaded)
     try:
         findings = doctor.examine_store(loaded, store)
-        return [finding for finding in findings if finding.mend and finding.subject != "quarantine"]
+        # These two are about the settings, and say nothing against the store.
+        return [
+            one for one in findings if one.mend and one.subject not in ("quarantine", "carriers")
+        ]
     finally:
         store.engine.close()

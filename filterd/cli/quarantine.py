@@ -1,38 +1,38 @@
 """`filterd quarantine`: all that the review pages do, with or without the daemon."""
 
-import asyncio
 import math
 import shutil
 import sys
+import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
+from contextlib import nullcontext
 from datetime import datetime
 from itertools import chain
-from typing import Any, Literal
+from typing import Any
 
 import click
 from msgspec import structs
 
-from filterd.cli import Invocation
+from filterd.cli import Invocation, deciding
 from filterd.cli.findings import links_and_files, signal_line
-from filterd.cli.reviewing import actor, words
+from filterd.cli.reviewing import actor, json_option, scope_options, words
 from filterd.cli.terminal import cell, inert, one_line, print_json, progress, when
 from filterd.cli.train import refit
-from filterd.errors import FilterdError
 from filterd.message import CHANNELS
 from filterd.pipeline.judge import Judge
 from filterd.pipeline.live import LiveJudge
-from filterd.review import campaigns, history, lessons, overview, view
-from filterd.review.choices import Choice, carry_out
+from filterd.review import campaigns, carriers, history, overview, view
 from filterd.store import Store
 from filterd.store.filters import Filter
 from filterd.store.ids import first_id
 from filterd.store.queue import Entry
+from filterd.store.states import Shelf
 from filterd.store.traffic import HANDLINGS
 
 _ALL = 2**31
 _DAY = click.DateTime(["%Y-%m-%d"])
-_json = click.option("--json", "as_json", is_flag=True, help="Print an object a line.")
+_POLL_SECONDS = 0.5
 
 
 @click.group("quarantine")
@@ -41,7 +41,7 @@ def command() -> None:
 
 
 @command.command("list")
-@_json
+@json_option
 @click.option("--tagged", is_flag=True, help="List tagged messages, which are already delivered.")
 @click.option(
     "--sampled", is_flag=True, help="List the passed messages that were kept to be labelled."
@@ -51,10 +51,13 @@ def command() -> None:
     is_flag=True,
     help="List what would have been held, had the site not only observed.",
 )
+@click.option("--rejected", is_flag=True, help="List the rejected messages that were kept.")
+@click.option("--queued", is_flag=True, help="List only the releases that are not yet sent.")
 @click.option("--grouped", is_flag=True, help="List one message for each campaign, with a count.")
 @click.option("--channel", type=click.Choice(CHANNELS))
 @click.option("--sender", type=words, default="", metavar="TEXT", help="Any part of the sender.")
 @click.option("--recipient", type=words, default="", metavar="TEXT", help="Or of a recipient.")
+@scope_options
 @click.option("--search", type=words, default="", metavar="WORDS", help="Words, addresses or ids.")
 @click.option("--since", type=_DAY, help="From this day.")
 @click.option("--until", type=_DAY, help="To the end of this day.")
@@ -73,6 +76,8 @@ def list_(
     tagged: bool,
     sampled: bool,
     observed: bool,
+    rejected: bool,
+    queued: bool,
     grouped: bool,
     since: datetime | None,
     until: datetime | None,
@@ -83,8 +88,14 @@ def list_(
     if not Store.exists(invocation.settings):
         click.echo(inert(f"There is no store in {invocation.settings.state}."), err=True)
         return
+    asked: dict[Shelf, bool] = {
+        "rejected": rejected,
+        "releasing": queued,
+        "sampled": sampled,
+        "tagged": tagged or observed,
+    }
     filter = Filter(
-        shelf="sampled" if sampled else "tagged" if tagged or observed else "held",
+        shelf=next((shelf for shelf in asked if asked[shelf]), "held"),
         action="quarantine" if observed else None,
         since=since.date() if since else None,
         until=until.date() if until else None,
@@ -102,7 +113,7 @@ def list_(
 
 
 def _listed(store: Store, filter: Filter, grouped: bool, limit: int) -> Iterable[tuple[Entry, int]]:
-    if grouped and filter.shelf != "releasing":
+    if grouped:
         campaigns.gather(store, filter.shelf, math.inf)
         return [(group.latest, group.count) for group in store.queue.groups(filter, limit)]
     ids = store.queue.ids(filter, limit)
@@ -113,6 +124,8 @@ def _listed(store: Store, filter: Filter, grouped: bool, limit: int) -> Iterable
 
 def _line(entry: Entry, count: int) -> str:
     notes = [f"[x{count}]"] if count > 1 else []
+    if entry.account or entry.carrier:
+        notes.append(f"[{' via '.join(name for name in (entry.account, entry.carrier) if name)}]")
     if entry.shelf == "releasing":
         notes.append("[queued]")
     if any(copy.error for copy in entry.copies):
@@ -132,7 +145,7 @@ def _judge(invocation: Invocation) -> Judge:
 @command.command()
 @click.argument("id", type=words)
 @click.option("--raw", is_flag=True, help="Write the original mail, or the text of an SMS.")
-@_json
+@json_option
 @click.pass_obj
 def show(invocation: Invocation, id: str, raw: bool, as_json: bool) -> None:
     """Show a message, its envelope and the evidence."""
@@ -158,6 +171,7 @@ def show(invocation: Invocation, id: str, raw: bool, as_json: bool) -> None:
         ("Policy", entry.policy),
         ("Direction", entry.direction),
         ("Account", entry.account),
+        ("Carrier", entry.carrier),
         ("Client", entry.client),
         ("Gateway id", entry.gateway_id),
         ("Message-ID", entry.message_id),
@@ -181,91 +195,54 @@ def show(invocation: Invocation, id: str, raw: bool, as_json: bool) -> None:
         click.echo(f"\nText that seems hidden:\n{inert(document.asides)}")
 
 
-def _deciding(function: Callable[..., None]) -> click.Command:
-    for decorate in (
-        click.pass_obj,
-        _json,
-        click.option("--campaign", is_flag=True, help="Each ID stands for its whole campaign."),
-        click.option("--recipient", type=words, metavar="ADDRESS", help="For this one alone."),
-        click.argument("ids", metavar="ID...", type=words, nargs=-1, required=True),
-    ):
-        function = decorate(function)
-    return command.command()(function)
+for each in deciding.COMMANDS:
+    command.add_command(each)
 
 
-@_deciding
-@click.option("--no-teach", is_flag=True, help="Do not teach the messages as ham.")
-def release(invocation: Invocation, no_teach: bool, **options: Any) -> None:
-    """Send held messages on, and teach them as ham. A tagged one is only taught."""
-    _decide(invocation, "release", teach=not no_teach, **options)
-
-
-@_deciding
-def spam(invocation: Invocation, **options: Any) -> None:
-    """Delete messages, and teach them as spam."""
-    _decide(invocation, "spam", **options)
-
-
-@_deciding
-def delete(invocation: Invocation, **options: Any) -> None:
-    """Delete messages, and teach nothing."""
-    _decide(invocation, "delete", **options)
-
-
-_FATES = {
-    "released": "released",
-    "queued": "queued; the daemon sends it as soon as it can",
-    "deleted": "deleted",
-    "dismissed": "reviewed; it was delivered already",
-}
-
-
-def _decide(
-    invocation: Invocation,
-    action: Literal["release", "spam", "delete"],
-    ids: Sequence[str],
-    recipient: str | None,
-    campaign: bool,
-    as_json: bool,
-    teach: bool = True,
-) -> None:
-    decision = Choice(action, ids, recipient=recipient, teach=teach)
-    if campaign and (entries := list(invocation.store.queue.entries(ids))):
-        keys = list({entry.campaign for entry in entries})
-        decision = structs.replace(decision, campaigns=keys, filter=Filter(shelf=entries[0].shelf))
-    with progress("Releasing" if action == "release" else "Deleting") as advance:
-        report = asyncio.run(
-            carry_out(invocation.settings, invocation.store, actor(), decision, progress=advance)
-        )
+@command.command("progress")
+@click.argument("event", type=words, required=False)
+@click.option("--wait", is_flag=True, help="Go on until nothing is left to send.")
+@json_option
+@click.pass_obj
+def progress_(invocation: Invocation, event: str | None, wait: bool, as_json: bool) -> None:
+    """Show how far a release has come, or each one that has something left to send."""
+    store = invocation.store
+    records = [history.find(store, event)] if event else history.releases(store, _ALL)
+    with progress("Sending") if wait else nullcontext(print) as advance:
+        while wait and (left := sum(record.waiting for record in records)):
+            advance(1 - left / sum(record.queued for record in records))
+            time.sleep(_POLL_SECONDS)
+            records = [history.find(store, record.id) for record in records]
     if as_json:
-        print_json([report])
-    problems = []
-    for result in report.results:
-        if result.fate == "absent":
-            whom = f" for {recipient}" if recipient else ""
-            problems.append(f"{result.id}: {view.AbsentError()}{whom}")
-        elif result.fate == "failed":
-            reasons = "; ".join(f"{to}: {reason}" for to, reason in result.errors.items())
-            sent = f"released to {', '.join(result.released)}, but " if result.released else ""
-            problems.append(f"{result.id}: {sent}still held for {reasons}")
-        elif not as_json:
-            click.echo(f"{result.id} {_FATES[result.fate]}")
-    if report.taught and not as_json:
-        label = "spam" if action == "spam" else "ham"
-        click.echo(f"Taught {report.taught} as {label}. To undo: quarantine undo {report.event}")
-    for problem in problems[:-1]:
-        click.echo(f"filterd: {one_line(problem)}", err=True)
-    if problems:
-        raise FilterdError(problems[-1])
+        print_json(records)
+        return
+    for one in records:
+        counts = (
+            f"{one.sent:,} sent, {one.failed:,} failed, {one.cancelled:,} cancelled,"
+            f" {one.waiting:,} waiting, of {one.queued:,}"
+        )
+        click.echo(f"{one.id}  {when(one.time)}  {counts}  {cell(one.excerpt, 40)}".rstrip())
+    if not records:
+        click.echo("No release is waiting to be sent.", err=True)
+
+
+@command.command()
+@click.argument("old", type=words)
+@click.argument("new", type=words)
+@click.pass_obj
+def reroute(invocation: Invocation, old: str, new: str) -> None:
+    """Give the held and queued SMS of the carrier OLD to the carrier NEW, with their receipts."""
+    count = carriers.reroute(invocation.settings, invocation.store, actor(), old, new)
+    click.echo(one_line(f"Messages moved from {old} to {new}: {count:,}."))
 
 
 @command.command()
 @click.argument("event", type=words)
 @click.pass_obj
 def undo(invocation: Invocation, event: str) -> None:
-    """Take back a lesson, a training or a change of rules, and restore what was just deleted."""
+    """Take back a lesson or a change of rules, stop a release, or restore what was just deleted."""
     before = invocation.store.counters()
-    undone = lessons.undo(invocation.store, actor(), event)
+    undone = history.undo(invocation.store, actor(), event)
     click.echo(f"Teachings taken back: {undone.examples}. Messages restored: {undone.restored}.")
     if undone.gone:
         click.echo(f"Too late to restore: {undone.gone}.")
@@ -281,7 +258,7 @@ def undo(invocation: Invocation, event: str) -> None:
 
 @command.command("history")
 @click.option("--limit", type=click.IntRange(1, _ALL), default=50, metavar="N", show_default=True)
-@_json
+@json_option
 @click.pass_obj
 def history_(invocation: Invocation, limit: int, as_json: bool) -> None:
     """Show who did what and when, newest first."""
@@ -297,6 +274,8 @@ def history_(invocation: Invocation, limit: int, as_json: bool) -> None:
             record.message,
             record.sent and f"({record.sent} sent)",
             record.failed and f"({record.failed} not sent)",
+            record.deed == "release" and record.cancelled and f"({record.cancelled} cancelled)",
+            record.reason and f"(reason: {record.reason})",
             record.waiting and f"({record.waiting} yet to be sent)",
             record.tagged and f"({record.tagged} delivered already)",
             record.label and record.taught and f"(taught {record.taught} as {record.label})",
@@ -307,10 +286,10 @@ def history_(invocation: Invocation, limit: int, as_json: bool) -> None:
 
 
 @command.command("overview")
-@_json
+@json_option
 @click.pass_obj
 def overview_(invocation: Invocation, as_json: bool) -> None:
-    """Show each channel's state, and traffic and corrections by the day."""
+    """Show the channels, what each account and carrier has waiting, and the days' traffic."""
     judge = _judge(invocation)
     state = overview.overview(judge.settings, judge.channels, invocation.store)
     if as_json:
@@ -323,6 +302,11 @@ def overview_(invocation: Invocation, as_json: bool) -> None:
         click.echo(
             f"{name}: {channel.state}, taught {examples['ham']} ham, {examples['spam']} spam"
         )
+    for key in ("carrier", "account"):
+        if shares := state.by(key):
+            click.echo(f"\n{key:24}{'held':>12}{'to be sent':>12}")
+        for share in shares:
+            click.echo(f"{cell(getattr(share, key), 24)}{share.held:12,}{share.releasing:12,}")
     heads = (*HANDLINGS, "taught ham", "taught spam")
     click.echo(f"\n{'day':10}" + "".join(f"{head:>13}" for head in heads))
     for day in state.days:

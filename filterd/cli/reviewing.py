@@ -2,6 +2,7 @@
 
 import getpass
 import os
+from collections.abc import Callable
 
 import click
 import msgspec
@@ -9,6 +10,16 @@ import msgspec
 from filterd.cli.terminal import inert
 from filterd.store.audit import Actor
 from filterd.store.filters import MAX_QUERY, Words
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print an object a line.")
+
+
+def scope_options(function: Callable[..., None]) -> Callable[..., None]:
+    for name in ("carrier", "account"):
+        meaning = f"Only those of this {name}."
+        option = click.option(f"--{name}", type=words, default="", metavar="NAME", help=meaning)
+        function = option(function)
+    return function
 
 
 def actor() -> Actor:

@@ -70,6 +70,9 @@ def _repeatable(name: str, metavar: str, whom: str) -> Callable[[Any], Any]:
 @click.option("--list", "name", default="", metavar="NAME", help="Add to the list of this name.")
 @click.option("--replace", is_flag=True, help="Replace all that the list held.")
 @click.option("--always", is_flag=True, help="Block whatever an allow rule says.")
+@click.option(
+    "--transactional", is_flag=True, help="The template's texts go even to those who opted out."
+)
 @_repeatable("recipient", "ADDRESS", "this recipient")
 @_repeatable("account", "LOGIN", "this account")
 @_repeatable("domain", "DOMAIN", "this domain of yours")
@@ -85,6 +88,7 @@ def add(
     name: str,
     replace: bool,
     always: bool,
+    transactional: bool,
     recipients: Sequence[str],
     accounts: Sequence[str],
     domains: Sequence[str],
@@ -98,6 +102,7 @@ def add(
     if not patterns and not files:
         raise click.UsageError("give a PATTERN or --file")
     common = {"direction": direction or "", "always": always, "list": name}
+    common["transactional"] = transactional
     forms = dict.fromkeys(
         checked_form(Rule(effect, kind, "", to, account=account, domain=domain, **common))  # type: ignore[arg-type]
         for to in recipients or [""]

@@ -20,6 +20,7 @@ _TIME = "A day, a minute such as '2027-01-02 14:30', or a while ago such as 2h."
 )
 @click.option("--sender", type=words, default="", metavar="S", help="In the envelope or in From.")
 @click.option("--account", type=words, default="", metavar="A")
+@click.option("--carrier", type=words, default="", metavar="NAME")
 @click.option(
     "--id", type=words, default="", metavar="ID", help="A queue id, Message-ID or SMS id."
 )
@@ -45,7 +46,7 @@ def command(
     if as_json:
         print_json(entries)
     for entry in () if as_json else entries:
-        ids = filter(None, (entry[name] for name in ("id", "gateway_id", "message_id", "account")))
+        ids = filter(None, map(entry.get, ("id", "gateway_id", "message_id", "account", "carrier")))
         parties = f"{entry['sender'] or '<>'} → {', '.join(entry['recipients'])}"
         line = (
             f"{entry['action']} ({entry['reason']}, {entry['score']})  {parties}  {' '.join(ids)}"
@@ -56,7 +57,8 @@ def command(
             click.echo(f"{'':18}{one_line(line)}")
         for copy in entry["copies"]:
             by = f"by {copy.actor}, {when(copy.time)}" if copy.actor else ""
-            click.echo(f"{'':18}{one_line(f'{copy.recipient}: {copy.state} {by} {copy.error}')}")
+            why = f"({copy.reason})" if copy.reason else copy.error
+            click.echo(f"{'':18}{one_line(f'{copy.recipient}: {copy.state} {by} {why}')}")
     if not entries:
         click.echo("No messages match.", err=True)
     elif len(entries) == query.limit:

@@ -3,11 +3,12 @@
 A sketch is the smallest hashes of a text's short runs of bytes, which estimates how much two texts
 share (Broder's resemblance). The very smallest are its marks, by which a campaign is looked up. A
 message joins only if it resembles the campaign's first, so a campaign cannot drift. It must also
-have the same account, link domains and signals. Until it is grouped, a message is listed alone.
+have the same account, carrier, link domains and signals. Until it is grouped, it is listed alone.
 """
 
 import re
 import time
+from collections.abc import Mapping, Sequence
 from itertools import repeat
 from typing import NamedTuple
 from zlib import crc32
@@ -17,14 +18,16 @@ from msgspec import msgpack
 
 from filterd.store import Store
 from filterd.store.campaigns import Campaign, Ungrouped
-from filterd.store.states import Kept
+from filterd.store.states import BATCH, SHELVES, Shelf, rest
 from filterd.text.fold import fold_letters
 
 RESEMBLANCE = 0.55
 """Enough for another name, number or link in an SMS of 40 characters."""
 LINE_RESEMBLANCE = 0.1
 """Of the subject, and of each of the first lines. A long footer alone makes no campaign."""
+TURN_SECONDS = 3
 
+_FLOOD_BATCH = 2000
 _SKETCH = 48
 _MARKS = 4
 _RUN = 8
@@ -41,7 +44,7 @@ class _Sketches(NamedTuple):
 
     @classmethod
     def of(cls, message: Ungrouped) -> "_Sketches":
-        seed = crc32(message.account.encode(), message.kin)
+        seed = crc32(f"{message.account} {message.carrier}".rstrip().encode(), message.kin)
         lines = [_plain(fold_letters(line)) for line in message.opening.split("\n")]
         lines = [line for line in lines if len(line) > _NAME_BYTES][:_LINES]
         short = [
@@ -56,27 +59,58 @@ class _Sketches(NamedTuple):
         )
 
 
-def gather(store: Store, shelf: Kept, seconds: float) -> None:
+def group(store: Store) -> None:
+    """The daemon's turn at it, which comes every second."""
+    for shelf in SHELVES:
+        gather(store, shelf, TURN_SECONDS)
+
+
+def gather(store: Store, shelf: Shelf, seconds: float) -> None:
     """Group the newest ungrouped messages, until none is left or the time is up."""
-    deadline = time.monotonic() + seconds
-    while batch := store.campaigns.ungrouped(shelf):
-        sketches = {message.id: _Sketches.of(message) for message in batch}
-        marks = {mark for each in sketches.values() for mark in each.whole[:_MARKS]}
-        known = store.campaigns.marked(list(marks))
-        members: dict[str, str] = {}
-        founded: dict[int, Campaign] = {}
-        for id, each in sketches.items():
-            own = each.whole[:_MARKS]
-            candidates = dict.fromkeys(known[mark] for mark in own if mark in known)
-            if not (campaign := next(filter(each.resembles, candidates), None)):
-                campaign = Campaign(id, msgpack.encode(each))
-                # Common words give common marks. Those that are taken stay with their campaign.
-                for mark in [mark for mark in own if mark not in known] or own[:1]:
-                    known[mark] = founded[mark] = campaign
-            members[id] = campaign.id
+    deadline, limit = time.monotonic() + seconds, BATCH
+    while batch := store.campaigns.ungrouped(shelf, limit):
+        # Texts that differ only in their numbers have the same sketches, so one stands for all.
+        twins: dict[bytes, list[Ungrouped]] = {}
+        for message in batch:
+            twins.setdefault(_form(message), []).append(message)
+        members, founded = _placed(store, twins)
+        started = time.monotonic()
         store.campaigns.assign(members, founded)
         if time.monotonic() > deadline:
             return
+        limit = _FLOOD_BATCH if len(twins) < len(batch) / 4 else BATCH
+        rest(started)
+
+
+def _form(message: Ungrouped) -> bytes:
+    texts = _plain(f"{message.subject}\0{message.opening}\0{message.letters}")
+    return f"{message.kin}\0{message.account}\0{message.carrier}\0".encode() + texts
+
+
+def _placed(
+    store: Store, twins: Mapping[bytes, Sequence[Ungrouped]]
+) -> tuple[dict[str, list[str]], dict[int, Campaign]]:
+    """The new members of each campaign, and the marks of the campaigns that are new."""
+    sketches = {form: _Sketches.of(same[0]) for form, same in twins.items()}
+    # A campaign's first text is a mark too, and one that no like text can take from it.
+    marks = {form: [2**32 + crc32(form), *each.whole[:_MARKS]] for form, each in sketches.items()}
+    known = store.campaigns.marked(list({mark for own in marks.values() for mark in own}))
+    members: dict[str, list[str]] = {}
+    founded: dict[int, Campaign] = {}
+    for form, each in sketches.items():
+        if not each.whole:
+            # With no letters there is nothing to be alike in.
+            members |= {message.id: [message.id] for message in twins[form]}
+            continue
+        candidates = dict.fromkeys(known[mark] for mark in marks[form] if mark in known)
+        if not (campaign := next(filter(each.resembles, candidates), None)):
+            campaign = Campaign(twins[form][0].id, msgpack.encode(each))
+            exact, *own = marks[form]
+            # Common words give common marks. Those that are taken stay with their campaign.
+            for mark in [exact, *([mark for mark in own if mark not in known] or own[:1])]:
+                known[mark] = founded[mark] = campaign
+        members.setdefault(campaign.id, []).extend(message.id for message in twins[form])
+    return members, founded
 
 
 def _plain(letters: str) -> bytes:

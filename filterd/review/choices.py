@@ -1,4 +1,4 @@
-"""Releasing, confirming as spam and deleting.
+"""Releasing, cancelling a release, confirming as spam and deleting.
 
 A decision takes effect once: of two that are made at the same time, one finds nothing waiting.
 A store that fails raises `UnavailableError`; what was decided by then stands.
@@ -12,29 +12,35 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, structs
 
+from filterd.addresses import canonical_account
 from filterd.config import Settings
+from filterd.errors import InputError
 from filterd.message import Channel, Document, Progress
-from filterd.review import lessons
+from filterd.review import cancel, lessons
 from filterd.review.send import send_these
 from filterd.review.view import read_document
 from filterd.store import Store
 from filterd.store.audit import Actor, Event
-from filterd.store.filters import Filter, Words
+from filterd.store.cancel import Unsent
+from filterd.store.filters import Filter, Words, address_key, matches
 from filterd.store.lessons import MOST_SINGLE
 from filterd.store.queue import Entry
-from filterd.store.states import paced
+from filterd.store.states import Shelf, paced
 
 MAX_CHOSEN = 1000
 TAUGHT_PER_CAMPAIGN = 5
 """A campaign's messages say the same, and thousands of them would drown every other example."""
 
 Chosen = Annotated[Sequence[Words], Meta(max_length=MAX_CHOSEN)]
-Fate = Literal["released", "queued", "failed", "deleted", "dismissed", "absent"]
+Fate = Literal[
+    "released", "queued", "failed", "deleted", "dismissed", "cancelled", "late", "absent"
+]
+_GOING = ("queued", "sending", "released")
 _CHANGED = ("queued", "deleted", "dismissed")
 
 
 class Choice(Struct, frozen=True, forbid_unknown_fields=True):
-    action: Literal["release", "spam", "delete"]
+    action: Literal["release", "spam", "delete", "cancel"]
     ids: Chosen = ()
     """Each is a message's id, or its `pick` to leave out the copies that were not shown."""
     campaigns: Chosen = ()
@@ -43,12 +49,21 @@ class Choice(Struct, frozen=True, forbid_unknown_fields=True):
     recipient: Words | None = None
     """Decide for this one alone."""
     teach: bool = True
+    reason: Words = ""
+    """For a refusal, in the reviewer's own words."""
+    all: bool = False
+    """Every message that the filter finds."""
+    decision: Words = ""
+    """To cancel: a release, for all that it has left to send."""
+    unsent: bool = True
+    """A refusal also stops what is released and not yet sent."""
 
 
 class Result(Struct, omit_defaults=True):
     id: str
     fate: Fate
-    """`dismissed` is for a tagged copy, and `absent` for a message that was not waiting."""
+    """`dismissed` is for a tagged copy, `late` for a release that could no longer be stopped, and
+    `absent` for a message that was not waiting."""
     errors: dict[str, str] = {}
     """For each recipient who is held again, the reason."""
     released: list[str] = []
@@ -75,6 +90,13 @@ async def carry_out(
 ) -> Report:
     """Mail that is not sent within `patience` seconds is reported `queued`, for the daemon."""
     event = Event.new(actor, choice.action)
+    if choice.decision and (choice.action != "cancel" or choice.ids or choice.campaigns):
+        raise InputError("a decision can only be cancelled, and by itself")
+    if choice.action != "release":
+        event.reason = " ".join(choice.reason.split())
+    if choice.action == "cancel":
+        fates = await asyncio.to_thread(_cancel, store, event, choice)
+        return Report(event.id if any(r.fate == "cancelled" for r in fates) else None, 0, fates)
     if choice.teach and choice.action != "delete":
         event.label = "spam" if choice.action == "spam" else "ham"
     results, mail = await asyncio.to_thread(_apply, settings, store, event, choice)
@@ -86,7 +108,8 @@ async def carry_out(
         for id, copies in (await asyncio.to_thread(store.queue.copies, list(mail))).items():
             own = [copy for copy in copies if copy.address in mail[id]]
             if not any(copy.state in ("queued", "sending") for copy in own):
-                errors = {copy.address: copy.error for copy in own if copy.state != "released"}
+                unsent = (copy for copy in own if copy.state != "released")
+                errors = {copy.address: copy.error or "the release was stopped" for copy in unsent}
                 others = [copy.address for copy in own if errors and copy.address not in errors]
                 results[id] = Result(id, "failed" if errors else "released", errors, others)
                 del mail[id]
@@ -98,21 +121,99 @@ async def carry_out(
     return Report(done.id, done.taught, list(results.values()), done.reported)
 
 
+def members(store: Store, choice: Choice) -> tuple[list[str], set[str]]:
+    """The ids of the chosen messages, and of those among them that are worth teaching."""
+    ids = _named(store, choice)
+    instructive = set(ids)
+    for each in _lists(choice):
+        # The least certain have the most to teach.
+        found = store.queue.ids(structs.replace(each, order="doubt"))
+        ids += sorted(found)
+        instructive.update(found[:TAUGHT_PER_CAMPAIGN])
+    return list(dict.fromkeys(ids)), instructive
+
+
+def _picks(choice: Choice) -> dict[str, str]:
+    return {pick.partition("@")[0]: pick for pick in choice.ids}
+
+
+def _named(store: Store, choice: Choice) -> list[str]:
+    ids = list(_picks(choice))
+    account, carrier = canonical_account(choice.filter.account), choice.filter.carrier.strip()
+    if not (account or carrier):
+        return ids
+    return [
+        entry.id
+        for entry in store.queue.entries(ids)
+        if account in ("", canonical_account(entry.account)) and carrier in ("", entry.carrier)
+    ]
+
+
+def _lists(choice: Choice) -> list[Filter]:
+    named = [structs.replace(choice.filter, campaign=each) for each in choice.campaigns if each]
+    return named + [choice.filter] * choice.all
+
+
+def _unsent(store: Store, choice: Choice, lists: Sequence[Filter]) -> list[Unsent]:
+    """The chosen recipients who are released and not yet sent."""
+    picks, key = _picks(choice), address_key(choice.filter.recipient)
+    found = {one for each in lists for one in store.cancels.of_list(each)}
+    if named := store.cancels.of_messages(_named(store, choice)):
+        entries = store.queue.entries(sorted({id for id, _ in named}))
+        shown = {(e.id, copy.address) for e in entries for copy in e.picked(picks[e.id])}
+        found |= shown.intersection(named)
+    only = choice.recipient
+    return sorted(
+        (id, to)
+        for id, to in found
+        if (not key or matches(key, to)) and (only is None or only.lower() == to.lower())
+    )
+
+
+def _missed(store: Store, unsent: Sequence[Unsent], stopped: Sequence[Unsent]) -> list[Unsent]:
+    """Those that went, or are going. One that failed meanwhile is held again by itself."""
+    others = sorted(set(unsent).difference(stopped))
+    copies = store.queue.copies(list({id for id, _ in others}))
+    gone = {(id, c.address) for id in copies for c in copies[id] if c.state in _GOING}
+    return [one for one in others if one in gone]
+
+
+def _cancel(store: Store, event: Event, choice: Choice) -> list[Result]:
+    if choice.decision:
+        unsent, stopped = cancel.stop_decision(store, choice.decision, event)
+    else:
+        # A message that is released for only some of its recipients is on the held shelf.
+        shelves: list[Shelf] = (
+            ["releasing", "held"] if choice.filter.shelf == "held" else ["releasing"]
+        )
+        lists = [structs.replace(each, shelf=shelf) for each in _lists(choice) for shelf in shelves]
+        stopped = cancel.stop(store, unsent := _unsent(store, choice, lists), event)
+    fates: dict[str, Fate] = dict.fromkeys(_picks(choice), "absent")
+    fates |= {id: "cancelled" for id, _ in stopped}
+    late: dict[str, list[str]] = {}
+    for id, to in _missed(store, unsent, stopped):
+        if fates.get(id) == "cancelled":
+            late.setdefault(id, []).append(to)
+        else:
+            fates[id] = "late"
+    return [Result(id, fate, released=late.get(id, [])) for id, fate in fates.items()]
+
+
 def _apply(
     settings: Settings, store: Store, event: Event, choice: Choice
 ) -> tuple[dict[str, Result], dict[str, list[str]]]:
     """Change the states and teach. Also return the mail that is now queued, and for whom."""
-    picks = {pick.partition("@")[0]: pick for pick in choice.ids}
-    ids, instructive = list(picks), set(picks)
-    for campaign in filter(None, choice.campaigns):
-        # The least certain have the most to teach.
-        members = structs.replace(choice.filter, campaign=campaign, order="doubt")
-        found = store.queue.ids(members)
-        ids += found
-        instructive.update(found[:TAUGHT_PER_CAMPAIGN])
-    results = {id: Result(id, "absent") for id in ids}
+    picks, (ids, instructive) = _picks(choice), members(store, choice)
+    results = {id: Result(id, "absent") for id in (*picks, *ids)}
+    if choice.unsent and choice.action != "release":
+        unsent = _unsent(store, choice, _lists(choice))
+        late = _missed(store, unsent, cancel.stop(store, unsent, None))
+        results |= {id: Result(id, "late") for id, _ in late}
+        # Whatever was stopped is deleted, though it was queued only after the ids were read.
+        ids = list(dict.fromkeys((*ids, *(id for id, _ in unsent))))
+        results = {id: Result(id, "absent") for id in ids if id not in results} | results
     mail: dict[str, list[str]] = {}
-    for some in paced(list(results)):
+    for some in paced(ids):
         entries = list(store.queue.entries(some, choice.filter.recipient))
         held, delivered = (
             _chosen(entries, picks, choice.recipient, state) for state in ("held", "tagged")

@@ -1,16 +1,20 @@
 """The history, as a reviewer is shown it: what was done, and what came of it. Every call blocks."""
 
 import time
+from itertools import islice
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from filterd.config import DAY
+from filterd.errors import InputError
 from filterd.message import Label
 from filterd.policy.rules import Rule
-from filterd.review.lessons import RULE_DEEDS
+from filterd.review import cancel, lessons
+from filterd.review.lessons import RULE_DEEDS, Undone
 from filterd.review.upkeep import RULE_UNDO_DAYS, UNDO_SECONDS
 from filterd.store import Store
-from filterd.store.audit import Deed, Event
+from filterd.store.audit import Actor, Deed, Event
 from filterd.store.reports import REOPEN_SECONDS
 
 EXCERPT = 80
@@ -29,8 +33,11 @@ class HistoryEntry(Struct):
     tagged: int
     sent: int
     failed: int
+    cancelled: int
     waiting: int
-    """These three count the recipients of a release."""
+    queued: int
+    """These five count the recipients of a release, and the last is the sum of the others."""
+    reason: str
     taught: int
     reported: int
     label: Label | None
@@ -46,6 +53,39 @@ def history(store: Store, limit: int, before: str = "") -> list[HistoryEntry]:
     return [_entry(store, event) for event in store.audit.latest(limit, before)]
 
 
+def find(store: Store, id: str) -> HistoryEntry:
+    if not (event := store.audit.find(id)):
+        raise InputError("there is no such decision")
+    return _entry(store, event)
+
+
+def releases(store: Store, limit: int = 20) -> list[HistoryEntry]:
+    """Those that have something left to send, newest first."""
+    events = filter(None, map(store.audit.find, store.cancels.decisions()))
+    return [_entry(store, event) for event in islice(events, limit)]
+
+
+def undo(store: Store, actor: Actor, *ids: str) -> Undone:
+    """A release is first stopped, as far as it is not yet sent. It is enough that one is undone."""
+    done: list[Undone] = []
+    refusal = InputError("there is no such decision to undo")
+    for id in ids:
+        if (event := store.audit.find(id)) and _waiting(event):
+            _, taken = cancel.stop_decision(store, id, Event.new(actor, "cancel"))
+            done += [Undone(0, len({message for message, _ in taken}))] * bool(taken)
+        try:
+            done.append(lessons.undo(store, actor, id))
+        except InputError as error:
+            refusal = error
+    if not done:
+        raise refusal
+    return Undone(*map(sum, zip(*map(astuple, done), strict=True)))
+
+
+def _waiting(event: Event) -> int:
+    return max(event.queued - event.sent - event.failed - event.cancelled, 0)
+
+
 def _entry(store: Store, event: Event) -> HistoryEntry:
     excerpt = event.message and store.queue.heading(event.message)
     if not excerpt and event.deed != "train" and (example := store.examples.one_of(event.id)):
@@ -59,14 +99,17 @@ def _entry(store: Store, event: Event) -> HistoryEntry:
         tagged=event.tagged,
         sent=event.sent,
         failed=event.failed,
-        waiting=max(event.queued - event.sent - event.failed, 0),
+        cancelled=event.cancelled,
+        waiting=_waiting(event),
+        queued=event.queued,
+        reason=event.reason,
         taught=event.taught,
         reported=event.reported,
         label=event.label if taught else None,
         excerpt=excerpt[:EXCERPT],
         undone=bool(event.undone),
         gone=max(deleted - event.restored, 0) if event.undone else 0,
-        undoable=not event.undone and _is_undoable(event),
+        undoable=bool(_waiting(event)) or (not event.undone and _is_undoable(event)),
     )
 
 

@@ -7,12 +7,14 @@ from datetime import date, timedelta
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from filterd.config import Settings
 from filterd.learning.live import ChannelModel
 from filterd.message import CHANNELS, LABELS, Channel, Label
 from filterd.store import Store
 from filterd.store.filters import Filter
+from filterd.store.queue import Share
 from filterd.store.states import Shelf
 from filterd.store.traffic import HANDLINGS, Handling
 
@@ -41,6 +43,18 @@ class Overview(Struct):
     max_bytes: int
     channels: dict[Channel, ChannelState]
     days: list[Day]
+    shares: list[Share]
+    """What each account has with each carrier."""
+
+    def by(self, key: Literal["account", "carrier"]) -> list[Share]:
+        """The shares summed for each account or each carrier, the largest first."""
+        sums: dict[str, Share] = {}
+        for share in self.shares:
+            if name := getattr(share, key):
+                total = sums.setdefault(name, replace(Share("", ""), **{key: name}))
+                total.held += share.held
+                total.releasing += share.releasing
+        return sorted(sums.values(), key=lambda total: -total.held - total.releasing)
 
 
 def overview(
@@ -67,6 +81,7 @@ def overview(
         settings.quarantine.max_bytes,
         channel_states(settings, channels),
         days,
+        store.queue.shares(),
     )
 
 

@@ -27,6 +27,7 @@ class Query(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     sender: Words = ""
     """In the envelope or in From. For both: a whole address, or any part of one."""
     account: Words = ""
+    carrier: Words = ""
     id: Words = ""
     search: Words = ""
     """Each word is part of any of those, or of the client's address."""
@@ -46,6 +47,7 @@ def trace(store: Store, query: Query) -> list[dict[str, object]]:
             (not recipient or _names(recipient, *entry.recipients))
             and (not sender or _names(sender, entry.sender, entry.author))
             and account in ("", canonical_account(entry.account))
+            and query.carrier.strip() in ("", entry.carrier)
             and (not id or id in _ids(entry).split())
             and all(_has(entry, word) for word in words)
         )

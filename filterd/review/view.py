@@ -5,6 +5,7 @@ Every call blocks. A message that is not waiting raises `InputError`.
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -27,6 +28,7 @@ from filterd.text.mail.document import read_mail
 MAX_SHOWN, MAX_LISTED = 20_000, 100
 MAX_SHOWN_OF_FILE = 2000
 MAX_PAGE = 1000
+_JOURNAL_LAG = 30
 KIND_TITLES: dict[FileKind, str] = {
     "program": "Program",
     "disk image": "Disk image",
@@ -83,7 +85,7 @@ class ReportView(Struct):
 
 def page(store: Store, filter: Filter, paging: Paging) -> Page:
     limit, skip = paging.limit + 1, paging.skip
-    if paging.grouped and not filter.campaign and filter.shelf != "releasing":
+    if paging.grouped and not filter.campaign:
         # One batch of what came since the daemon last grouped. A store that cannot be written
         # can still be listed.
         with suppress(UnavailableError):
@@ -94,9 +96,20 @@ def page(store: Store, filter: Filter, paging: Paging) -> Page:
         groups = [
             CampaignRow(entry, 1, entry.score, one_sender=True, identical=True) for entry in entries
         ]
+    for group in groups:
+        _own_reason(store, group.latest)
     more = len(groups) == limit
     total = store.queue.count(filter) if more or skip else sum(group.count for group in groups)
     return Page(groups[: paging.limit], more, total)
+
+
+def _own_reason(store: Store, entry: Entry) -> None:
+    """A message is kept under one recipient's reason. The journal has each one's own."""
+    if entry.cause != "withheld":
+        return
+    span = entry.received - 1, entry.received + _JOURNAL_LAG
+    for noted in islice(store.journal.search([entry.id], *span, lambda e: e.id == entry.id), 1):
+        entry.cause, entry.reason, entry.number = noted.cause, noted.reason, noted.number
 
 
 def rules_of(store: Store, entries: Iterable[Entry]) -> dict[int, Rule]:
@@ -181,6 +194,7 @@ def read(
     recipient: str = "",
 ) -> MessageView:
     entry, content = fetch(store, id, recipient)
+    _own_reason(store, entry)
     document = read_document(settings, content)
     thresholds = policy_of(Policies(settings), entry).thresholds
     label, source = store.examples.lesson(entry.channel, document.identity()) or (None, "")

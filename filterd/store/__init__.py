@@ -13,6 +13,7 @@ from filterd.errors import InputError
 from filterd.store import consistency, counters, tally
 from filterd.store.audit import Audit
 from filterd.store.campaigns import Campaigns
+from filterd.store.cancel import Cancels
 from filterd.store.clock import Clock
 from filterd.store.correspondents import Correspondents
 from filterd.store.engine import Engine
@@ -61,6 +62,7 @@ class Store:
         self.engine = engine
         self.audit = Audit(engine)
         self.campaigns = Campaigns(engine)
+        self.cancels = Cancels(engine)
         self.correspondents = Correspondents(engine)
         self.examples = Examples(engine)
         self.journal = Journal(engine)
@@ -92,6 +94,7 @@ class Store:
         view, engine = copy(self), self.engine
         view.reach, view.audit, view.journal = reach, Audit(engine, reach), Journal(engine, reach)
         view.queue, view.rules = Queue(engine, reach), Rules(engine, reach)
+        view.cancels = Cancels(engine, reach)
         return view
 
     @staticmethod

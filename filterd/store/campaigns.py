@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from filterd.store.engine import Engine, slots
 from filterd.store.ids import first_id
-from filterd.store.states import BATCH, UNGROUPED, Kept, batches, next_stamp, paced
+from filterd.store.states import UNGROUPED, Shelf, batches, next_stamp, paced
 
 
 class Campaign(Struct, frozen=True):
@@ -19,6 +19,7 @@ class Ungrouped(Struct):
     id: str
     kin: int
     account: str
+    carrier: str
     subject: str
     opening: str
     letters: str
@@ -28,14 +29,14 @@ class Campaigns:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
 
-    def ungrouped(self, shelf: Kept) -> list[Ungrouped]:
-        """A batch, newest first."""
+    def ungrouped(self, shelf: Shelf, limit: int) -> list[Ungrouped]:
+        """The newest first."""
         with self._engine.read() as transaction:
             rows = transaction.rows(
-                "SELECT id, kin, account_key, subject, substr(text, 1, 200),"
+                "SELECT id, kin, account_key, carrier, subject, substr(text, 1, 200),"
                 " (SELECT letters FROM searched WHERE searched.id = messages.id)"
                 " FROM messages WHERE shelf = ? AND campaign > ? ORDER BY campaign DESC LIMIT ?",
-                (shelf, UNGROUPED, BATCH),
+                (shelf, UNGROUPED, limit),
             )
         return [Ungrouped(*row) for row in rows]
 
@@ -50,7 +51,7 @@ class Campaigns:
                 )
             }
 
-    def assign(self, members: Mapping[str, str], founded: Mapping[int, Campaign]) -> None:
+    def assign(self, members: Mapping[str, Sequence[str]], founded: Mapping[int, Campaign]) -> None:
         with self._engine.write() as transaction:
             stamp = next_stamp(transaction)
             # Sorted, so that two nodes take their row locks in the same order.
@@ -59,10 +60,13 @@ class Campaigns:
                 " DO UPDATE SET campaign = excluded.campaign, sketch = excluded.sketch",
                 [(mark, founded[mark].id, founded[mark].sketch) for mark in sorted(founded)],
             )
-            transaction.run_each(
-                "UPDATE messages SET campaign = ?, stamp = ? WHERE id = ? AND campaign = ?",
-                [(members[id], stamp, id, UNGROUPED + id) for id in sorted(members)],
-            )
+            for campaign, ids in members.items():
+                for some in batches(ids):
+                    transaction.run(
+                        f"UPDATE messages SET campaign = ?, stamp = ? WHERE id IN ({slots(some)})"
+                        " AND campaign || '' = ? || id",
+                        (campaign, stamp, *some, UNGROUPED),
+                    )
 
     def trim(self, before: float) -> None:
         """Older campaigns keep their members, but take no new ones."""

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from filterd.addresses import canonical_address, plain
+from filterd.addresses import canonical_account, canonical_address, plain
 from filterd.message import Action, Channel
 from filterd.store.ids import first_id
 from filterd.store.quarantine import letters
@@ -33,6 +33,9 @@ class Filter(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     sender: Words = ""
     recipient: Words = ""
     """Like `sender`, a whole address or part of one. A decision is then for those alone."""
+    account: Words = ""
+    carrier: Words = ""
+    """Both are whole names."""
     search: Words = ""
     """Each word is in the text, or is part of an address or an id."""
     since: date | None = None
@@ -78,6 +81,8 @@ def where(filter: Filter, reach: Reach) -> Condition:
         ("stamp < ?", stamp.isascii() and stamp.isdigit() and int(stamp[:18]) + 1),
         ("channel = ?", filter.channel),
         ("action = ?", filter.action),
+        ("account_key = ?", canonical_account(filter.account)),
+        ("carrier = ?", filter.carrier.strip()),
         ("id || '' <= ?", filter.newest),
         ("id || '' >= ?", filter.since and midnight(filter.since)),
         ("id || '' < ?", filter.until and midnight(filter.until, 1)),

@@ -46,6 +46,7 @@ class Entry(Struct):
     policy: str
     direction: Direction
     account: str
+    carrier: str
     client: str
     gateway_id: str
     message_id: str
@@ -62,6 +63,12 @@ class Entry(Struct):
     pick: str = ""
     """For a decision: the id and, unless `recipients` are all of the copies, which they are."""
 
+    @property
+    def is_approvable(self) -> bool:
+        """Whether a template can be made from it."""
+        is_outbound_sms = (self.channel, self.direction) == ("sms", "out")
+        return is_outbound_sms and self.shelf == "held" and bool(self.account)
+
     def picked(self, pick: str) -> list[RecipientCopy]:
         """The copies that a `pick` stood for when it was given out."""
         _, is_partial, bits = pick.partition("@")
@@ -72,7 +79,7 @@ class Entry(Struct):
 
     def envelope(self) -> Message:
         """The message as the filter saw it, for those who still wait, but for its content."""
-        context = Context(self.direction, self.account, self.client)
+        context = Context(self.direction, self.account, self.client, carrier=self.carrier)
         return Message(
             self.channel, self.gateway, "", self.sender, self.recipients, context=context
         )
@@ -93,6 +100,17 @@ class Decided(Struct, omit_defaults=True):
     error: str = ""
     actor: str | None = None
     time: float | None = None
+    reason: str | None = None
+    """The reviewer's."""
+
+
+class Share(Struct):
+    """How many messages an account has with a carrier."""
+
+    account: str
+    carrier: str
+    held: int = 0
+    releasing: int = 0
 
 
 class CampaignRow(Struct):
@@ -201,11 +219,52 @@ class Queue:
                 for id, copies in self._copies(transaction, some).items()
             }
 
+    def held_texts(self, ids: Sequence[str]) -> list[tuple[Channel, Direction, str, str]]:
+        """The channel, direction, account and text of those that are held."""
+        if self._reach.is_limited:
+            ids = list(self.copies(ids))
+        with self._engine.read() as transaction:
+            return [
+                row
+                for some in batches(ids)
+                for row in transaction.rows(
+                    "SELECT channel, direction, account_key, text FROM messages"
+                    f" WHERE id IN ({slots(some)}) AND shelf || '' = 'held' ORDER BY id",
+                    some,
+                )
+            ]
+
+    def campaigns(self, ids: Sequence[str]) -> list[str]:
+        """Of settled messages too, since a member of a release may be sent at any moment."""
+        with self._engine.read() as transaction:
+            return sorted(
+                {
+                    campaign
+                    for id in self._copies(transaction, ids)
+                    for (campaign,) in transaction.rows(
+                        "SELECT campaign FROM messages WHERE id = ?", (id,)
+                    )
+                }
+            )
+
+    def shares(self) -> list[Share]:
+        """Of the whole site, the largest first."""
+        shares: dict[tuple[str, str], Share] = {}
+        with self._engine.read() as transaction:
+            for shelf, account, carrier, count in transaction.rows(
+                "SELECT shelf, account_key, carrier, count(*) FROM messages"
+                " WHERE shelf IN ('held', 'releasing') AND account_key || carrier <> ''"
+                " GROUP BY account_key, carrier, shelf ORDER BY account_key, carrier"
+            ):
+                share = shares.setdefault((account, carrier), Share(account, carrier))
+                setattr(share, shelf, count)
+        return sorted(shares.values(), key=lambda share: -share.held - share.releasing)
+
     def decided(self, id: str) -> list[Decided]:
         with self._engine.read() as transaction:
             shown = {copy.address for copy in self._copies(transaction, [id]).get(id, ())}
             rows = transaction.rows(
-                "SELECT address, state, error, actor, time FROM recipients"
+                "SELECT address, state, error, actor, time, nullif(reason, '') FROM recipients"
                 " LEFT JOIN events ON events.id = event WHERE recipients.id = ? ORDER BY address",
                 (id,),
             )

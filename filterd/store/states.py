@@ -50,21 +50,25 @@ _SHELF_OF = {
 _T = TypeVar("_T")
 
 
-def batches(items: Sequence[_T]) -> Iterator[Sequence[_T]]:
-    return (items[start : start + BATCH] for start in range(0, len(items), BATCH))
+def batches(items: Sequence[_T], size: int = BATCH) -> Iterator[Sequence[_T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
 
 
-def paced(items: Sequence[_T]) -> Iterator[Sequence[_T]]:
-    """Batches to write, with a pause after each as long as it took.
+def paced(items: Sequence[_T], size: int = BATCH) -> Iterator[Sequence[_T]]:
+    """Batches to write, with a rest between them."""
+    started = time.monotonic()
+    for some in batches(items, size):
+        rest(started)
+        started = time.monotonic()
+        yield some
+
+
+def rest(started: float) -> None:
+    """Pause for as long as the write took that began then.
 
     SQLite's writers do not queue: a hold that waits for the lock only tries again now and then.
     """
-    pause = 0.0
-    for some in batches(items):
-        time.sleep(pause)
-        started = time.monotonic()
-        yield some
-        pause = min(time.monotonic() - started, _LONGEST_PAUSE)
+    time.sleep(min(time.monotonic() - started, _LONGEST_PAUSE))
 
 
 @contextmanager

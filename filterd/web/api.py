@@ -7,7 +7,7 @@ from aiohttp import web
 from msgspec import Meta, Struct
 
 from filterd.pipeline.services import Services
-from filterd.review import history, lessons, overview, view
+from filterd.review import approval, history, overview, view
 from filterd.review.choices import Choice
 from filterd.store.filters import Filter, Words
 from filterd.web import changes
@@ -49,6 +49,21 @@ class _Api:
         decision = await read_json(self._services, visit.request, Choice)
         return answer(await changes.decided(self._services, visit.store, visit.actor, decision))
 
+    async def draft(self, visit: Visit) -> web.Response:
+        chosen = await read_json(self._services, visit.request, approval.Approval)
+        return answer(await asyncio.to_thread(approval.preview, visit.store, chosen))
+
+    async def approve(self, visit: Visit) -> web.Response:
+        chosen = await read_json(self._services, visit.request, approval.Approval)
+        return answer(await changes.approved(self._services, visit.store, visit.actor, chosen))
+
+    async def releases(self, visit: Visit) -> web.Response:
+        records = await asyncio.to_thread(history.releases, visit.store, view.MAX_PAGE)
+        return answer({"events": records})
+
+    async def event(self, visit: Visit) -> web.Response:
+        return answer(await asyncio.to_thread(history.find, visit.store, _id(visit)))
+
     async def history(self, visit: Visit) -> web.Response:
         refuse_unknown(visit.request.query, Earlier)
         page = parse(visit.request.query, Earlier)
@@ -58,7 +73,7 @@ class _Api:
     async def undo(self, visit: Visit) -> web.Response:
         id = _id(visit)
         undone = await changes.change(
-            self._services, lambda: lessons.undo(visit.store, visit.actor, id)
+            self._services, lambda: history.undo(visit.store, visit.actor, id)
         )
         return answer(undone)
 
@@ -76,7 +91,11 @@ def mount(app: web.Application, services: Services) -> None:
         ("GET", "quarantine/{id}", handlers.message, "look"),
         ("GET", "quarantine/{id}/original", handlers.original, "look"),
         ("POST", "decisions", handlers.decide, "decide"),
+        ("POST", "drafts", handlers.draft, "decide"),
+        ("POST", "approvals", handlers.approve, "decide"),
+        ("GET", "releases", handlers.releases, "look"),
         ("GET", "history", handlers.history, "look"),
+        ("GET", "history/{id}", handlers.event, "look"),
         ("POST", "history/{id}/undo", handlers.undo, "decide"),
         ("GET", "overview", handlers.overview, "see all"),
     ]

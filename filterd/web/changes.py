@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from filterd.pipeline.services import Services
+from filterd.review.approval import Approval, Approved, approve
 from filterd.review.choices import Choice, Report, carry_out
 from filterd.store import Store
 from filterd.store.audit import Actor
@@ -20,6 +21,12 @@ async def change(services: Services, call: Callable[[], _T]) -> _T:
     result = await asyncio.to_thread(call)
     await asyncio.to_thread(services.follow)
     return result
+
+
+async def approved(services: Services, store: Store, actor: Actor, chosen: Approval) -> Approved:
+    done = await asyncio.shield(approve(services.settings, store, actor, chosen))
+    await asyncio.to_thread(services.follow)
+    return done
 
 
 async def decided(services: Services, store: Store, actor: Actor, decision: Choice) -> Report:

@@ -11,7 +11,11 @@ from filterd.store.filters import Words
 
 class Flash(Struct, frozen=True):
     undo: Words = ""
-    """The event that can be undone."""
+    """The events that can be undone, with a space between them."""
+    progress: Words = ""
+    """The release that is being sent."""
+    cancelled: int = 0
+    late: int = 0
     released: int = 0
     queued: int = 0
     failed: int = 0
@@ -37,11 +41,13 @@ class Flash(Struct, frozen=True):
 
 def of_decision(action: str, report: Report) -> dict[str, object]:
     fates: Counter[str] = Counter(result.fate for result in report.results)
-    fates["released"] += sum(bool(result.released) for result in report.results)
+    partly = sum(bool(result.released) for result in report.results)
+    fates["late" if action == "cancel" else "released"] += partly
     fates["reported"] = report.reported
-    undoable = report.taught or report.reported or fates["deleted"] or fates["dismissed"]
+    undoable = report.taught or any(map(fates.get, ("reported", "deleted", "dismissed", "queued")))
     label = "spam" if action == "spam" else "ham"
-    return {**fates, label: report.taught, "undo": undoable and report.event}
+    events = {"undo": undoable and report.event, "progress": fates["queued"] and report.event}
+    return {**fates, label: report.taught, **events}
 
 
 def of_undoing(undone: Undone) -> dict[str, object]:

@@ -143,6 +143,7 @@ document.addEventListener("submit", (event) => {
   if ((submitter?.formMethod || target.method) !== "post") return;
   showBusy(submitter);
   memory.tap = tap;
+  if (["all", "decision"].includes(submitter?.name)) list.ticks = {};
   if (submitter?.name === "action") {
     // A button names its own message or campaign, or else it is for the ticks.
     const pick = submitter.value.split(" ")[1];

@@ -1,16 +1,17 @@
 """The operator's pages. Every change is a POST that is answered with a redirect."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from aiohttp import web
 from msgspec import Struct, structs
 
+from filterd.errors import InputError
 from filterd.message import Channel, Document, Label, Message
 from filterd.pipeline.services import Services
 from filterd.policy.outcome import Verdict
-from filterd.review import history, lessons, overview, view
+from filterd.review import approval, history, lessons, overview, view
 from filterd.review.choices import Choice
 from filterd.store.filters import Filter
 from filterd.web import changes, flash
@@ -36,6 +37,14 @@ def _place(query: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in given.items() if (name, value) != ("shelf", "held")}
 
 
+def _chosen(picks: Sequence[str]) -> dict[str, list[str]]:
+    """A campaign's pick starts with an asterisk."""
+    return {
+        "ids": [pick for pick in picks if not pick.startswith("*")],
+        "campaigns": [pick[1:] for pick in picks if pick.startswith("*")],
+    }
+
+
 class _Pages:
     def __init__(self, services: Services) -> None:
         self._services = services
@@ -53,6 +62,9 @@ class _Pages:
             rules=await asyncio.to_thread(
                 view.rules_of, visit.store, [g.latest for g in page.groups]
             ),
+            releases=await asyncio.to_thread(history.releases, visit.store)
+            if filter.shelf == "releasing"
+            else [],
             totals=await asyncio.to_thread(overview.waiting, visit.store),
             channels=overview.channel_states(judge.settings, judge.channels),
             served=judge.settings.channels_served,
@@ -86,21 +98,63 @@ class _Pages:
     async def decide(self, visit: Visit) -> web.Response:
         query = visit.request.query
         action, picks = pressed(visit.form)
-        fields = {
+        fields: dict[str, object] = {
+            **_chosen(picks),
+            **{name: visit.form.get(name) for name in ("teach", "reason", "decision")},
             "action": action,
-            "ids": [pick for pick in picks if not pick.startswith("*")],
-            "campaigns": [pick[1:] for pick in picks if pick.startswith("*")],
             "recipient": query.get("only"),
-            "teach": visit.form.get("teach", "true"),
         }
-        decision = structs.replace(parse(fields, Choice), filter=parse(query, Filter))
+        if "decision" in visit.form or "all" in visit.form:
+            fields |= {"action": "cancel", "all": "all" in visit.form, **_chosen([])}
+        filter = parse(query, Filter)
+        # From a list of held messages, a refusal leaves alone what somebody has released since.
+        decision = structs.replace(
+            parse(fields, Choice), filter=filter, unsent=filter.shelf == "releasing"
+        )
         report = await changes.decided(self._services, visit.store, visit.actor, decision)
-        return see(url("./", _place(query), flash.of_decision(action, report)))
+        back = url("./", _place(query))
+        if "next" in visit.form:
+            back = own_page(visit.form["next"])
+        return see(url(back, flash.of_decision(decision.action, report)))
+
+    async def approve(self, visit: Visit) -> web.Response:
+        """It shows the draft until that is confirmed. A template is never put in an address."""
+        query, form = visit.request.query, visit.form
+        fields = {**form, **_chosen(query.getall("pick", []))}
+        chosen = structs.replace(parse(fields, approval.Approval), filter=parse(query, Filter))
+        problem = ""
+        if "confirm" in form:
+            try:
+                done = await changes.approved(self._services, visit.store, visit.actor, chosen)
+            except InputError as error:
+                problem = str(error)
+            else:
+                undo = f"{done.release.event or ''} {done.rule_event}".strip()
+                said = flash.of_decision("release", done.release)
+                return see(url("./", _place(query), said, rules_added=1, undo=undo))
+        try:
+            draft = await asyncio.to_thread(approval.preview, visit.store, chosen)
+        except view.AbsentError:
+            return see(url("./", _place(query), absent=1))
+        return await visit.render(
+            "approve",
+            400 if problem else 200,
+            draft=draft,
+            problem=problem or draft.problem,
+            chosen=chosen,
+            place=_place(query),
+            target=f"approve?{visit.request.rel_url.raw_query_string}",
+        )
+
+    async def progress(self, visit: Visit) -> web.Response:
+        query = visit.request.query
+        record = await asyncio.to_thread(history.find, visit.store, parse(query, Named).id)
+        return await visit.render("progress", record=record, flash=parse(query, Flash))
 
     async def undo(self, visit: Visit) -> web.Response:
-        id = parse(visit.form, Named).id
+        ids = parse(visit.form, Named).id.split()
         undone = await changes.change(
-            self._services, lambda: lessons.undo(visit.store, visit.actor, id)
+            self._services, lambda: history.undo(visit.store, visit.actor, *ids)
         )
         return see(url(own_page(visit.form.get("next", "")), flash.of_undoing(undone)))
 
@@ -147,6 +201,9 @@ def mount(app: web.Application, services: Services) -> None:
         ("GET", "/message", pages.message, "look"),
         ("GET", "/original", pages.original, "look"),
         ("POST", "/decide", pages.decide, "decide"),
+        ("GET", "/approve", pages.approve, "decide"),
+        ("POST", "/approve", pages.approve, "decide"),
+        ("GET", "/progress", pages.progress, "look"),
         ("POST", "/undo", pages.undo, "decide"),
         ("GET", "/history", pages.history, "look"),
         ("GET", "/overview", pages.overview, "see all"),

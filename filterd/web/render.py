@@ -29,7 +29,8 @@ if TYPE_CHECKING:
 
 _HERE = Path(__file__).parent
 _OWN_PAGE = re.compile(
-    r"(\./|message|trace|reports|rules|overview|history|users)(\?[\w%=&+.~:@,/-]*)?", re.ASCII
+    r"(\./|message|trace|reports|rules|overview|history|progress|users)(\?[\w%=&+.~:@,/-]*)?",
+    re.ASCII,
 )
 _LANGUAGE = re.compile(r"\b(zh|en)\b[^,;]*(?:;\s*q=([01](?:\.[0-9]*)?))?", re.IGNORECASE)
 

@@ -37,6 +37,7 @@ class _NewRule(Struct, forbid_unknown_fields=True):
     domain: str = ""
     direction: Direction | Literal[""] = ""
     always: bool = False
+    transactional: bool = False
     list: str = ""
     patterns: tuple[str, ...] | None = None
     replace: bool = False
@@ -55,6 +56,7 @@ class _NewRule(Struct, forbid_unknown_fields=True):
                 direction=self.direction,
                 always=self.always,
                 list=self.list,
+                transactional=self.transactional,
             )
         )
 

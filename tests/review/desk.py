@@ -44,7 +44,7 @@ class Desk:
             to, parts, document = to or ["ann@corp.example"], [content], read_mail(content)
             message = Message("mail", "smtp", content, sender, to, MAIL_ROUTE, **more)
         else:
-            to, parts, document = to or ["13800138000"], [b"\0pdu"], Document(content)
+            to, parts, document = to or ["13800138000"], [b"1 \0pdu"], Document(content)
             message = Message("sms", "smpp", content, sender, to, "smpp account", **more)
         # No two in one millisecond, so that their ids are in the order in which they came.
         self._last = max(time.time(), self._last + 0.002)

@@ -29,7 +29,7 @@ def test_the_api_does_what_the_pages_do(desks, engine):
     assert overview["waiting"] == {"held": 0, "tagged": 0, "releasing": 1}
     assert overview["channels"]["mail"]["state"] == "tagging"
     assert [event.deed for event in desk.store.audit.about(id)] == ["release"]
-    assert http(f"/v1/history/{report['event']}/undo", {}) == (200, {"examples": 2, "restored": 0})
+    assert http(f"/v1/history/{report['event']}/undo", {}) == (200, {"examples": 2, "restored": 1})
 
     rule = http("/v1/rules", {"effect": "block", "kind": "prefix", "pattern": "170"})[1]
     check = {"text": "你好", "sender": "17012345678"}

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.review.browser import address, sign_in
+from tests.review.browser import FAULTS, address, sign_in
 from tests.review.desk import digest_link, digest_settings, mail
 
 LINKS = {
@@ -25,30 +25,6 @@ CROWD = """([links, tabs]) => {
         names.forEach((name, at) => bar.children[at].firstChild.textContent = `${name} `);
         for (const count of bar.querySelectorAll("b")) count.textContent = "12,345";
     }
-}"""
-FAULTS = """(width) => {
-    const faults = [], name = (one) => one.outerHTML.slice(0, 120);
-    const all = (selector) => [...document.querySelectorAll(selector)]
-        .filter((one) => one.checkVisibility({ visibilityProperty: true }))
-        .map((one) => [one, one.getBoundingClientRect()]);
-    if (document.documentElement.scrollWidth > width) faults.push("scrolls sideways");
-    const controls = `button, .button, nav a, .views a, .summary, summary, .tick, .check, select,
-        input:not([type=checkbox])`;
-    for (const [one, box] of all(controls)) {
-        if (Math.min(box.width, box.height) < 43.9) faults.push(`small: ${name(one)}`);
-        if (box.left < 0 || box.right > width) faults.push(`off the screen: ${name(one)}`);
-        if (one.matches("button, .button, nav a") && one.scrollWidth > one.clientWidth + 1)
-            faults.push(`clipped: ${name(one)}`);
-    }
-    const apart = all(`${controls}, time, #chosen`);
-    apart.forEach(([one, a], at) => {
-        for (const [other, b] of apart.slice(at + 1)) {
-            const across = Math.min(a.right, b.right) - Math.max(a.left, b.left);
-            const down = Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top);
-            if (across > 1 && down > 1) faults.push(`overlap: ${name(one)} ${name(other)}`);
-        }
-    });
-    return faults;
 }"""
 
 

@@ -48,6 +48,7 @@ def walk(desk, visitor, names):
     for method, route in routes(desk):
         for name in names:
             fields = {"id": name, "list": name, "search": "", "campaign": "", "remove": name}
+            fields |= {"pick": name}
             path = re.sub("{.*}", name, route)
             if route.startswith("/v1/"):
                 rule = {"effect": "allow", "kind": "to", "patterns": ["1"], "account": "shop"}
@@ -55,6 +56,7 @@ def walk(desk, visitor, names):
                     {"action": "spam", "ids": [name]},
                     {"action": "release", "campaigns": [name]},
                     {"action": "spam"},
+                    {"ids": [name], "template": "{text}人"},
                     {"text": "你好", "label": "spam"},
                     {**rule, "list": name, "replace": True},
                     {**rule, "account": "", "list": ""},
@@ -187,7 +189,7 @@ def called(visitor, path):
 
 
 def test_a_limited_user_is_given_their_own_recipients_fate_and_reason(desks, engine):
-    site = desks(**engine, http={}, smtp={}).site
+    site = (desk := desks(**engine, http={}, smtp={})).site
     add(site, "mei", "reviewer", "--domain", "mine.example")
     for sender, to in [("a", MINE), ("b", THEIRS), ("c", THEIRS), ("c", MINE)]:
         site.run("rules", "add", "block", "sender", f"{sender}@shop.example", "--recipient", to)
@@ -203,10 +205,12 @@ def test_a_limited_user_is_given_their_own_recipients_fate_and_reason(desks, eng
     ]
     assert not SECRET.search(json.dumps(entries))
     shared, own = (row["latest"] for row in called(mei, "/v1/quarantine?grouped=false")["groups"])
-    assert (shared["reason"], shared["number"], own["number"]) == ("withheld", 0, 1)
+    assert (shared["cause"], shared["number"], own["number"]) == ("rule", 4, 1)
     for path in ("/?grouped=false", "/trace", f"/message?id={shared['id']}"):
         page = mei.ask(path)
         assert page.status == 200 and not re.search("Rule [23]", page.text)
+    desk.store.journal.trim(0, 0)
+    assert called(mei, f"/v1/quarantine/{shared['id']}")["message"]["reason"] == "withheld"
 
 
 def test_a_new_user_of_an_old_name_has_no_history(desks, engine):

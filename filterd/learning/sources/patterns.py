@@ -35,7 +35,7 @@ def read_patterns(source: Source, kind: str) -> set[str]:
             _column(source, kind, t) for t in _tables(source, kind)
         ):
             try:
-                number = _SPREADSHEET_NUMBER.fullmatch(cell)
+                number = kind != "template" and _SPREADSHEET_NUMBER.fullmatch(cell)
                 patterns.add(checked_pattern(kind, number.expand(r"\1\2\3") if number else cell))
             except InputError as error:
                 wrong += 1
@@ -70,14 +70,16 @@ def _tables(source: Source, kind: str) -> list[Iterable[NumberedRow]]:
     sample = text[: rows.SAMPLE_CHARACTERS]
     if source.suffix in (".csv", ".tsv"):
         return [rows.quoted(text, max(",\t;|", key=sample.count))]
+    if kind == "template":
+        return [((line, ["\t".join(cells)]) for line, cells in rows.bare(text, "\t"))]
     # Any other mark may be part of a phrase or of a header's text.
     return [rows.bare(text, max("\t" if KINDS[kind].finder else "\t,;|，；", key=sample.count))]
 
 
 def _column(source: Source, kind: str, table: Iterable[NumberedRow]) -> Iterator[tuple[int, str]]:
     """The cells under the kind's heading or, with no such heading, the one cell of each row."""
-    # A phrase may begin with a hashtag.
-    comment = "# " if kind == "phrase" else "#"
+    # A phrase may begin with a hashtag, and a template with anything.
+    comment = {"phrase": ("# ",), "template": ()}.get(kind, ("#",))
     filled = (
         (line, cells)
         for line, cells in table

@@ -13,6 +13,11 @@ def migrate(schema: Schema) -> None:
         f"UPDATE messages SET carrier = substr({_AFTER_PROTOCOL}, 1,"
         f" instr({_AFTER_PROTOCOL} || ' ', ' ') - 1) WHERE channel = 'sms'"
     )
+    # A campaign now keeps to one carrier, so those that do not are grouped again.
+    schema.run(
+        "UPDATE messages SET campaign = 'z' || id WHERE campaign IN (SELECT campaign FROM messages"
+        " GROUP BY campaign HAVING count(DISTINCT carrier) > 1)"
+    )
     schema.run("DROP INDEX messages_listed")
     schema.run(
         "CREATE INDEX messages_listed ON messages (shelf, campaign DESC, id DESC, score, channel,"

@@ -1,0 +1,120 @@
+"""Taking releases back before they are sent: queued -> held, for each recipient.
+
+A recipient whose lease is live is in the sender's hands, and cannot be taken back. Changing shelves
+is slow beside a fast sender, so a large release is parked first: out of line, but still queued. If
+the process then dies, what it parked is sent after all.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from itertools import chain
+
+from filterd.store import audit
+from filterd.store.audit import Event
+from filterd.store.engine import Engine, Row, Transaction, slots
+from filterd.store.filters import Filter, where
+from filterd.store.reach import EVERYTHING, Condition, Reach
+from filterd.store.releases import RELEASING
+from filterd.store.states import batches, moving
+
+PARKED_SECONDS = 120
+
+Unsent = tuple[str, str]
+"""A message's id, and the address of a recipient for whom it is released but not yet sent."""
+
+
+class Cancels:
+    def __init__(self, engine: Engine, reach: Reach = EVERYTHING) -> None:
+        self._engine, self._reach = engine, reach
+
+    def of_messages(self, ids: Sequence[str]) -> list[Unsent]:
+        found = (
+            self._unsent(
+                (f"id IN ({slots(some)}) AND state || '' IN ('queued', 'sending')", [*some])
+            )
+            for some in batches(ids)
+        )
+        return list(chain.from_iterable(found))
+
+    def of_list(self, filter: Filter) -> list[Unsent]:
+        condition, values = where(filter, self._reach)
+        listed = f"id || '' IN (SELECT id FROM messages WHERE {condition})"
+        return self._unsent((f"{RELEASING} AND {listed}", values))
+
+    def of_decision(self, event: str) -> list[Unsent]:
+        return self._unsent((f"{RELEASING} AND event = ?", [event]))
+
+    def decisions(self) -> list[str]:
+        """Those with something left to send, newest first."""
+        with self._engine.read() as transaction:
+            rows = transaction.rows(f"SELECT DISTINCT event FROM recipients WHERE {RELEASING}")
+        return sorted((event for (event,) in rows if event), reverse=True)
+
+    def park(self, unsent: Sequence[Unsent]) -> list[Unsent]:
+        """Return those that the sender did not have."""
+        now = time.time()
+        with self._engine.write() as transaction:
+            return _change(
+                transaction,
+                unsent,
+                "UPDATE recipients SET state = 'queued', lease = ?"
+                " WHERE (state || '' = 'queued' OR (state || '' = 'sending' AND lease < ?))"
+                " AND {} RETURNING id, address",
+                now + PARKED_SECONDS,
+                now,
+            )
+
+    def take_back(self, parked: Sequence[Unsent], event: Event | None) -> list[Unsent]:
+        """Hold them again. With no event, the caller goes on to a decision that has its own."""
+        with moving(self._engine, list({id for id, _ in parked})) as transaction:
+            rows = _change(
+                transaction,
+                parked,
+                "UPDATE recipients SET state = 'held', lease = 0"
+                " WHERE state || '' = 'queued' AND {} RETURNING id, address, event",
+            )
+            transaction.run_each(
+                "UPDATE events SET cancelled = cancelled + ? WHERE id = ?",
+                [(count, id) for id, count in Counter(row[2] for row in rows).items()],
+            )
+            taken = [(id, address) for id, address, _ in rows]
+            if event and taken:
+                _change(
+                    transaction,
+                    taken,
+                    "UPDATE recipients SET event = ? WHERE {} RETURNING id",
+                    event.id,
+                )
+                messages = len({id for id, _ in taken})
+                audit.record(transaction, event, messages=messages, cancelled=len(taken))
+        return taken
+
+    def _unsent(self, chosen: Condition) -> list[Unsent]:
+        (condition, values), reach = chosen, self._reach
+        if reach.mailbox:
+            return []
+        if reach.is_limited:
+            (whole, of_whole), (own, of_own) = reach.messages(), reach.recipients()
+            condition += (
+                " AND EXISTS (SELECT 1 FROM messages WHERE messages.id = recipients.id"
+                f" AND ({whole} OR (channel = 'mail' AND {own})))"
+            )
+            values = [*values, *of_whole, *of_own]
+        with self._engine.read() as transaction:
+            return sorted(
+                transaction.rows(f"SELECT id, address FROM recipients WHERE {condition}", values)
+            )
+
+
+def _change(
+    transaction: Transaction, chosen: Sequence[Unsent], sql: str, *values: object
+) -> list[Row]:
+    """Run a statement whose `{}` stands for these recipients."""
+    rows: list[Row] = []
+    for some in batches(chosen):
+        ids = list({id for id, _ in some})
+        pairs = ",".join(["(?,?)"] * len(some))
+        among = f"id IN ({slots(ids)}) AND (id, address) IN (VALUES {pairs})"
+        rows += transaction.rows(sql.format(among), (*values, *ids, *chain.from_iterable(some)))
+    return rows
