@@ -43,6 +43,7 @@ def test_the_api_does_what_the_pages_do(desks, engine):
         "remove rule",
         "add rule",
         "undo",
+        "cancel",
         "release",
         "teach",
     ]
