@@ -103,6 +103,15 @@ options {{
   .include(priority=10) "{folder}/offline.inc"
 }}
 logging {{ type = "file"; filename = "{folder}/rspamd.log"; level = "{log_level}"; }}
+.include "{folder}/rules.conf"
+worker "normal" {{ bind_socket = "127.0.0.1:{scan}"; count = {workers}; task_timeout = 60s; }}
+worker "controller" {{ bind_socket = "127.0.0.1:{control}"; secure_ip = "127.0.0.1"; }}
+worker "rspamd_proxy" {{
+  bind_socket = "{milter}"; milter = true; count = {workers};
+  upstream "local" {{ default = true; self_scan = true; }}
+}}
+"""
+_RSPAMD_BAYES = """
 actions {{ reject = 15; add_header = 6; }}
 group "statistics" {{ .include "$CONFDIR/scores.d/statistics_group.conf" }}
 lua = "{folder}/exact.lua";
@@ -114,15 +123,9 @@ classifier "bayes" {{
   statfile {{ symbol = "BAYES_HAM"; spam = false; }}
   statfile {{ symbol = "BAYES_SPAM"; spam = true; }}
 }}
-worker "normal" {{ bind_socket = "127.0.0.1:{scan}"; count = {workers}; task_timeout = 60s; }}
-worker "controller" {{ bind_socket = "127.0.0.1:{control}"; secure_ip = "127.0.0.1"; }}
-worker "rspamd_proxy" {{
-  bind_socket = "{milter}"; milter = true; count = {workers};
-  upstream "local" {{ default = true; self_scan = true; }}
-}}
 """
 _RSPAMD_OFFLINE = """
-filters = ""; disable_monitoring = true; disable_hyperscan = true; explicit_modules = [];
+%s disable_monitoring = true;
 dns { nameserver = ["127.0.0.1:%d"]; timeout = 0.01s; retransmits = 1; }
 """
 # The BAYES_SPAM symbol is rounded, and absent near 0.5, which would cost rspamd its ranking.
@@ -153,12 +156,11 @@ class Rspamd(Peer):
         # It insists on a name server, so it gets a socket of ours that never answers.
         silent = self._stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
         silent.bind(("127.0.0.1", 0))
-        (folder / "offline.inc").write_text(_RSPAMD_OFFLINE % silent.getsockname()[1])
-        (folder / "exact.lua").write_text(_RSPAMD_EXACT if self._exact else "-- nothing\n")
+        options, places = self._write_rules(redis)
+        (folder / "offline.inc").write_text(_RSPAMD_OFFLINE % (options, silent.getsockname()[1]))
         (folder / "rspamd.conf").write_text(
             _RSPAMD.format(
                 folder=folder,
-                redis=redis,
                 scan=self.scan_port,
                 control=self.control_port,
                 milter=self.milter,
@@ -166,9 +168,17 @@ class Rspamd(Peer):
                 log_level="error" if self._exact else "info",
             )
         )
-        places = [f"--var={name}={folder}" for name in ("LOCAL_CONFDIR", "DBDIR", "RUNDIR")]
+        places += [f"--var={name}={folder}" for name in ("LOCAL_CONFDIR", "DBDIR", "RUNDIR")]
         ports = [self.scan_port, self.control_port]
         self._serve(ports, "rspamd", "--no-fork", "-c", folder / "rspamd.conf", *places)
+
+    def _write_rules(self, redis: int) -> tuple[str, list[str]]:
+        """Write rules.conf. Return the options and the arguments that go with it."""
+        (self.folder / "exact.lua").write_text(_RSPAMD_EXACT if self._exact else "-- nothing\n")
+        (self.folder / "rules.conf").write_text(
+            _RSPAMD_BAYES.format(folder=self.folder, redis=redis)
+        )
+        return 'filters = ""; disable_hyperscan = true; explicit_modules = [];', []
 
     def _post(self, port: int, path: str, mail: bytes) -> dict[str, Any]:
         connection = http.client.HTTPConnection("127.0.0.1", port, timeout=_START_SECONDS)
@@ -192,6 +202,39 @@ class Rspamd(Peer):
     def scores(self, samples: Sequence[Sample]) -> list[float]:
         symbols = (self.scan(sample.as_mail())["symbols"] for sample in samples)
         return [float(found["EXACT"]["options"][0]) for found in symbols]
+
+
+_RSPAMD_ONLINE = """
+arc asn bimi dcc dkim dkim_signing dmarc emails fuzzy_check greylist hfilter known_senders multimap
+mx_check neural once_received p0f rbl reputation rspamd_update spf surbl url_redirector whitelist
+"""
+
+
+class StockRspamd(Rspamd):
+    """The rules that it ships with, and Bayes, less the modules and maps that ask the network."""
+
+    def _write_rules(self, redis: int) -> tuple[str, list[str]]:
+        stock, overrides = self.folder / "stock", self.folder / "override.d"
+        shutil.copytree("/etc/rspamd", stock)
+        for name in ("mid", "mime_types", "phishing"):
+            file = stock / "modules.d" / f"{name}.conf"
+            file.write_text(re.sub(r".*https://.*\n", "", file.read_text()))
+        overrides.mkdir()
+        settings = dict.fromkeys(_RSPAMD_ONLINE.split(), "enabled = false;")
+        settings["phishing"] = "phishtank_enabled = false; openphish_enabled = false;"
+        settings["redis"] = f'servers = "127.0.0.1:{redis}"; timeout = 30s;'
+        for name, text in settings.items():
+            (overrides / f"{name}.conf").write_text(text)
+        (self.folder / "rules.conf").write_text('.include "$CONFDIR/common.conf"')
+        return 'filters = "chartable,regexp";', [f"--var=CONFDIR={stock}"]
+
+    def await_compiled_rules(self) -> None:
+        """It compiles its expressions in the background at first, and is slower until then."""
+        log, deadline = self.folder / "rspamd.log", time.monotonic() + _START_SECONDS
+        while not re.search(r"\(normal\).*full hyperscan database of", log.read_text()):
+            if time.monotonic() > deadline:
+                raise RuntimeError("rspamd did not compile its rules")
+            time.sleep(0.5)
 
 
 class Bogofilter(Peer):

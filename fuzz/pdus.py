@@ -27,6 +27,12 @@ def check(codec: "Codec", data: bytes) -> None:
         codec.login(pdu, pdu)
         if codec.answer(pdu).status == "ok":
             assert codec.answer(codec.with_id(pdu, ID)).id == ID
+        assert next_pdu(codec, renamed := codec.about(pdu, ID), 0) == renamed
+    elif codec.kinds.get(command_of(pdu)) == "enquiry":
+        if enquiry := codec.enquiry(pdu):
+            assert command_of(codec.answer_enquiry(pdu, "deleted", 1)) == command_of(pdu) | RESPONSE
+            enquiry.id = ID
+            assert codec.enquiry(codec.about(pdu, ID)) == enquiry
     elif codec.kinds.get(command_of(pdu)) == "message":
         _check_message(codec, pdu, inbound=False)
         _check_message(codec, pdu, inbound=True)

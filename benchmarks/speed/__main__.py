@@ -12,6 +12,7 @@ from benchmarks.speed.bench import Bench
 
 PARTS = {
     "mail": mail.gateways,
+    "stock": mail.stock,
     "postfix": mail.postfix,
     "sms": sms.proxies,
     "accounts": aggregator.accounts,

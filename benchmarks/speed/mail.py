@@ -5,11 +5,12 @@ import random
 import time
 from concurrent.futures import ProcessPoolExecutor
 from statistics import median
+from typing import Any
 
 import psutil
 
-from benchmarks.peers import Rspamd
-from benchmarks.speed import clients
+from benchmarks.peers import Rspamd, StockRspamd
+from benchmarks.speed import clients, newsletters
 from benchmarks.speed.bench import Bench, heading, megabytes, row, serving, smtp_sink
 from benchmarks.speed.clients import drive
 from tests.harness import Site, peak_megabytes, until
@@ -22,6 +23,12 @@ _LISTENERS: dict[str, dict[str, str]] = {name: {} for name in clients.DOORS}
 
 def _doors(site: Site) -> dict[str, clients.Door]:
     return {name: door(site.settings[name]["listen"]) for name, door in clients.DOORS.items()}
+
+
+def _rates(*drives: tuple[Any, ...]) -> list[float]:
+    """The median of each, from runs that take turns."""
+    runs = [[drive(*arguments).rate for arguments in drives] for _ in range(_ROUNDS)]
+    return list(map(median, zip(*runs, strict=True)))
 
 
 def gateways(bench: Bench) -> None:
@@ -39,15 +46,37 @@ def gateways(bench: Bench) -> None:
             site = bench.site(taught, **_LISTENERS, mail={"relay": f"127.0.0.1:{sink}"})
             with serving(site) as pid:
                 for path, door in _doors(site).items():
-                    peer = drive(
-                        theirs, their_doors.get(path, clients.http(scan, "/checkv2")), mails
-                    )
-                    run, alone = drive([pid], door, mails, _ROUNDS), drive([pid], door, mails, 1, 1)
+                    their_door = their_doors.get(path, clients.http(scan, "/checkv2"))
+                    ours, peer = _rates(([pid], door, mails, 2), (theirs, their_door, mails))
+                    alone = drive([pid], door, mails, 1, 1)
                     row(
-                        *(name, path, run.rate, peer.rate, run.rate / peer.rate),
+                        *(name, path, ours, peer, ours / peer),
                         *(alone.milliseconds(50), alone.milliseconds(99)),
                         *(megabytes([pid]), megabytes(theirs)),
                     )
+
+
+def stock(bench: Bench) -> None:
+    heading("HTML mail of 20-100 KB", "filterd, mails/CPU-s", "rspamd, stock rules", "ratio")
+    taught = bench.halves("mail-zh")[0][:1000] + bench.halves("mail-en")[0][:1000]
+    texts = [str(text) for _, text in bench.load("sms-zh")]
+    with StockRspamd(exact=False) as rspamd, serving(site := bench.site(taught, milter={})) as pid:
+        rspamd.await_compiled_rules()
+        rspamd.learn(taught)
+        theirs = [each.pid for each in rspamd.processes]
+        doors = clients.milter(site.settings["milter"]["listen"]), clients.milter(rspamd.milter)
+        for title, attach in newsletters.ATTACHMENTS.items():
+            # New mails for each run, since either filter may remember a file that it has read.
+            runs = (newsletters.made(texts, 60, attach, f"{title} {n}") for n in range(_ROUNDS))
+            pairs = [
+                (
+                    drive([pid], doors[0], mails, 1, 4).rate,
+                    drive(theirs, doors[1], mails, 1, 4).rate,
+                )
+                for mails in runs
+            ]
+            ours, peer = map(median, zip(*pairs, strict=True))
+            row(title, ours, peer, ours / peer)
 
 
 def postfix(bench: Bench) -> None:

@@ -35,7 +35,10 @@ class Load(ExitStack):
             milter={},
             http={},
             mail={"relay": self.sink.address},
-            **{name: {"upstream": smsc.address} for name, smsc in self.smscs.items()},
+            **{
+                name: {"upstream": smsc.address, "release_per_second": 500}
+                for name, smsc in self.smscs.items()
+            },
             **settings,
         )
         self.site.run("rules", "add", "block", "phrase", BLOCKED)
@@ -143,8 +146,12 @@ class Load(ExitStack):
                 yield self.site.http("/v1/learn", {**lesson, "label": label})
 
     def _release(self):
+        """Single messages, and now and then whole campaigns."""
         while True:
             status, page = self.site.http("/v1/quarantine?limit=5")
-            if status == 200 and (ids := [group["latest"]["id"] for group in page["groups"]]):
-                self.site.http("/v1/decisions", {"action": "release", "ids": ids})
+            if status == 200 and (groups := page["groups"]):
+                chosen = {"ids": [group["latest"]["id"] for group in groups]}
+                if self._random.random() < 0.3:
+                    chosen = {"campaigns": [group["campaign"] for group in groups]}
+                self.site.http("/v1/decisions", {"action": "release", **chosen})
             yield time.sleep(0.05)
