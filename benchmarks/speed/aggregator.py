@@ -181,7 +181,11 @@ def release(bench: Bench) -> None:
                 )
                 live.start()
                 began = time.perf_counter()
-                choice = {"action": "release", "campaigns": [group["campaign"]], "teach": False}
+                choice = {
+                    "action": "release",
+                    "campaigns": [group["latest"]["campaign"]],
+                    "teach": False,
+                }
                 assert site.http("/v1/decisions", choice)[0] == 200
                 decided = time.perf_counter() - began
                 while _backlog(site):

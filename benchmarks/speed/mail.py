@@ -60,11 +60,12 @@ def stock(bench: Bench) -> None:
     heading("HTML mail of 20-100 KB", "filterd, mails/CPU-s", "rspamd, stock rules", "ratio")
     taught = bench.halves("mail-zh")[0][:1000] + bench.halves("mail-en")[0][:1000]
     texts = [str(text) for _, text in bench.load("sms-zh")]
-    with StockRspamd(exact=False) as rspamd, serving(site := bench.site(taught, milter={})) as pid:
+    with StockRspamd(exact=False) as rspamd, serving(site := bench.site(taught, spamd={})) as pid:
         rspamd.await_compiled_rules()
         rspamd.learn(taught)
         theirs = [each.pid for each in rspamd.processes]
-        doors = clients.milter(site.settings["milter"]["listen"]), clients.milter(rspamd.milter)
+        listens = site.settings["spamd"]["listen"], f"127.0.0.1:{rspamd.scan_port}"
+        doors = list(map(clients.spamd, listens))
         for title, attach in newsletters.ATTACHMENTS.items():
             # New mails for each run, since either filter may remember a file that it has read.
             runs = (newsletters.made(texts, 60, attach, f"{title} {n}") for n in range(_ROUNDS))

@@ -1,4 +1,4 @@
-"""Present-day HTML mail, as mailing services lay it out: nested tables, inline styles, long links."""
+"""Present-day HTML mail, as mailing services lay it out: nested tables, styles and long links."""
 
 import random
 from collections.abc import Callable, Sequence
@@ -38,7 +38,7 @@ def made(texts: Sequence[str], count: int, attach: Attach, seed: str) -> list[by
 
 
 def _mail(chance: random.Random, texts: Sequence[str], attach: Attach) -> bytes:
-    chosen, token = chance.sample(texts, chance.randint(14, 65)), chance.randbytes
+    chosen, token = chance.sample(texts, chance.randint(10, 52)), chance.randbytes
     blocks = (
         _BLOCK.format(
             text=escape(text),

@@ -24,7 +24,7 @@ from filterd.store import Store
 from filterd.tls import server_tls, upstream_tls
 
 LOW_DISK_BYTES = 100 * 2**20
-_RESTORE = "stop filterd and restore the last backup, as docs/service.md shows"
+_RESTORE = "stop filterd and run `filterd restore BACKUP`, as docs/service.md shows"
 
 
 class Finding(NamedTuple):
@@ -148,7 +148,7 @@ def examine_store(settings: Settings, store: Store) -> Iterator[Finding]:
     for fault in faults:
         yield Finding("store", fault, _RESTORE)
     if not faults:
-        yield Finding("store", "can be written, and is consistent")
+        yield Finding("store", f"{store.engine.version()} can be written, and is consistent")
     used, limit = store.counters()["held.bytes"], settings.quarantine.max_bytes
     mend = "review it, or raise quarantine.max_megabytes" if store.is_full(limit) else ""
     yield Finding("quarantine", f"{used / 2**20:,.1f} of {limit / 2**20:,.1f} MB used", mend)
@@ -161,13 +161,15 @@ def _stranded(settings: Settings, store: Store) -> Iterator[Finding]:
     served: set[str] = set()
     for table in settings.carriers().values():
         served |= {settings.carrier_name(table), *settings.former_names(table)}
-    for carrier, count in sorted(store.sms.carriers().items()):
+    for carrier, count, released in store.sms.carriers():
         if carrier not in served:
             found = (
-                f"{count:,} held or queued SMS belong to {carrier}, and no table here is named so"
+                f"{count:,} SMS ({released:,} released) wait for {carrier}, which no table here is"
             )
             mend = f"unless another node serves it, run `filterd quarantine reroute {carrier} NAME`"
-            yield Finding("carriers", found, mend)
+            # Nodes that share a store need not serve the same carriers.
+            is_stranded = released or (served and not settings.store)
+            yield Finding("carriers", found, mend if is_stranded else "")
 
 
 def _counts(settings: Settings, store: Store, channel: Channel) -> Finding:

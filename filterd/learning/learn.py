@@ -5,11 +5,13 @@ consistent, and can be repeated.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from filterd.errors import UnavailableError
 from filterd.message import Channel, Document, Example, Label, Progress
 from filterd.store import Store
 from filterd.store.audit import Actor, Event
@@ -59,7 +61,9 @@ def teach(
         taught.moved += len(had) - sum(had)
         left_alone |= spared
     documents = [each.document for key, each in wanted.items() if key not in left_alone]
-    list(_change(store, event, channel, _without_files(documents), "feedback", None))
+    # The lesson is stored, so a failure here must not be reported as its failure.
+    with suppress(UnavailableError):
+        list(_change(store, event, channel, _without_files(documents), "feedback", None))
     return taught
 
 

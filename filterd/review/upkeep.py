@@ -12,6 +12,7 @@ from filterd.log import log
 from filterd.review import campaigns
 from filterd.store import Store
 from filterd.store.clock import Ages
+from filterd.store.sms import RECEIPT_DAYS
 from filterd.store.states import KEPT
 
 UNDO_SECONDS = 600
@@ -49,6 +50,7 @@ def _trim(settings: Settings, store: Store, ages: Ages) -> None:
     journal, undone, history = settings.journal, ages.before(UNDO_SECONDS), days_ago(HISTORY_DAYS)
     # Owed SMS receipts are taken over before the rows that hold their tickets go.
     store.sms.sweep()
+    store.sms.trim(days_ago(RECEIPT_DAYS))
     store.quarantine.purge(undone, days_ago(max(STATE_DAYS, journal.keep_days)))
     store.journal.trim(days_ago(journal.keep_days), int(journal.max_megabytes * 2**20))
     store.lessons.trim(undone, history)

@@ -13,8 +13,8 @@ def thin(transaction: Transaction, channel: Channel, per_day: int, now: float) -
     """Of those that wait, keep half at random and half with the highest scores, all different."""
     rows = transaction.rows(
         "SELECT id, score, identity FROM messages"
-        " WHERE shelf = 'sampled' AND channel = ? AND id || '' >= ?",
-        (channel, first_id(now // DAY * DAY)),
+        " WHERE shelf = 'sampled' AND channel = ? AND id || '' >= ? AND id || '' < ?",
+        (channel, first_id(now // DAY * DAY), first_id((now // DAY + 1) * DAY)),
     )
     rows.sort(key=lambda row: -draw(row[0]))
     different = list({identity: (id, score) for id, score, identity in rows}.values())

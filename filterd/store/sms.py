@@ -12,7 +12,6 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from filterd.config import DAY
 from filterd.errors import UnavailableError
 from filterd.message import MAIL_ROUTE
 from filterd.store import counters
@@ -132,14 +131,13 @@ class Sms:
                 bool(transaction.rows(f"SELECT 1 FROM recipients WHERE {_OWED} LIMIT 1")),
             )
 
-    def carriers(self) -> dict[str, int]:
-        """How many messages each has that are held, or released and not yet sent."""
+    def carriers(self) -> list[tuple[str, int, int]]:
+        """Each that has messages waiting: its name, how many, and how many of them are released."""
         with self._engine.read() as transaction:
-            return dict(
-                transaction.rows(
-                    "SELECT carrier, count(*) FROM messages"
-                    " WHERE shelf IN ('held', 'releasing') AND channel = 'sms' GROUP BY carrier"
-                )
+            return transaction.rows(
+                "SELECT carrier, count(*), count(CASE shelf WHEN 'releasing' THEN 1 END)"
+                " FROM messages WHERE shelf IN ('held', 'releasing') AND channel = 'sms'"
+                " GROUP BY carrier ORDER BY carrier"
             )
 
     def reroute(self, old: str, new: str) -> int:
@@ -188,13 +186,16 @@ class Sms:
             )
 
     def sweep(self) -> None:
-        """Take over the tickets of ended messages, before their rows go. Drop what is too old."""
-        oldest, more = time.time() - RECEIPT_DAYS * DAY, True
+        """Take over the tickets of ended messages, before their rows go."""
+        more = True
         while more:
             with self._engine.write() as transaction:
                 more = _owe_receipts(transaction) == BATCH
-                transaction.run("DELETE FROM sms_aliases WHERE made < ?", (oldest,))
-                transaction.run("DELETE FROM sms_receipts WHERE ended < ?", (oldest,))
+
+    def trim(self, before: float) -> None:
+        with self._engine.write() as transaction:
+            transaction.run("DELETE FROM sms_aliases WHERE made < ?", (before,))
+            transaction.run("DELETE FROM sms_receipts WHERE ended < ?", (before,))
 
     def owe_receipts(self, owed: Sequence[tuple[str, Owed]]) -> None:
         """For recipients of whom no copy is kept. Each comes with its route."""

@@ -83,7 +83,7 @@ def test_doctor_finds_what_a_renamed_carrier_left_and_rerouting_sends_it(own_rig
         upstream.call(SMPP.receipt(pdu.id))
     due = {(sent, "DELIVRD"), (queued, "DELIVRD"), (deleted, "DELETED")}
     until(lambda: set(client.receipts) == due)
-    assert rig.store.sms.carriers() == {}
+    assert rig.store.sms.carriers() == []
 
 
 def test_unnamed_carriers_of_nodes_that_share_a_store_keep_apart(own_rig, postgres):

@@ -109,6 +109,6 @@ def test_the_store_drops_old_aliases(site, engine):
     )
     store.sms.add_aliases([old, new])
     assert store.sms.news("c", 0, 10).aliases == [old, new]
-    store.sms.sweep()
+    store.sms.trim(now - RECEIPT_DAYS * DAY)
     assert store.sms.news("c", 0, 10).aliases == [new]
     store.engine.close()
