@@ -25,7 +25,7 @@ from filterd.store.cancel import Unsent
 from filterd.store.filters import Filter, Words, address_key, matches
 from filterd.store.lessons import MOST_SINGLE
 from filterd.store.queue import Entry
-from filterd.store.states import Shelf, paced
+from filterd.store.states import Shelf, batches, rest
 
 MAX_CHOSEN = 1000
 TAUGHT_PER_CAMPAIGN = 5
@@ -213,8 +213,9 @@ def _apply(
         ids = list(dict.fromkeys((*ids, *(id for id, _ in unsent))))
         results = {id: Result(id, "absent") for id in ids if id not in results} | results
     mail: dict[str, list[str]] = {}
-    for some in paced(ids):
+    for some in batches(ids):
         entries = list(store.queue.entries(some, choice.filter.recipient))
+        started = time.monotonic()
         held, delivered = (
             _chosen(entries, picks, choice.recipient, state) for state in ("held", "tagged")
         )
@@ -238,6 +239,8 @@ def _apply(
         changed = [id for id in some if results[id].fate in _CHANGED]
         if changed and event.label and not store.reach.is_limited:
             store.lessons.confirm(changed, event.label, event)
+        if some[-1] != ids[-1]:
+            rest(started)
     if event.label:
         chosen = [id for id in results if id in instructive and results[id].fate in _CHANGED]
         for start in range(0, len(chosen), MOST_SINGLE):
