@@ -19,7 +19,7 @@ from filterd.review import drafts, rules
 from filterd.review.choices import Choice, Chosen, Report, carry_out, members
 from filterd.review.view import AbsentError
 from filterd.store import Store
-from filterd.store.audit import Actor
+from filterd.store.audit import Actor, Event
 from filterd.store.filters import Filter
 
 EXAMPLES = 3
@@ -74,9 +74,11 @@ def preview(store: Store, approval: Approval) -> Draft:
     )
 
 
-async def approve(settings: Settings, store: Store, actor: Actor, approval: Approval) -> Approved:
+async def approve(
+    settings: Settings, store: Store, actor: Actor, approval: Approval, event: Event | None = None
+) -> Approved:
     change = await asyncio.to_thread(_add_rule, store, actor, approval)
-    report = await carry_out(settings, store, actor, approval.release())
+    report = await carry_out(settings, store, actor, approval.release(), event=event)
     return Approved(change.rules[0], change.event, report)
 
 

@@ -4,8 +4,7 @@ What a sender has in hand is waited for a little, since it gives back what it ca
 """
 
 import time
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 
 from filterd.errors import InputError
 from filterd.store import Store
@@ -19,13 +18,8 @@ _PARKED_AT_ONCE = 2500
 _POLL_SECONDS = 0.1
 
 
-def stop(
-    store: Store,
-    unsent: Sequence[Unsent],
-    event: Event | None,
-    more: Callable[[], list[Unsent]] | None = None,
-) -> list[Unsent]:
-    """Return those that were stopped. `more` finds any that have been queued meanwhile."""
+def stop(store: Store, unsent: Sequence[Unsent], event: Event | None) -> list[Unsent]:
+    """Return those that were stopped."""
     cancels = store.cancels
     stopped: list[Unsent] = []
     deadline = time.monotonic() + WAIT_SECONDS
@@ -40,19 +34,20 @@ def stop(
                 cancels.park(sorted(leased))
                 leased.intersection_update(cancels.of_messages([id for id, _ in leased]))
             deadline = time.monotonic() + WAIT_SECONDS
-        time.sleep(_POLL_SECONDS if leased or more else 0)
+        time.sleep(_POLL_SECONDS if leased else 0)
         leased.intersection_update(cancels.of_messages([id for id, _ in leased]))
-        unsent = sorted(leased.union(more() if more else ()))
+        unsent = sorted(leased)
     return stopped
 
 
 def stop_decision(store: Store, id: str, event: Event) -> tuple[list[Unsent], list[Unsent]]:
-    """What a release had left to send, and what of that was stopped. It may still be queueing."""
+    """What a release had left to send, and what of that was stopped."""
     release = store.audit.find(id)
     if not release or release.deed != "release":
         raise InputError("there is no such release")
-    left = partial(store.cancels.of_decision, id)
-    return (unsent := left()), stop(store, unsent, event, left)
+    # Whatever it queues after this, it takes back itself.
+    store.cancels.halt(id)
+    return (unsent := store.cancels.of_decision(id)), stop(store, unsent, event)
 
 
 def _describe(store: Store, event: Event, parked: Sequence[Unsent]) -> None:

@@ -87,9 +87,13 @@ async def carry_out(
     *,
     patience: float = math.inf,
     progress: Progress | None = None,
+    event: Event | None = None,
 ) -> Report:
-    """Mail that is not sent within `patience` seconds is reported `queued`, for the daemon."""
-    event = Event.new(actor, choice.action)
+    """Mail that is not sent within `patience` seconds is reported `queued`, for the daemon.
+
+    A caller who wants to watch the decision meanwhile gives it its `event`.
+    """
+    event = event or Event.new(actor, choice.action)
     if choice.decision and (choice.action != "cancel" or choice.ids or choice.campaigns):
         raise InputError("a decision can only be cancelled, and by itself")
     if choice.action != "release":
@@ -230,6 +234,10 @@ def _apply(
             queued = store.releases.queue(held, event) if held else {}
             results |= {id: Result(id, "queued") for id in queued}
             mail |= {e.id: queued[e.id] for e in entries if e.id in queued and e.channel == "mail"}
+            if store.cancels.is_halted(event.id):
+                cancel.stop(store, [(id, to) for id in queued for to in queued[id]], None)
+                left = ids[ids.index(some[0]) :]
+                return results | {id: Result(id, "cancelled") for id in left}, mail
         elif held:
             deleted = store.quarantine.discard(held, event, held=True)
             results |= {id: Result(id, "deleted") for id in deleted}

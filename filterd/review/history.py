@@ -70,7 +70,7 @@ def undo(store: Store, actor: Actor, *ids: str) -> Undone:
     done: list[Undone] = []
     refusal = InputError("there is no such decision to undo")
     for id in ids:
-        if (event := store.audit.find(id)) and _waiting(event):
+        if (event := store.audit.find(id)) and event.queued:
             _, taken = cancel.stop_decision(store, id, Event.new(actor, "cancel"))
             done += [Undone(0, len({message for message, _ in taken}))] * bool(taken)
         try:

@@ -51,6 +51,17 @@ class Cancels:
             rows = transaction.rows(f"SELECT DISTINCT event FROM recipients WHERE {RELEASING}")
         return sorted((event for (event,) in rows if event), reverse=True)
 
+    def halt(self, event: str) -> None:
+        """Tell a release that is still queueing its messages to queue no more."""
+        with self._engine.write() as transaction:
+            transaction.run("UPDATE events SET halted = 1 WHERE id = ?", (event,))
+
+    def is_halted(self, event: str) -> bool:
+        with self._engine.read() as transaction:
+            return bool(
+                transaction.rows("SELECT 1 FROM events WHERE id = ? AND halted = 1", [event])
+            )
+
     def park(self, unsent: Sequence[Unsent]) -> list[Unsent]:
         """Return those that the sender did not have."""
         now = time.time()

@@ -1,19 +1,22 @@
 """Calls that change what is filtered, and apply in this process before they answer."""
 
 import asyncio
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
 
+from filterd.periodic import Job
 from filterd.pipeline.services import Services
 from filterd.review.approval import Approval, Approved, approve
-from filterd.review.choices import Choice, Report, carry_out
+from filterd.review.choices import MAX_CHOSEN, Choice, Report, carry_out
 from filterd.store import Store
-from filterd.store.audit import Actor
+from filterd.store.audit import Actor, Event
 
 PATIENCE = 10
 """Seconds in which a request starts releases itself. The daemon sends the rest."""
 
+_WATCH_SECONDS = 0.5
 _T = TypeVar("_T")
+_going_on: set[asyncio.Future[Any]] = set()
 
 
 async def change(services: Services, call: Callable[[], _T]) -> _T:
@@ -23,16 +26,39 @@ async def change(services: Services, call: Callable[[], _T]) -> _T:
     return result
 
 
-async def approved(services: Services, store: Store, actor: Actor, chosen: Approval) -> Approved:
-    done = await asyncio.shield(approve(services.settings, store, actor, chosen))
+async def unless_large(store: Store, event: Event, decision: Awaitable[_T]) -> _T | None:
+    """`None` once a large release is under way, to be watched and stopped. It goes on."""
+    task = asyncio.ensure_future(decision)
+    while not (await asyncio.wait([task], timeout=_WATCH_SECONDS))[0]:
+        begun = await asyncio.to_thread(store.audit.find, event.id)
+        if begun and begun.queued and begun.messages > MAX_CHOSEN:
+            _going_on.add(task)
+            task.add_done_callback(_ended)
+            return None
+    return task.result()
+
+
+def _ended(task: asyncio.Future[Any]) -> None:
+    _going_on.discard(task)
+    with Job("decision"):
+        if not task.cancelled():
+            task.result()
+
+
+async def approved(
+    services: Services, store: Store, actor: Actor, chosen: Approval, event: Event | None = None
+) -> Approved:
+    done = await asyncio.shield(approve(services.settings, store, actor, chosen, event))
     await asyncio.to_thread(services.follow)
     return done
 
 
-async def decided(services: Services, store: Store, actor: Actor, decision: Choice) -> Report:
+async def decided(
+    services: Services, store: Store, actor: Actor, decision: Choice, event: Event | None = None
+) -> Report:
     # Shielded, so that a browser that goes away cannot cut a release short.
     report = await asyncio.shield(
-        carry_out(services.settings, store, actor, decision, patience=PATIENCE)
+        carry_out(services.settings, store, actor, decision, patience=PATIENCE, event=event)
     )
     if report.taught or report.reported:
         await asyncio.to_thread(services.follow)

@@ -13,6 +13,7 @@ from filterd.pipeline.services import Services
 from filterd.policy.outcome import Verdict
 from filterd.review import approval, history, lessons, overview, view
 from filterd.review.choices import Choice
+from filterd.store.audit import Event
 from filterd.store.filters import Filter
 from filterd.web import changes, flash
 from filterd.web.api import Earlier
@@ -111,7 +112,10 @@ class _Pages:
         decision = structs.replace(
             parse(fields, Choice), filter=filter, unsent=filter.shelf == "releasing"
         )
-        report = await changes.decided(self._services, visit.store, visit.actor, decision)
+        event = Event.new(visit.actor, decision.action)
+        deciding = changes.decided(self._services, visit.store, visit.actor, decision, event)
+        if not (report := await changes.unless_large(visit.store, event, deciding)):
+            return see(url("progress", id=event.id))
         back = url("./", _place(query))
         if "next" in visit.form:
             back = own_page(visit.form["next"])
@@ -124,11 +128,15 @@ class _Pages:
         chosen = structs.replace(parse(fields, approval.Approval), filter=parse(query, Filter))
         problem = ""
         if "confirm" in form:
+            event = Event.new(visit.actor, "release")
+            approving = changes.approved(self._services, visit.store, visit.actor, chosen, event)
             try:
-                done = await changes.approved(self._services, visit.store, visit.actor, chosen)
+                done = await changes.unless_large(visit.store, event, approving)
             except InputError as error:
                 problem = str(error)
             else:
+                if not done:
+                    return see(url("progress", id=event.id, rules_added=1))
                 undo = f"{done.release.event or ''} {done.rule_event}".strip()
                 said = flash.of_decision("release", done.release)
                 return see(url("./", _place(query), said, rules_added=1, undo=undo))

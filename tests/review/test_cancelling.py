@@ -1,13 +1,18 @@
 """Stopping a release, the reason for a refusal, and accounts and carriers in lists."""
 
+import asyncio
+
 import pytest
 
 from filterd.errors import InputError
 from filterd.message import Context
-from filterd.review import campaigns, cancel, history, overview, view
+from filterd.review import campaigns, cancel, choices, history, overview, view
 from filterd.store import releases
+from filterd.store.audit import Event
 from filterd.store.filters import Filter
 from filterd.store.reach import Reach
+from filterd.store.states import batches
+from filterd.web import changes
 from tests.review.desk import mail
 from tests.samples import TESTER
 
@@ -65,6 +70,33 @@ def test_a_cancel_takes_all_but_what_the_sender_keeps(desk, monkeypatch):
     assert (record.deed, record.messages, record.reason) == ("cancel", 4, "wrong link")
     desk.decide("release", *ids)
     assert len(queue.claim(ROUTE, 9)) == 4
+
+
+def test_a_release_that_is_still_queueing_stops_there(desk, monkeypatch):
+    ids, queue, events = hold(desk, 4), desk.store.releases.queue, []
+    monkeypatch.setattr(choices, "batches", lambda ids: batches(ids, 1))
+
+    def queue_then_cancel(chosen, event):
+        if events:
+            cancel.stop_decision(desk.store, event.id, Event.new(TESTER, "cancel"))
+        events.append(event)
+        return queue(chosen, event)
+
+    monkeypatch.setattr(desk.store.releases, "queue", queue_then_cancel)
+    report = desk.decide("release", *ids)
+    assert states(desk, ids) == ["held"] * 4 and progress(desk, report.event) == (0, 0, 2, 0, 2)
+
+
+def test_a_page_leaves_a_large_release_to_go_on(desks, monkeypatch):
+    monkeypatch.setattr(changes, "_WATCH_SECONDS", 0.01)
+    store, event = desks().store, Event.new(TESTER, "release")
+    store.audit.record(event, messages=5000, queued=5000)
+
+    async def watched():
+        decision = asyncio.get_running_loop().create_future()
+        return await changes.unless_large(store, event, decision), decision.done()
+
+    assert asyncio.run(watched()) == (None, False)
 
 
 def test_a_live_lease_is_left_alone(desks, monkeypatch):

@@ -51,3 +51,4 @@ def migrate(schema: Schema) -> None:
     schema.column("rules", "transactional", int)
     schema.column("events", "reason", str)
     schema.column("events", "cancelled", int)
+    schema.column("events", "halted", int)
