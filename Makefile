@@ -42,11 +42,7 @@ install-service:
 
 # As root: add filterd after Postfix's other milters, and the way back in for releases.
 install-postfix:
-	postconf -h smtpd_milters | grep -qE ':10026|filterd' || \
-		postconf "smtpd_milters = $$(postconf -h smtpd_milters) inet:127.0.0.1:10026"
-	postconf milter_default_action=tempfail
-	grep -qE '^(127.0.0.1|localhost):10025' /etc/postfix/master.cf || \
-		cat plugins/postfix/relay.master.cf >>/etc/postfix/master.cf
+	$(PYTHON) plugins/postfix/install.py $(OPTIONS)
 	postfix reload || postfix start
 
 $(VENV)/bin/pip:

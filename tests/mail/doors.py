@@ -44,14 +44,15 @@ def split_marks(mail):
 class Door:
     """`kind` is "smtp" (the proxy alone), "spamd" (with spamc) or a mode of `Postfix`."""
 
-    def __init__(self, kind, folder, main=""):
-        self.kind, self._folder, self._main = kind, folder, main
+    def __init__(self, kind, folder, main="", installed=False):
+        self.kind, self._folder, self._main, self._installed = kind, folder, main, installed
 
     def __enter__(self):
         with ExitStack() as stack:
             self.sink = stack.enter_context(Sink())
             if self.kind in POSTFIX:
-                self.postfix = stack.enter_context(Postfix(self.kind, self.sink.port, self._main))
+                postfix = Postfix(self.kind, self.sink.port, self._main, installed=self._installed)
+                self.postfix = stack.enter_context(postfix)
                 self.site = Site(self._folder, **self.postfix.settings)
                 self.listen = f"127.0.0.1:{self.postfix.port}"
             else:

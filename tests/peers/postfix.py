@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -62,20 +63,35 @@ def plugin(name, replacements):
     return text
 
 
+def settle(config):
+    """Postfix waits for a file that has only just been written."""
+    subprocess.run(["touch", "-d", "1 minute ago", *config.iterdir()], check=True)
+
+
+def install(config, *options):
+    """Run install.py on a folder of settings."""
+    script, postconf = ROOT / "plugins/postfix/install.py", Path(program("postconf", "postfix"))
+    command = [sys.executable, script, "--config", config, *options]
+    done = subprocess.run(command, env={"PATH": postconf.parent}, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    settle(config)
+    return done.stdout
+
+
 class Postfix:
     """Use as a context manager. Mail ends up at the port `next_hop`.
 
     `mode` is "milter", "milter-unix", "before-queue" or "after-queue". Mail sent to `port` is
     filtered and mail sent to `relay_port` is not. `settings` are the ones that filterd needs:
     `Site(folder, **postfix.settings)`. `main` is more of main.cf. With running `checkers`, their
-    milters come before filterd's.
+    milters come before filterd's. With `installed`, the milter is set up by install.py.
     """
 
-    def __init__(self, mode, next_hop, main="", checkers=None):
+    def __init__(self, mode, next_hop, main="", checkers=None, installed=False):
         need_root("to run Postfix")
         self._postfix = program("postfix", "postfix")
         self._mode, self._main, self._next_hop = mode, main, next_hop
-        self._checkers = checkers
+        self._checkers, self._installed = checkers, installed
         self.port, self.relay_port = free_port(), free_port()
 
     def __enter__(self):
@@ -99,21 +115,26 @@ class Postfix:
         }
         main = _MAIN.format(folder=self.folder, next_hop=self._next_hop)
         master = _MASTER + plugin("postfix/relay.master.cf", ours)
-        if self.gateway == "milter":
+        if self._installed:
+            master = f"{_MASTER}{front}\n"
+        elif self.gateway == "milter":
             if self._checkers:
                 main += plugin("postfix/checkers.main.cf", ours | self._checkers.milters)
             else:
                 main += plugin("postfix/milter.main.cf", ours)
             master += f"{front}\n"
         else:
-            master += plugin(f"postfix/{self._mode}.master.cf", ours)
+            back_in = f"127.0.0.1:{self.relay_port} inet n - n - - smtpd\n"
+            entries, options = plugin(f"postfix/{self._mode}.master.cf", ours).split(back_in)
+            master += options + entries
         for name in ("etc", "queue", "data"):
             (self.folder / name).mkdir()
         shutil.chown(self.folder / "data", "postfix")
         for name, text in (("main.cf", main + self._main), ("master.cf", master)):
             (self._config / name).write_text(text)
-            # Postfix waits for a file that has only just been written to settle.
-            subprocess.run(["touch", "-d", "1 minute ago", self._config / name], check=True)
+        settle(self._config)
+        if self._installed:
+            install(self._config, f"--milter=inet:{listen}", f"--relay=127.0.0.1:{self.relay_port}")
         started = subprocess.run([self._postfix, "-c", self._config, "start"], capture_output=True)
         assert started.returncode == 0, (started.stderr, self.log())
         until(lambda: listening(self.relay_port))
