@@ -171,10 +171,11 @@ def test_exim_marks_refuses_observes_and_defers(started, sink):
         return marks, rest[rest.index(b"From: Li") :]
 
     site = started(spamd={})
+    forged = b"x-spam-flag: YES\r\nX-Spam-Bar: +\r\n +\r\nX-Filterd-Status: Observed\r\n"
     refusing = {"condition     = no": "condition = yes"}
     with Exim(site.port("spamd"), sink.port) as exim:
-        marks, rest = delivered(mail(HAM_TEXT, extra=b"x-spam-flag: YES\r\n"))
-        assert list(marks) == ["X-Spam-Status"] and b"x-spam-flag" not in rest
+        marks, rest = delivered(mail(HAM_TEXT, extra=forged))
+        assert list(marks) == ["X-Spam-Status"] and rest == HAM
         marks, rest = delivered(HAM)
         assert marks["X-Spam-Status"].startswith("No, score=") and rest == HAM
         for sent in (SPAM, HELD):
@@ -193,7 +194,8 @@ def test_exim_marks_refuses_observes_and_defers(started, sink):
         assert exim.send(HAM).startswith("451")
 
 
-def test_dovecot_files_tagged_mail_and_reports_moves(started):
+@pytest.mark.parametrize("version", ["2.3", "2.4"])
+def test_dovecot_files_tagged_mail_and_reports_moves(started, version):
     def move(source, target):
         imap.select(source)
         assert imap.uid("MOVE", "1:*", target)[0] == "OK"
@@ -208,14 +210,14 @@ def test_dovecot_files_tagged_mail_and_reports_moves(started):
         return spamc(site, "-c", "-u", user, mail=NOVEL).returncode == 1
 
     user = "user@mx.test"
-    with Dovecot() as dovecot:
+    with Dovecot(version) as dovecot:
         site = started(spamd={"listen": dovecot.listen}, mail={"subject_tag": "[SPAM]"})
         dovecot.deliver(spamc(site, mail=SPAM).stdout)
         dovecot.deliver(spamc(site, mail=NOVEL).stdout)
         with dovecot.imap() as imap:
             assert (count("INBOX"), count("Junk"), labels(site)) == (1, 1, (1, 1))
-            # "&XfJSIJZk-" is 已删除, as Chinese clients call the trash.
-            for trash in ("Trash", "&XfJSIJZk-"):
+            # "&XfJSIJZk-" is 已删除, as Chinese clients call the trash. The server marks the last.
+            for trash in ("Trash", "&XfJSIJZk-", "Papierkorb"):
                 imap.create(trash)
                 move("Junk", trash)
                 assert {user: "ham"} not in reported()
@@ -226,6 +228,8 @@ def test_dovecot_files_tagged_mail_and_reports_moves(started):
             move("Junk", "INBOX")
             assert reported() == [{user: "ham"}] * 2 and labels(site) == (1, 1)
             assert not is_spam_for(user)
+            assert f"Dovecot v{version}." in dovecot.log()
+            assert not re.search("Error|Warning", dovecot.log())
             site.stop()
             move("INBOX", "Junk")
             assert count("Junk") == 2

@@ -5,8 +5,9 @@ import shutil
 import smtplib
 import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 
-from tests.harness import ROOT, free_port, listening, need_root, program, until
+from tests.harness import ROOT, free_port, listening, need, need_root, program, until
 from tests.peers.postfix import plugin, public_folder
 
 _CONFIG = """
@@ -18,15 +19,15 @@ postmaster_address = postmaster@mx.test
 protocols = imap lmtp
 listen = 127.0.0.1
 ssl = no
-mail_location = maildir:~/mail
-passdb {{
-  driver = static
-  args = password=secret
+mail_uid = nobody
+mail_gid = nogroup
+namespace inbox {{
+  inbox = yes
+  mailbox Papierkorb {{
+    special_use = \\Trash
+  }}
 }}
-userdb {{
-  driver = static
-  args = uid=nobody gid=nogroup home={folder}/home/%n
-}}
+!include /usr/share/dovecot/conf.d/15-mailboxes.conf
 service imap-login {{
   chroot =
   inet_listener imap {{
@@ -42,7 +43,32 @@ service lmtp {{
   }}
 }}
 """
-
+_USERS = {
+    "2.3": """
+mail_home = {folder}/home/%n
+mail_location = maildir:~/mail
+passdb {{
+  driver = static
+  args = password=secret
+}}
+userdb {{
+  driver = static
+}}
+""",
+    "2.4": """dovecot_config_version = 2.4.0
+dovecot_storage_version = 2.4.0
+mail_home = {folder}/home/%{{user | username}}
+mail_driver = maildir
+mail_path = ~/mail
+passdb static {{
+  password = secret
+}}
+userdb static {{
+}}
+""",
+}
+_PLUGIN = {"2.3": "dovecot/95-filterd.conf", "2.4": "dovecot/95-filterd-2.4.conf"}
+_DEBIAN_13 = Path("/opt/filterd-test-peers/debian13/usr")
 
 _SASL = """
 base_dir = {folder}/run
@@ -85,12 +111,20 @@ def sasl():
 
 
 class Dovecot:
-    """Use as a context manager. It teaches through the spamd gateway at `listen`."""
+    """Use as a context manager. It teaches through the spamd gateway at `listen`.
 
-    def __init__(self):
+    2.3 is the machine's own. 2.4 is Debian 13's, as install-dovecot.sh unpacks it.
+    """
+
+    def __init__(self, version="2.3"):
         need_root("to run Dovecot")
         self._dovecot, self._sievec = (program(n, "dovecot-sieve") for n in ("dovecot", "sievec"))
         program("spamc", "spamc")
+        self._version, self._within = version, []
+        if version == "2.4":
+            need(_DEBIAN_13.is_dir(), "Dovecot 2.4, from tests/peers/install-dovecot.sh")
+            mount = f'mount --bind -o ro {_DEBIAN_13} /usr && exec "$@"'
+            self._within = [program("unshare", "util-linux"), "--mount", "sh", "-c", mount, "sh"]
         self._imap_port, self._lmtp_port = free_port(), free_port()
 
     def __enter__(self):
@@ -102,12 +136,12 @@ class Dovecot:
         (scripts / "teach").write_text(plugin("dovecot/teach", ours))
         (folder / "home").mkdir()
         shutil.chown(folder / "home", "nobody")
-        config.write_text(
-            _CONFIG.format(folder=folder, imap_port=self._imap_port, lmtp_port=self._lmtp_port)
-            + plugin("dovecot/95-filterd.conf", ours)
+        site = (_USERS[self._version] + _CONFIG).format(
+            folder=folder, imap_port=self._imap_port, lmtp_port=self._lmtp_port
         )
-        subprocess.run([self._sievec, "-c", config, scripts], check=True)
-        self._process = subprocess.Popen([self._dovecot, "-F", "-c", config])
+        config.write_text(site + plugin(_PLUGIN[self._version], ours))
+        subprocess.run([*self._within, self._sievec, "-c", config, scripts], check=True)
+        self._process = subprocess.Popen([*self._within, self._dovecot, "-F", "-c", config])
         until(lambda: listening(self._imap_port) and listening(self._lmtp_port))
         return self
 
