@@ -46,14 +46,26 @@ queued() { [ "$(grep -ral 'X-Spam-Status: No' /var/spool/postfix/deferred | wc -
 filters 1
 
 # So it does with workers, and over a Unix socket in the chroot that only Postfix can reach.
+# That socket and Dovecot's are added as the guides say, while clients keep connecting.
+groupadd -f vmail
+cp /run/source/plugins/dovecot/filterd-spamd.socket /etc/systemd/system/
+systemctl enable filterd-postfix.socket filterd-spamd.socket
+printf '\n[spamd]\nlisten = "unix:/run/filterd-spamd"\n' >>/etc/filterd/filterd.toml
 sed -i 's/^# workers = 1/workers = 2/' /etc/filterd/filterd.toml
 sed -i 's|^listen = "127.0.0.1:10026"|listen = "unix:/var/spool/postfix/filterd/milter"|' \
   /etc/filterd/filterd.toml
 postconf smtpd_milters=unix:filterd/milter
 postfix reload
-systemctl stop filterd
-systemctl start filterd-postfix.socket filterd
+for _ in $(seq 300); do
+  api http://127.0.0.1:8025/healthz || true
+  if [ -e /tmp/restarted ]; then break; fi
+done >/dev/null &
+systemctl restart filterd
+touch /tmp/restarted
+wait $!
 filters 2
+[ "$(stat -c %G:%a /run/filterd-spamd)" = vmail:660 ]
+spamc --socket /run/filterd-spamd -K
 [ "$(stat -c %G:%a /var/spool/postfix/filterd/milter)" = postfix:660 ]
 
 # The trainer runs in the sandbox, and root's commands leave nothing that the service cannot open.
@@ -79,11 +91,21 @@ eventually logged ready 4
 grep -q 'ended by watchdog' /run/out/log
 api http://127.0.0.1:8025/healthz
 
+# Debian's own unit starts Postfix only once it is ready.
+postfix stop
+cp /lib/systemd/system/postfix@.service /run/units/
+systemctl daemon-reload
+systemctl stop filterd
+systemctl start filterd postfix@-
+[ "$(systemctl show -P InactiveExitTimestampMonotonic postfix@-)" -ge \
+  "$(systemctl show -P ActiveEnterTimestampMonotonic filterd)" ]
+
 # The timer's service runs in the same sandbox.
 printf '%s\n' '[digest]' 'local_domains = ["example.net"]' 'url = "http://127.0.0.1:8025"' \
   'sender = "postmaster@example.net"' >>/etc/filterd/filterd.toml
 systemctl start filterd-digest.timer filterd-digest.service
-systemd-analyze verify --recursive-errors=no /etc/systemd/system/filterd*
+cd /etc/systemd/system
+systemd-analyze verify --recursive-errors=no ./filterd*.service ./filterd*.socket ./filterd*.timer
 
 if logged bug || logged failing; then false; fi
 touch /run/out/passed

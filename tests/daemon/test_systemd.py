@@ -16,7 +16,8 @@ def test_the_sandbox_leaves_little_exposed(unit):
 @pytest.mark.timeout(600)
 def test_the_installed_service_under_a_real_systemd(tmp_path):
     need_root("to boot a systemd in namespaces of its own")
-    for name, package in [("systemctl", "systemd"), ("postfix", "postfix"), ("ip", "iproute2")]:
+    packages = {"systemctl": "systemd", "postfix": "postfix", "ip": "iproute2", "spamc": "spamc"}
+    for name, package in packages.items():
         program(name, package)
     subprocess.run([ROOT / "tests" / "daemon" / "boot.sh", tmp_path], cwd=ROOT, check=True)
     logs = "\n".join(f"{file.name}:\n{file.read_text()}" for file in (tmp_path / "out").iterdir())
