@@ -20,4 +20,4 @@ for package in "$downloads"/*.deb; do
   dpkg -x "$package" $target
 done
 # They run as root in the tests, and must be no way to become root for anyone else.
-chmod -R ug-s $target
+chmod -R ug-s $target/usr
