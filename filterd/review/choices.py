@@ -191,6 +191,10 @@ def _cancel(store: Store, event: Event, choice: Choice) -> list[Result]:
             ["releasing", "held"] if choice.filter.shelf == "held" else ["releasing"]
         )
         lists = [structs.replace(each, shelf=shelf) for each in _lists(choice) for shelf in shelves]
+        # A release that is still queueing would fill the list again.
+        for id in {id for each in lists for id in store.cancels.decisions(each)}:
+            if store.audit.find(id):
+                store.cancels.halt(id)
         stopped = cancel.stop(store, unsent := _unsent(store, choice, lists), event)
     fates: dict[str, Fate] = dict.fromkeys(_picks(choice), "absent")
     fates |= {id: "cancelled" for id, _ in stopped}

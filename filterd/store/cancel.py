@@ -38,17 +38,18 @@ class Cancels:
         return list(chain.from_iterable(found))
 
     def of_list(self, filter: Filter) -> list[Unsent]:
-        condition, values = where(filter, self._reach)
-        listed = f"id || '' IN (SELECT id FROM messages WHERE {condition})"
-        return self._unsent((f"{RELEASING} AND {listed}", values))
+        return self._unsent(self._listed(filter))
 
     def of_decision(self, event: str) -> list[Unsent]:
         return self._unsent((f"{RELEASING} AND event = ?", [event]))
 
-    def decisions(self) -> list[str]:
-        """Those with something left to send, newest first."""
+    def decisions(self, filter: Filter | None = None) -> list[str]:
+        """Those with something left to send, or something in this list, newest first."""
+        condition, values = self._listed(filter) if filter else (RELEASING, [])
         with self._engine.read() as transaction:
-            rows = transaction.rows(f"SELECT DISTINCT event FROM recipients WHERE {RELEASING}")
+            rows = transaction.rows(
+                f"SELECT DISTINCT event FROM recipients WHERE {condition}", values
+            )
         return sorted((event for (event,) in rows if event), reverse=True)
 
     def halt(self, event: str) -> None:
@@ -100,6 +101,10 @@ class Cancels:
                 messages = len({id for id, _ in taken})
                 audit.record(transaction, event, messages=messages, cancelled=len(taken))
         return taken
+
+    def _listed(self, filter: Filter) -> Condition:
+        condition, values = where(filter, self._reach)
+        return f"{RELEASING} AND id || '' IN (SELECT id FROM messages WHERE {condition})", values
 
     def _unsent(self, chosen: Condition) -> list[Unsent]:
         (condition, values), reach = chosen, self._reach

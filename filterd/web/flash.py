@@ -14,6 +14,7 @@ class Flash(Struct, frozen=True):
     """The events that can be undone, with a space between them."""
     progress: Words = ""
     """The release that is being sent."""
+    approved: int = 0
     cancelled: int = 0
     late: int = 0
     released: int = 0

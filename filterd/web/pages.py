@@ -136,10 +136,10 @@ class _Pages:
                 problem = str(error)
             else:
                 if not done:
-                    return see(url("progress", id=event.id, rules_added=1))
+                    return see(url("progress", id=event.id, approved=1))
                 undo = f"{done.release.event or ''} {done.rule_event}".strip()
                 said = flash.of_decision("release", done.release)
-                return see(url("./", _place(query), said, rules_added=1, undo=undo))
+                return see(url("./", _place(query), said, approved=1, undo=undo))
         try:
             draft = await asyncio.to_thread(approval.preview, visit.store, chosen)
         except view.AbsentError:

@@ -72,13 +72,14 @@ def test_a_cancel_takes_all_but_what_the_sender_keeps(desk, monkeypatch):
     assert len(queue.claim(ROUTE, 9)) == 4
 
 
-def test_a_release_that_is_still_queueing_stops_there(desk, monkeypatch):
+@pytest.mark.parametrize("by_list", [False, True])
+def test_a_release_that_is_still_queueing_stops_there(desk, monkeypatch, by_list):
     ids, queue, events = hold(desk, 4), desk.store.releases.queue, []
     monkeypatch.setattr(choices, "batches", lambda ids: batches(ids, 1))
 
     def queue_then_cancel(chosen, event):
         if events:
-            cancel.stop_decision(desk.store, event.id, Event.new(TESTER, "cancel"))
+            desk.decide("cancel", all=by_list, decision="" if by_list else event.id)
         events.append(event)
         return queue(chosen, event)
 
