@@ -3,6 +3,7 @@
 import json
 import logging
 import traceback
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -15,8 +16,9 @@ from filterd.log.writer import Output
 output = Output(2, lambda lines: log.warning("log_dropped", lines=lines))
 
 
-def _render(_logger: Any, level: str, event: EventDict) -> bytes:
-    line = {"time": datetime.now(UTC), "level": level, "event": event.pop("event"), **event}
+def _line(level: str, event: str, fields: Mapping[str, object]) -> bytes:
+    now = datetime.now(UTC)
+    line = {"time": now, "level": level, "event": event, **fields}
     try:
         encoded = orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)
         if encoded.isascii():
@@ -24,8 +26,12 @@ def _render(_logger: Any, level: str, event: EventDict) -> bytes:
     except orjson.JSONEncodeError:
         pass
     # Escaped to ASCII, a peer's words can neither steer a terminal nor break the encoding.
-    line["time"] = line["time"].isoformat()
+    line["time"] = now.isoformat()
     return json.dumps(line, default=str, separators=(",", ":")).encode() + b"\n"
+
+
+def _render(_logger: Any, level: str, fields: EventDict) -> bytes:
+    return _line(level, fields.pop("event"), fields)
 
 
 log: FilteringBoundLogger = structlog.wrap_logger(
@@ -33,6 +39,11 @@ log: FilteringBoundLogger = structlog.wrap_logger(
     processors=[_render],
     wrapper_class=structlog.make_filtering_bound_logger("info"),
 ).bind()
+
+
+def log_often(event: str, fields: Mapping[str, object]) -> None:
+    """`log.info` at half the cost, for the line that every message gets."""
+    output.msg(_line("info", event, fields))
 
 
 def log_bug(error: BaseException, **context: object) -> None:

@@ -14,13 +14,11 @@ from filterd.errors import UnavailableError
 from filterd.message import CHANNELS
 from filterd.pipeline.group_commit import GroupCommit
 from filterd.pipeline.samples import Sampler
-from filterd.policy.decide import Case, Decision
+from filterd.policy.decide import GOES_ON, Case, Decision
 from filterd.policy.outcome import Outcome
 from filterd.store.ids import new_id
 from filterd.store.quarantine import Copy
 from filterd.store.states import Kept
-
-_GOES_ON = ("deliver", "observe")
 
 
 def held_copy(case: Case, outcome: Outcome) -> Copy:
@@ -33,8 +31,8 @@ class Copies:
         self._samplers = {channel: Sampler() for channel in CHANNELS}
 
     def keep(self, settings: Settings, case: Case, outcome: Outcome) -> None:
-        """What is due besides a held copy. The outcome gets the first id, unless it has one."""
-        if outcome.fate in _GOES_ON and (copy := self._delivered(settings, case, outcome)):
+        """Keep any copies that are not held. An outcome with no id yet gets that of the first."""
+        if outcome.fate in GOES_ON and (copy := self._delivered(settings, case, outcome)):
             self._keep(copy, outcome)
         if outcome.rejected and (copy := _rejected(case, outcome)):
             self._keep(copy, outcome)
@@ -71,11 +69,11 @@ def _rejected(case: Case, outcome: Outcome) -> Copy | None:
 
 
 def _is_flagged(decision: Decision) -> bool:
-    return decision.action != "pass" and decision.fate in _GOES_ON
+    return decision.action != "pass" and decision.fate in GOES_ON
 
 
 def _is_instructive(case: Case, outcome: Outcome) -> bool:
-    """Whether the model passed it, and has yet to be told. Our own users' mail is not sampled."""
+    """Whether the model passed it without having been taught it. Our users' mail is private."""
     is_own_mail = (case.message.channel, case.message.context.direction) == ("mail", "out")
     by_model = outcome.decision.reason.cause in ("model", "signals")
     return by_model and outcome.is_delivered_to_all and not (is_own_mail or case.assessment.taught)

@@ -37,19 +37,23 @@ class Judgement(Struct, gc=False):
     decisions: list[Decision]
     terms: Sequence[Evidence] = ()
 
-    def is_never_held(self, recipient: str) -> bool:
-        """Then only the limits that reject or defer apply."""
-        rule = self.rules.get(recipient)
-        return self.case.message.binary or bool(rule and rule.approves)
+    def limited(self) -> dict[int, bool]:
+        """The place of each recipient to whom the limits apply, and whether one may hold."""
+        may_hold = {}
+        for place, decision in enumerate(self.decisions):
+            if decision.counts:
+                rule = self.rules.get(self.envelope.recipients[place])
+                may_hold[place] = not (self.case.message.binary or (rule and rule.approves))
+        return may_hold
 
-    def outcome(self, over: Mapping[str, Limit] | None = None) -> Outcome:
-        """`over` has the limit that each recipient is over, if any."""
+    def outcome(self, over: Mapping[int, Limit] | None = None) -> Outcome:
+        """`over` has the limit that each recipient is over, by their place in the envelope."""
         decisions = self.decisions
         if over:
-            decisions = [
-                decide(self.case, to, own.policy, self.rules.get(to), over.get(to))
-                for to, own in zip(self.envelope.recipients, decisions, strict=True)
-            ]
+            decisions = decisions.copy()
+            for place, limit in over.items():
+                to, policy = self.envelope.recipients[place], decisions[place].policy
+                decisions[place] = decide(self.case, to, policy, self.rules.get(to), limit)
         outcome = combine(self.case.message, decisions)
         outcome.terms, outcome.signals = self.terms, self.case.signals
         return outcome
@@ -81,13 +85,11 @@ class Judge(Struct, frozen=True):
             return f"only tags until the daemon, or `filterd train`, fits its examples; {notes}"
         return f"only tags until it has learned {needed} of each; {notes}"
 
-    def skim(self, content: bytes | str) -> Skimmed:
-        if isinstance(content, str):
-            return Skimmed(Document(content))
-        return skim_mail(content, self.settings.mail.subject_tag)
+    def skim(self, mail: bytes) -> Skimmed:
+        return skim_mail(mail, self.settings.mail.subject_tag)
 
     def read(self, content: bytes | str) -> Document:
-        return self.skim(content).whole()
+        return Document(content) if isinstance(content, str) else self.skim(content).whole()
 
     def one(
         self, message: Message, document: Document | None = None, *, explain: bool = False
@@ -97,7 +99,8 @@ class Judge(Struct, frozen=True):
             document = self.read(message.content)
         live, envelope, rules = self.channels[message.channel], Envelope.of(message), _NO_RULES
         source, found = self._signals(message.content, envelope, document)
-        # A signal for the message may bring it under a threshold, where a passage would count.
+        # The search for a worse passage is skipped if the score is high enough. But a signal may
+        # lower the score, and then the passage matters again.
         enough = math.inf if found else self.policies.highest_tag
         case = Case(message, document, live.model.assess(document, enough), live.holds, found)
         if isinstance(raw := message.content, bytes):
@@ -162,8 +165,7 @@ class Judge(Struct, frozen=True):
         return judgement
 
     def _judgement(self, case: Case, envelope: Envelope, rules: Mapping[str, Rule]) -> Judgement:
-        decisions = [
-            decide(case, to, self.policies.of(envelope, to), rules.get(to), None)
-            for to in envelope.recipients
-        ]
+        decisions = []
+        for to in envelope.recipients:
+            decisions.append(decide(case, to, self.policies.of(envelope, to), rules.get(to), None))
         return Judgement(case, envelope, rules, decisions)

@@ -7,7 +7,6 @@ lowest count gives way. So a count may be too low, and is never too high.
 import fcntl
 import mmap
 import os
-import struct
 import time
 
 from filterd.policy.limits import KEY_BYTES, Charge
@@ -15,16 +14,17 @@ from filterd.policy.limits import KEY_BYTES, Charge
 SLOTS = 2**20
 SLICES = 8
 
-_SLOT = struct.Struct(f"{KEY_BYTES}sd{SLICES}I")
-"""A key, when its last count runs out, and the count of each slice from the newest back."""
-_BUCKET_BYTES = 8 * _SLOT.size
+_SLOT_BYTES = KEY_BYTES + 8 + 4 * SLICES
+"""A key, the time when its last count runs out, and the count of each slice, newest first."""
+_BUCKET_BYTES = 8 * _SLOT_BYTES
 _MOST = 2**32 - 1
+_NO_COUNTS = memoryview(bytes(4 * SLICES)).cast("I")
 
 
 def shared_memory() -> int:
     """A descriptor for the table, to hand to the workers. It takes memory only as it fills."""
     descriptor = os.memfd_create("filterd-rates")
-    os.ftruncate(descriptor, SLOTS * _SLOT.size)
+    os.ftruncate(descriptor, SLOTS * _SLOT_BYTES)
     return descriptor
 
 
@@ -33,7 +33,11 @@ class Rates:
 
     def __init__(self, descriptor: int | None = None) -> None:
         self.descriptor = descriptor
-        self._table = mmap.mmap(-1 if descriptor is None else descriptor, SLOTS * _SLOT.size)
+        self._table = mmap.mmap(-1 if descriptor is None else descriptor, SLOTS * _SLOT_BYTES)
+        self._buckets = len(self._table) // _BUCKET_BYTES
+        # The same bytes, as the two kinds of number that a slot holds.
+        self._times = memoryview(self._table).cast("d")
+        self._counts = memoryview(self._table).cast("I")
 
     def __enter__(self) -> None:
         if self.descriptor is not None:
@@ -44,40 +48,51 @@ class Rates:
             fcntl.lockf(self.descriptor, fcntl.LOCK_UN)
 
     def counted(self, charge: Charge) -> int:
-        return sum(self._find(charge)[2])
+        at = self._find(charge)
+        return sum(self._current(at, charge)) if at >= 0 else 0
 
     def add(self, charge: Charge, amount: int) -> None:
-        """A negative amount takes back the latest."""
-        at, ends, counts = self._find(charge)
+        """A negative amount is taken from the newest slices."""
+        at = self._find(charge)
         if amount > 0:
+            counts = self._current(at if at >= 0 else self._take_slot(charge), charge)
             counts[0] = min(counts[0] + amount, _MOST)
-            at = at if at >= 0 else self._room(charge)
-        for age, count in enumerate(counts):
-            if amount < 0:
-                counts[age], amount = max(count + amount, 0), count + amount
-        if at >= 0:
-            _SLOT.pack_into(self._table, at, charge.key, ends, *counts)
+        elif at >= 0:
+            counts = self._current(at, charge)
+            for age, count in enumerate(counts):
+                counts[age], amount = max(count + amount, 0), min(count + amount, 0)
 
     def _bucket(self, charge: Charge) -> int:
-        return int.from_bytes(charge.key) % (len(self._table) // _BUCKET_BYTES) * _BUCKET_BYTES
+        return int.from_bytes(charge.key) % self._buckets * _BUCKET_BYTES
 
-    def _find(self, charge: Charge) -> tuple[int, float, list[int]]:
-        """The key's slot or -1, when the present slice runs out, and the counts as of now."""
-        width, first = charge.seconds / SLICES, self._bucket(charge)
+    def _find(self, charge: Charge) -> int:
+        """Where the key's slot begins, or -1."""
+        first = self._bucket(charge)
+        return self._table.find(charge.key, first, first + _BUCKET_BYTES)
+
+    def _slices(self, at: int) -> memoryview:
+        return self._counts[(at + _SLOT_BYTES) // 4 - SLICES : (at + _SLOT_BYTES) // 4]
+
+    def _current(self, at: int, charge: Charge) -> memoryview:
+        """A slot's counts, after moving them along by the slices that have passed."""
+        width, counts = charge.seconds / SLICES, self._slices(at)
         ends = (time.monotonic() // width + SLICES) * width
-        at = self._table.find(charge.key, first, first + _BUCKET_BYTES)
-        if at < 0:
-            return at, ends, [0] * SLICES
-        _, ended, *counts = _SLOT.unpack_from(self._table, at)
-        passed = min(round((ends - ended) / width), SLICES)
-        return at, ends, ([0] * passed + counts)[:SLICES]
+        if (ended := self._times[(at + KEY_BYTES) // 8]) < ends:
+            passed = min(round((ends - ended) / width), SLICES)
+            counts[passed:] = counts[: SLICES - passed]
+            counts[:passed] = _NO_COUNTS[:passed]
+            self._times[(at + KEY_BYTES) // 8] = ends
+        return counts
 
-    def _room(self, charge: Charge) -> int:
+    def _take_slot(self, charge: Charge) -> int:
+        """One that has run out or, failing that, the one with the lowest count."""
         first, now = self._bucket(charge), time.monotonic()
         worths = []
-        for at in range(first, first + _BUCKET_BYTES, _SLOT.size):
-            _, ends, *counts = _SLOT.unpack_from(self._table, at)
-            if ends <= now:
-                return at
-            worths.append((sum(counts), ends, at))
-        return min(worths)[2]
+        for at in range(first, first + _BUCKET_BYTES, _SLOT_BYTES):
+            if (ends := self._times[(at + KEY_BYTES) // 8]) <= now:
+                break
+            worths.append((sum(self._slices(at)), ends, at))
+        else:
+            at = min(worths)[2]
+        self._table[at : at + _SLOT_BYTES] = charge.key.ljust(_SLOT_BYTES, b"\0")
+        return at

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 from filterd import metrics
 from filterd.errors import UnavailableError
-from filterd.log import log
+from filterd.log import log, log_often
 from filterd.message import Message
 from filterd.policy.decide import Case
 from filterd.policy.outcome import Outcome
@@ -68,18 +68,28 @@ class Records:
 
         if len(self._entries) < MAX_WAITING:
             outcome.entry = entry = Entry(
-                *(time.time(), message.channel, message.gateway, context.direction),
-                *(message.sender, message.recipients, case.document.sender),
-                *(context.client, context.account, gateway_id, case.message_id, kept),
+                time.time(),
+                message.channel,
+                message.gateway,
+                context.direction,
+                message.sender,
+                message.recipients,
+                case.document.sender,
+                context.client,
+                context.account,
+                gateway_id,
+                case.message_id,
+                kept,
                 score,
                 decision.action,
                 reason,
                 decision.reason.cause,
                 decision.reason.number,
                 fate if message.route else "checked",
-                *(() if failure else outcome.held, outcome.rejected),
-                grounds=_grounds(message, outcome) if len(outcome.decisions) > 1 else (),
-                carrier=context.carrier,
+                () if failure else outcome.held,
+                outcome.rejected,
+                _grounds(message, outcome) if len(outcome.decisions) > 1 else (),
+                context.carrier,
             )
             self._entries.append(entry)
         else:
@@ -93,7 +103,7 @@ class Records:
             line["stopped"] = stopped
         if kept:
             line["id"] = kept
-        log.info("message", **line)
+        log_often("message", line)
         self.count(message, outcome)
         metrics.seconds(message.gateway).observe(time.perf_counter() - started)
 
@@ -108,12 +118,12 @@ class Records:
             entry.fate = _UNANSWERED
 
     def answered(self, outcome: Outcome, *, taken: bool, id: str = "") -> None:
-        """It is called for each part of a long SMS."""
+        """Note the next hop's answer. A long SMS gets one for each part."""
         if entry := outcome.entry:
             if entry.fate == _UNANSWERED or not taken:
                 entry.fate = outcome.fate if taken else "refused"
             if id:
-                entry.gateway_id = f"{entry.gateway_id} {id}".lstrip()
+                entry.gateway_id = f"{entry.gateway_id} {id}" if entry.gateway_id else id
 
     async def save(self, store: Store, *, journal: bool, last: bool = False) -> None:
         """If the store fails, all of it waits for the next call. Cancelling does not stop it."""
@@ -155,7 +165,7 @@ def _grounds(message: Message, outcome: Outcome) -> Sequence[Grounds]:
 def _add(store: Store, entries: list[Entry]) -> None:
     for entry in entries:
         if entry.author:
-            # A display name is the sender's own text.
+            # Only the address is kept, since a display name is text that the sender wrote.
             entry.author = "".join(_ADDRESS.findall(entry.author)[-1:])
     store.journal.add(entries)
 

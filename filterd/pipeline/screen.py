@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -25,8 +26,8 @@ from filterd.pipeline.opt_outs import OptOuts
 from filterd.pipeline.rates import Rates
 from filterd.pipeline.records import Records
 from filterd.policy.correspondents import marked_files
-from filterd.policy.decide import Case
-from filterd.policy.limits import exceeded
+from filterd.policy.decide import GOES_ON, Case
+from filterd.policy.limits import amounts, exceeded
 from filterd.policy.outcome import Outcome, combine
 from filterd.policy.scope import Envelope
 from filterd.store import Store
@@ -36,9 +37,9 @@ LARGE_BYTES = 200_000
 """A larger mail is read in a thread, so that other connections keep moving."""
 
 _TURN_SECONDS = 0.002
-"""A batch lets other connections move this often. Rules can make any count of texts slow."""
+"""A batch pauses this often for other connections. It goes by time, since rules can be slow."""
 _LONG_TEXT = 5000
-"""One such text of a batch could take many turns, so it is judged in a thread."""
+"""A longer text in a batch is judged in a thread, since it could take many turns by itself."""
 
 
 class Screen:
@@ -111,12 +112,17 @@ class Screen:
     def observes(self, message: Message) -> bool:
         return self._live.judge.policies.observe(Envelope.of(message))
 
+    @property
+    def may_observe(self) -> bool:
+        """Whether `observes` is true of any message."""
+        return self._live.judge.policies.any_observes
+
     def refund(self, outcome: Outcome) -> None:
         """The message did not go on after all, so its next try must not count as a second one."""
         if outcome.charges:
             with self.rates:
-                for charge in outcome.charges:
-                    self.rates.add(charge, -1)
+                for charge, amount in outcome.charges:
+                    self.rates.add(charge, -amount)
             outcome.charges = ()
 
     async def batch(self, messages: Sequence[Message], *, explain: bool) -> list[Outcome]:
@@ -155,6 +161,8 @@ class Screen:
 
     def _begin(self, message: Message, explain: bool) -> Judgement | Skimmed:
         """Judge a message, unless it has files to wait for."""
+        if isinstance(message.content, str):
+            return self._judge(message, explain)
         try:
             skimmed = self._live.judge.skim(message.content)
         except Exception as error:
@@ -180,27 +188,18 @@ class Screen:
 
     def _limited(self, judgement: Judgement, *, charge: bool) -> Outcome:
         """Only what goes on is counted, so a flood that is stopped cannot keep a limit shut."""
-        limits, message = self._live.judge.limits, judgement.case.message
+        limits, case = self._live.judge.limits, judgement.case
         if limits.is_empty:
             return judgement.outcome()
-        recipients = judgement.envelope.recipients
-        counting = [at for at, decision in enumerate(judgement.decisions) if decision.counts]
-        named = [recipients[at] for at in counting]
-        charges = limits.charges(judgement.envelope, message, judgement.case.document, named)
-        for to, own in zip(named, charges, strict=True):
-            if judgement.is_never_held(to):
-                own[:] = [each for each in own if each[0].then != "hold"]
+        claims = limits.claims(judgement.envelope, case.message, case.document, judgement.limited())
         with self.rates:
-            found = zip(named, exceeded(charges, self.rates.counted), strict=True)
-            outcome = judgement.outcome({to: limit for to, limit in found if limit})
-            if charge and outcome.fate in ("deliver", "observe"):
-                outcome.charges = [
-                    each
-                    for at, own in zip(counting, charges, strict=True)
-                    if outcome.decisions[at].action != "quarantine"
-                    for each in {each for _, each in own}
-                ]
-                for each, amount in Counter(outcome.charges).items():
+            outcome = judgement.outcome(exceeded(claims, self.rates.counted))
+            if charge and outcome.fate in GOES_ON:
+                going = {
+                    at for at, own in enumerate(outcome.decisions) if own.action != "quarantine"
+                }
+                outcome.charges = amounts(claims, going)
+                for each, amount in outcome.charges:
                     self.rates.add(each, amount)
         return outcome
 
@@ -209,32 +208,39 @@ class Screen:
 
     def _act(self, case: Case, outcome: Outcome, started: float) -> asyncio.Future[Outcome]:
         future: asyncio.Future[Outcome] = self._loop.create_future()
-
-        def conclude(failure: UnavailableError | None) -> None:
-            if failure:
-                self.refund(outcome)
-            elif (message := case.message).route:
-                self._copies.keep(self._live.judge.settings, case, outcome)
-                is_own_mail = message.channel == "mail" and message.context.direction == "out"
-                if is_own_mail and outcome.fate in ("deliver", "observe"):
-                    self._note_sent(case)
-            if outcome.decision.policy.notes_opt_outs:
-                self.opt_outs.note(case, self._live.judge.rules)
-            self.records.write(case, outcome, failure, started)
-            if future.cancelled():
-                return
-            if failure:
-                future.set_exception(failure)
-            else:
-                future.set_result(outcome)
-
         if outcome.held:
             copy = held_copy(case, outcome)
             outcome.id = copy.id
-            self.commits.keep(copy, conclude)
+            self.commits.keep(copy, partial(self._conclude, case, outcome, started, future))
         else:
-            conclude(None)
+            self._conclude(case, outcome, started, future, None)
         return future
+
+    def _conclude(
+        self,
+        case: Case,
+        outcome: Outcome,
+        started: float,
+        future: asyncio.Future[Outcome],
+        failure: UnavailableError | None,
+    ) -> None:
+        """The rest of `_act`, once any held copy is on disk or has failed to get there."""
+        if failure:
+            self.refund(outcome)
+        elif (message := case.message).route:
+            self._copies.keep(self._live.judge.settings, case, outcome)
+            is_own_mail = message.channel == "mail" and message.context.direction == "out"
+            if is_own_mail and outcome.fate in GOES_ON:
+                self._note_sent(case)
+        if outcome.decision.policy.notes_opt_outs:
+            self.opt_outs.note(case, self._live.judge.rules)
+        self.records.write(case, outcome, failure, started)
+        if future.cancelled():
+            return
+        if failure:
+            future.set_exception(failure)
+        else:
+            future.set_result(outcome)
 
     def _note_sent(self, case: Case) -> None:
         # A bounce or an out-of-office reply goes to whoever wrote, spammers too (RFC 3834).

@@ -21,7 +21,7 @@ UNFINISHED_COST = 3
 """Holding on some of a message's parts counts as this many times the mistake of holding on all."""
 
 LEANS = 0.01
-"""Words lean to spam above this score. Those that are unknown score 0, give or take rounding."""
+"""Above this score the words lean to spam. It is just over 0, which unknown words score."""
 
 Cause = Literal[
     "model",
@@ -40,6 +40,9 @@ Cause = Literal[
 ]
 Fate = Literal["observe", "deliver", "held", "reject", "deferred"]
 """`observe` is `deliver` with no mark on the message that could change where it lands."""
+
+GOES_ON = ("deliver", "observe")
+"""The fates of a message that is sent on to the next hop."""
 
 _FATE_OF: dict[str, Fate] = {"reject": "reject", "defer": "deferred"}
 
@@ -91,7 +94,7 @@ class Case(Struct, gc=False):
     """False while the site has taught too little for the model to do more than tag."""
     signals: Sequence[Signal] = ()
     reports: Mapping[str, Label] | None = None
-    """What users have called this very message."""
+    """The label that each user has given this very message, by reporting it."""
     message_id: str = ""
 
     def weigh(self, thresholds: Thresholds) -> tuple[Action, float]:
@@ -137,13 +140,13 @@ def decide(
             action, reason, stop = "quarantine", Reason("review"), "held"
 
     if message.channel == "sms":
-        # Asked last, since few texts come this far.
+        # A complaint is looked for last, since that is slow and few texts need it.
         if action != "pass" and message.context.direction == "in" and is_complaint(document.text):
             action, reason = "pass", Reason("opt-out")
     elif is_role(recipient):
         action, by_limits = "pass" if action == "pass" else "tag", False
     elif stop == "held" and message.context.direction == "out":
-        # Our own sender would never learn of a hold.
+        # Our own user is refused instead, since they would never learn of a hold.
         stop = "reject"
     fate: Fate = "observe" if settings.observe else stop if action == "quarantine" else "deliver"
     return Decision(action, fate, reason, score, policy, by_limits)
@@ -176,7 +179,7 @@ def _by_model(case: Case, action: Action, policy: Policy) -> tuple[Action, Reaso
 def _of_binary(
     policy: Policy, rule: Rule | None, limit: Limit | None
 ) -> tuple[Action, Reason, Fate]:
-    """No reviewer could read it, so it is never held."""
+    """A binary SMS is never held, since no reviewer could read it."""
     if rule and rule.always:
         return "quarantine", _by_rule(rule), "reject"
     if policy.refuses_binary:

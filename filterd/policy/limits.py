@@ -1,9 +1,8 @@
 """Limits on rate: what a message counts against, and which of its recipients are over one."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from hashlib import blake2b
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
@@ -30,14 +29,20 @@ class Limit(Struct, frozen=True, eq=False):
         return f"{settings.name}, {rate}" if settings.name else rate
 
 
-class Charge(NamedTuple):
-    """One count, and the window that it is kept for."""
+class Charge(Struct, frozen=True, gc=False):
+    """Names one count, such as that of one account under one limit, and gives its window."""
 
     key: bytes
     seconds: float
 
 
-Charges = list[tuple[Limit, Charge]]
+class Claim(Struct, gc=False):
+    """What one message would add to one count."""
+
+    limit: Limit
+    charge: Charge
+    places: list[int]
+    """It adds one for each of these recipients, who are given by their places in the envelope."""
 
 
 class Limits:
@@ -48,36 +53,41 @@ class Limits:
             for number, table in enumerate(tables, 1)
         )
 
-    def charges(
-        self, envelope: Envelope, message: Message, document: Document, recipients: Sequence[str]
-    ) -> list[Charges]:
-        """For each of these recipients, the limits that cover them, each with its count."""
-        known: dict[tuple[Limit, str], Charge | None] = {}
-        charges: list[Charges] = [[] for _ in recipients]
-        for to, own in zip(recipients, charges, strict=True):
+    def claims(
+        self, envelope: Envelope, message: Message, document: Document, may_hold: Mapping[int, bool]
+    ) -> list[Claim]:
+        """For the recipients at the places in `may_hold`, which says if a limit may hold each."""
+        claims: dict[tuple[int, str], Claim | None] = {}
+        for place, holds in may_hold.items():
+            to = envelope.recipients[place]
             for limit in self._limits.covering(envelope, to):
                 per = limit.settings.per
-                if not (message.completes if per == "text" else message.opens):
+                is_due = message.completes if per == "text" else message.opens
+                if not is_due or (limit.then == "hold" and not holds):
                     continue
-                if (case := (limit, to if per == "recipient" else "")) not in known:
-                    known[case] = _charge(limit, envelope, to, document)
-                if charge := known[case]:
-                    own.append((limit, charge))
-        return charges
+                if (case := (limit.number, to if per == "recipient" else "")) not in claims:
+                    claims[case] = _claim(limit, envelope, to, document)
+                if claim := claims[case]:
+                    claim.places.append(place)
+        return list(filter(None, claims.values()))
 
 
-def _charge(limit: Limit, envelope: Envelope, recipient: str, document: Document) -> Charge | None:
-    """A message with no account, sender or text is not counted for one."""
-    values = {"recipient": recipient, "account": envelope.account, "sender": envelope.sender}
-    per = limit.settings.per
-    value = (
-        fold_letters(document.subject + document.text + document.asides)
-        if per == "text"
-        else values[per]
-    )
-    words = f"{envelope.channel} {envelope.direction} {value}".encode(errors="replace")
+def _claim(limit: Limit, envelope: Envelope, recipient: str, document: Document) -> Claim | None:
+    """None if the message lacks what the limit counts by, such as an account."""
+    match limit.settings.per:
+        case "recipient":
+            value = recipient
+        case "account":
+            value = envelope.account
+        case "sender":
+            value = envelope.sender
+        case "text":
+            value = fold_letters(document.subject + document.text + document.asides)
+    if not value:
+        return None
+    words = f"{envelope.channel} {envelope.direction} {value}".encode("utf-8", "replace")
     key = blake2b(words, digest_size=KEY_BYTES, salt=limit.identity).digest()
-    return Charge(key, limit.settings.seconds) if value else None
+    return Claim(limit, Charge(key, limit.settings.seconds), [])
 
 
 def _identity(table: LimitSettings) -> bytes:
@@ -86,18 +96,30 @@ def _identity(table: LimitSettings) -> bytes:
     return blake2b(facts, digest_size=16).digest()
 
 
-def exceeded(charges: Sequence[Charges], counted: Callable[[Charge], int]) -> list[Limit | None]:
-    """For each recipient, the first limit that this message would take past its count.
+def exceeded(claims: Iterable[Claim], counted: Callable[[Charge], int]) -> dict[int, Limit]:
+    """By a recipient's place, the first limit that this message would take past its count.
 
     The recipients who share a count go over it together, so their order makes no difference.
     """
-    wanted = Counter(each for own in charges for each in own)
-    over: dict[tuple[Limit, Charge], Limit] = {}
-    for (limit, charge), amount in wanted.items():
-        if counted(charge) + amount > limit.settings.count:
-            # Waiting cannot help a message that is over the count by itself.
-            in_vain = limit.then == "defer" and amount > limit.settings.count
-            over[limit, charge] = (
-                msgspec.structs.replace(limit, then="reject") if in_vain else limit
-            )
-    return [next((over[each] for each in own if each in over), None) for own in charges]
+    over: dict[int, Limit] = {}
+    for claim in claims:
+        limit, amount = claim.limit, len(claim.places)
+        if counted(claim.charge) + amount <= limit.settings.count:
+            continue
+        # Waiting cannot help a message that is over the count by itself.
+        if limit.then == "defer" and amount > limit.settings.count:
+            limit = msgspec.structs.replace(limit, then="reject")
+        for place in claim.places:
+            if place not in over or limit.number < over[place].number:
+                over[place] = limit
+    return over
+
+
+def amounts(claims: Iterable[Claim], going: set[int]) -> list[tuple[Charge, int]]:
+    """What to add to each count if the message goes on to the recipients at these places."""
+    places: dict[Charge, set[int]] = {}
+    for claim in claims:
+        # Limits that differ only in `count` or `then` share a count, and add to it only once.
+        if own := going.intersection(claim.places):
+            places[claim.charge] = own.union(places.get(claim.charge, ()))
+    return list(zip(places, map(len, places.values()), strict=True))

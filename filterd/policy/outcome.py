@@ -8,10 +8,8 @@ from msgspec import Struct
 from filterd.addresses import canonical_address, is_role
 from filterd.message import ACTIONS, Action, Evidence, Message, Signal
 from filterd.policy.costs import probability
-from filterd.policy.decide import Decision, Fate
+from filterd.policy.decide import GOES_ON, Decision, Fate
 from filterd.policy.limits import Charge
-
-_GOES_ON = ("deliver", "observe")
 
 
 class Outcome(Struct, gc=False):
@@ -30,13 +28,13 @@ class Outcome(Struct, gc=False):
     """With fate `reject`, the recipients who are never refused, and must get it all the same."""
     id: str = ""
     """The id of the kept copy, if there is one."""
-    charges: Sequence[Charge] = ()
+    charges: Sequence[tuple[Charge, int]] = ()
     """What was counted against the limits, to give back if the next hop does not take it."""
     terms: Sequence[Evidence] = ()
     """Worked out only on request."""
     signals: Sequence[Signal] = ()
     entry: Any = None
-    """In the journal, for what the next hop answers."""
+    """Its entry in the journal, which is yet to record the next hop's answer."""
 
     @property
     def is_refused(self) -> bool:
@@ -44,7 +42,7 @@ class Outcome(Struct, gc=False):
 
     @property
     def is_delivered_to_all(self) -> bool:
-        return self.fate in _GOES_ON and not (self.held or self.rejected)
+        return self.fate in GOES_ON and not (self.held or self.rejected)
 
 
 def _harshness(decision: Decision) -> tuple[bool, int]:
@@ -53,32 +51,43 @@ def _harshness(decision: Decision) -> tuple[bool, int]:
 
 def combine(message: Message, decisions: Sequence[Decision]) -> Outcome:
     first = decisions[0]
-    if len(decisions) == 1 and first.fate in _GOES_ON:
+    if len(decisions) == 1 and first.fate in GOES_ON:
         return Outcome(first.fate, first, decisions)
     if not message.route:
         # The caller keeps the message, and is only given the verdict.
         mildest = min(decisions, key=_harshness)
         return Outcome("observe" if mildest.fate == "observe" else "deliver", mildest, decisions)
     due = dict(zip(message.recipients or [""], decisions, strict=True))
-    going = {to: decision for to, decision in due.items() if decision.fate in _GOES_ON}
-    stopped = {to: decision for to, decision in due.items() if to not in going}
     is_mail = message.channel == "mail"
-    roles = [to for to in going if is_mail and is_role(canonical_address(to))]
+    going: list[Decision] = []
+    roles: list[str] = []
+    held: list[str] = []
+    rejected: list[str] = []
+    deferred = None
+    for to, decision in due.items():
+        if decision.fate in GOES_ON:
+            going.append(decision)
+            if is_mail and is_role(canonical_address(to)):
+                roles.append(to)
+        elif decision.fate == "held":
+            held.append(to)
+        else:
+            rejected.append(to)
+            if decision.fate == "deferred":
+                deferred = deferred or decision
 
     # No protocol can ask for another try for some recipients alone.
-    if not roles and (later := [each for each in stopped.values() if each.fate == "deferred"]):
-        return Outcome("deferred", later[0], decisions)
-    rejected = [to for to, decision in stopped.items() if decision.fate != "held"]
-    # Nor can SMTP refuse a mail for some, once it has been sent. Our own sender must be told, so
-    # theirs is refused whole. Any other is held for those who would have refused it.
+    if deferred and not roles:
+        return Outcome("deferred", deferred, decisions)
+    # Nor can SMTP refuse a mail for only some recipients once its content has been sent. Our own
+    # user must be told, so their mail is refused whole. Other mail is held in place of a refusal.
     if len(rejected) == len(due) or (rejected and is_mail and message.context.direction == "out"):
-        return Outcome("reject", stopped[rejected[0]], decisions, rejected=rejected, spared=roles)
-    if is_mail:
-        rejected = []
-    held = [to for to in stopped if not rejected or stopped[to].fate == "held"]
+        return Outcome("reject", due[rejected[0]], decisions, rejected=rejected, spared=roles)
+    if rejected and is_mail:
+        held, rejected = [to for to in due if due[to].fate not in GOES_ON], []
     if not going:
-        return Outcome("held", stopped[held[0]], decisions, held, rejected)
-    mildest = min(going.values(), key=_harshness)
+        return Outcome("held", due[held[0]], decisions, held, rejected)
+    mildest = min(going, key=_harshness)
     return Outcome(mildest.fate, mildest, decisions, held, rejected)
 
 

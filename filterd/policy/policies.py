@@ -31,6 +31,7 @@ class Policies:
         every = [*self._defaults.values(), *(p for _, found in listed for p in found.values())]
         self.highest_tag = max(policy.thresholds.tag for policy in every)
         """A message that scores more is flagged under every policy that flags."""
+        self.any_observes = any(policy.settings.observe for policy in every)
 
     def of(self, envelope: Envelope, recipient: str) -> Policy:
         found = self._defaults

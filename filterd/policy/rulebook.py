@@ -29,7 +29,8 @@ class Rulebook:
 
     def deciding(self, subject: Subject) -> dict[str, Rule]:
         """The rule for each of the envelope's recipients that has one."""
-        if found := self._base.find(subject):
+        found = [] if self._base.is_empty else self._base.find(subject)
+        if self._changed:
             found = [each for each in found if each[0].id not in self._changed]
         if not self._recent.is_empty:
             found += self._recent.find(subject)
@@ -67,22 +68,28 @@ def _deciding(envelope: Envelope, found: Sequence[Found]) -> dict[str, Rule]:
     for rule, start, end in found:
         if rule.account in ("", envelope.account) and rule.direction in ("", envelope.direction):
             spans.setdefault(rule, []).append((start, end))
+    general: list[Rule] = []
     by_recipient: dict[str, list[Rule]] = {}
+    named_domains: set[str] = set()
     for rule in spans:
         # A rule that was stored before addresses had one form may name its recipient in another.
-        own = rule.pattern if rule.kind == "to" else canonical_address(rule.recipient)
-        by_recipient.setdefault(own, []).append(rule)
-    general = by_recipient.pop("", [])
-    named_domains = {rule.domain for rule in spans}
+        own = (
+            rule.pattern
+            if rule.kind == "to"
+            else rule.recipient and canonical_address(rule.recipient)
+        )
+        (by_recipient.setdefault(own, []) if own else general).append(rule)
+        if rule.domain:
+            named_domains.add(rule.domain)
     chosen: dict[tuple[object, ...], Rule | None] = {}
     deciding = {}
     for recipient in envelope.recipients:
-        own_rules = by_recipient.get(recipient, [])
-        domains = named_domains.intersection(("", *envelope.domains(recipient)))
+        own_rules = by_recipient.get(recipient, ())
+        domains = named_domains and named_domains.intersection(envelope.domains(recipient))
         # Most recipients of one message come under the same rules.
         case = (frozenset(domains), *own_rules)
         if case not in chosen:
-            rules = [rule for rule in (*own_rules, *general) if rule.domain in domains]
+            rules = [r for r in (*own_rules, *general) if not r.domain or r.domain in domains]
             chosen[case] = _first(rules, spans)
         if first := chosen[case]:
             deciding[recipient] = first
@@ -97,11 +104,13 @@ def _scope(rule: Rule) -> tuple[bool, bool, int]:
 def _rank(rule: Rule) -> tuple[object, ...]:
     kind = KINDS[rule.kind]
     match = kind.narrowness(rule.pattern), -kind.size(kind.key(rule.pattern))
-    # A rule of its own is the exception to a list, and outlives the list's next import.
+    # A single rule goes before one from a list, so an exception outlasts the list's next import.
     return _scope(rule), match, not rule.direction, bool(rule.list), -rule.id
 
 
 def _first(rules: list[Rule], spans: _Spans) -> Rule | None:
+    if len(rules) == 1:
+        return rules[0]
     rules.sort(key=_rank)
     always = [rule for rule in rules if rule.always]
     templates = [rule for rule in rules if rule.kind == "template"]

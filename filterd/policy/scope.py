@@ -42,31 +42,46 @@ class Envelope(Struct, gc=False):
         return found + parents(domain_of(self.sender)) if self.direction == "out" else found
 
 
+class _Candidates(Struct, Generic[_T]):
+    """The things that are for one channel, direction and account."""
+
+    things: list[_T]
+    scopes: list[ScopeSettings]
+    name_recipients: bool
+    """Whether any of them is only for certain recipients or domains."""
+
+    def covering(self, envelope: Envelope, recipient: str) -> Iterator[_T]:
+        domains = envelope.domains(recipient)
+        for thing, scope in zip(self.things, self.scopes, strict=True):
+            if (not scope.recipients or recipient in scope.recipients) and (
+                not scope.domains or not scope.domains.isdisjoint(domains)
+            ):
+                yield thing
+
+
 class Scoped(Generic[_T]):
     """Things that each have a scope, in order."""
 
     def __init__(self, things: Iterable[tuple[ScopeSettings, _T]]) -> None:
         self._things = list(things)
         # With a policy for each of hundreds of accounts, a message still meets only its own.
-        self._open_to: Callable[
-            [Channel, Direction, str], list[tuple[frozenset[str], frozenset[str], _T]]
-        ] = lru_cache(maxsize=4096)(self._narrowed)
+        self._candidates: Callable[[Channel, Direction, str], _Candidates[_T]] = lru_cache(4096)(
+            self._narrowed
+        )
 
     def covering(self, envelope: Envelope, recipient: str) -> Iterator[_T]:
-        things = self._open_to(envelope.channel, envelope.direction, envelope.account)
-        for recipients, domains, thing in things:
-            if (not recipients or recipient in recipients) and (
-                not domains or not domains.isdisjoint(envelope.domains(recipient))
-            ):
-                yield thing
+        found = self._candidates(envelope.channel, envelope.direction, envelope.account)
+        return found.covering(envelope, recipient) if found.name_recipients else iter(found.things)
 
-    def _narrowed(
-        self, channel: Channel, direction: Direction, account: str
-    ) -> list[tuple[frozenset[str], frozenset[str], _T]]:
-        return [
-            (scope.recipients or frozenset(), scope.domains or frozenset(), thing)
-            for scope, thing in self._things
-            if scope.channel in (None, channel)
-            and scope.direction in (None, direction)
-            and (not scope.accounts or account in scope.accounts)
-        ]
+    def _narrowed(self, channel: Channel, direction: Direction, account: str) -> _Candidates[_T]:
+        found: _Candidates[_T] = _Candidates([], [], False)
+        for scope, thing in self._things:
+            if (
+                scope.channel in (None, channel)
+                and scope.direction in (None, direction)
+                and (not scope.accounts or account in scope.accounts)
+            ):
+                found.things.append(thing)
+                found.scopes.append(scope)
+                found.name_recipients |= bool(scope.recipients or scope.domains)
+        return found
