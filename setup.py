@@ -19,6 +19,7 @@ hot = [
 extensions = cythonize(hot, build_dir="build")
 for extension in extensions:
     extension.optional = True
-    # Python's own flags are -O3 and -g, which take twice as long.
-    extension.extra_compile_args = ["-O2", "-g0"]
+    if "CFLAGS" not in os.environ:
+        # Python's own flags are -O3 and -g, which take much longer.
+        extension.extra_compile_args = ["-O2", "-g0"]
 setup(ext_modules=extensions, options={"build_ext": {"parallel": CORES}})

@@ -8,6 +8,7 @@ cd "$(dirname "$0")/.."
 # The newest for which every dependency in Rust has a wheel.
 version=3.14
 chosen=(tests/mail/test_{proxy,relay,milter}.py tests/classifier/test_compiled.py)
+chosen+=(tests/daemon/test_service.py::test_workers_end_with_a_killed_daemon)
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -22,5 +23,6 @@ mkdir "$work/source"
 { git ls-files -z --cached --others --exclude-standard && printf '.git\0'; } |
   tar --create --null --ignore-failed-read --files-from - | tar --extract --directory "$work/source"
 cd "$work/source"
-make --silent PYTHON="$PYTHON" .venv/has-test
+# Compiling is much quicker without the optimiser.
+CFLAGS='-O0 -fwrapv' make --silent PYTHON="$PYTHON" .venv/has-test
 .venv/bin/pytest "${@:-${chosen[@]}}"

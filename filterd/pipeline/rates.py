@@ -7,6 +7,7 @@ lowest count gives way. So a count may be too low, and is never too high.
 import fcntl
 import mmap
 import os
+import tempfile
 import time
 
 from filterd.policy.limits import KEY_BYTES, Charge
@@ -23,7 +24,12 @@ _NO_COUNTS = memoryview(bytes(4 * SLICES)).cast("I")
 
 def shared_memory() -> int:
     """A descriptor for the table, to hand to the workers. It takes memory only as it fills."""
-    descriptor = os.memfd_create("filterd-rates")
+    if hasattr(os, "memfd_create"):
+        descriptor = os.memfd_create("filterd-rates")
+    else:
+        # conda's Python is built without it.
+        with tempfile.TemporaryFile() as file:
+            descriptor = os.dup(file.fileno())
     os.ftruncate(descriptor, SLOTS * _SLOT_BYTES)
     return descriptor
 
