@@ -14,6 +14,7 @@ const: Any
 bint: TypeAlias = builtins.int
 double: TypeAlias = float
 long: TypeAlias = builtins.int
+Py_UCS4: TypeAlias = str
 uint: TypeAlias = builtins.int
 ulonglong: TypeAlias = builtins.int
 void: TypeAlias = None

@@ -1,7 +1,7 @@
 """The signals in what a message offers to open: its files, its links and its images."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from urllib.parse import unquote
 
 from filterd.addresses import canonical_domain
@@ -75,7 +75,7 @@ _FILE_ENDINGS = (".md", ".mov", ".pl", ".py", ".rs", ".sh", ".so", ".zip")
 _LINKED_PROGRAMS = (PROGRAMS - ALSO_WORDS) | {"bat"}
 _POSING_PROGRAMS = frozenset(("cmd", "ps1", "jar"))
 """Pages about code end so too, so these count only after a document's ending."""
-_ADDRESS = re.compile(r"https?://[^\s<>\"]+", re.IGNORECASE)
+_ADDRESS = re.compile(r"[hH](?i:ttps?)://[^\s<>\"]+")
 _FILE_PARAMETER = re.compile(
     r"[?&](?:f|fn|file|file_?name|name|dl|download|attachment)=([\w.%+/-]{1,200})", re.IGNORECASE
 )
@@ -97,28 +97,28 @@ _CONTACT_HOSTS = frozenset(
 
 def findings(document: Document, ours: frozenset[str]) -> Iterator[Finding]:
     """`ours` are the domains that this message has no right to."""
-    for domain, name in _downloads(document):
+    if (links := sure_links(document)) and (download := next(_downloads(document, links), None)):
+        domain, name = download
         yield "program_link", f"{domain} {name}"
         if not _SOFTWARE.search(without_links(_note(document))):
             yield "unannounced_program", name
-        break
     for caption, link_target in document.captions[:MAX_CAPTIONS]:
         yield from _misleading(caption, link_target, ours)
     if document.files or document.has_images:
         yield from _in_files(document)
 
 
-def _downloads(document: Document) -> Iterator[tuple[str, str]]:
+def _downloads(document: Document, links: Iterable[tuple[str, Link]]) -> Iterator[tuple[str, str]]:
     """The domain and the name of each program that a link's path or query names."""
-    links = sure_links(document)
     for domain, link in links:
         # A code host shows a file under /blob/, and does not send it.
         if "." in link.path and "/blob/" not in link.path and (name := _program(link.path)):
             yield domain, name
-    if not links:
-        return
     targets = (*document.links, *(link for file in document.files for link in file.links))
-    for address in (*targets, *_ADDRESS.findall(document.text)):
+    written = _ADDRESS.findall(document.text) if "=" in document.text else ()
+    for address in (*targets, *written):
+        if "=" not in address:
+            continue
         for name in filter(None, map(_program, _FILE_PARAMETER.findall(address)[:3])):
             yield from ((registered(link.host), name) for link in links_in(target(address))[:1])
 
@@ -145,10 +145,12 @@ def _gives_password(document: Document) -> bool:
 def _misleading(caption: str, link: str, ours: frozenset[str]) -> Iterator[Finding]:
     named = [each.host for each in links_in(caption) if not each.host.endswith(_FILE_ENDINGS)]
     shown = next(filter(registered, named), "")
-    reached = links_in(target(link)) if shown and "//" in link.replace("\\", "/") else []
-    host, path = _unwrapped(reached[0], link) if reached else ("", "")
-    is_console = _CONSOLE.match(host + (path or "/")) and ".." not in unquote(path)
-    if host and not is_console and registered(host) not in (registered(shown), *ours):
+    if not (shown and "//" in link.replace("\\", "/") and (reached := links_in(target(link)))):
+        return
+    host, path = _unwrapped(reached[0], link)
+    if not host or registered(host) in (registered(shown), *ours):
+        return
+    if not _CONSOLE.match(host + (path or "/")) or ".." in unquote(path):
         yield "misleading_link", f"{shown} → {host}"
         if registered(shown) in ours:
             yield "own_link", shown
@@ -206,4 +208,5 @@ def _judged(file: File, trait: Finding) -> Finding:
 
 
 def _is_bare(words: str) -> bool:
-    return len(fold_letters(words).encode()) < FEW_LETTERS
+    # Most texts have enough letters in their opening, and then the rest need not be folded.
+    return all(len(fold_letters(each).encode()) < FEW_LETTERS for each in (words[:200], words))

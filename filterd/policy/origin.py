@@ -39,9 +39,12 @@ _BOUNCE_BYTES = 100_000
 """The returned mail starts within so many bytes, and its header is no longer."""
 _LIST_ID = re.compile(r"([\w.-]+)>?\s*$")
 _LIST_ID_LENGTH = 255
+_SHORT_FIELD = 200
+"""Senders come again, so the addresses in a field shorter than this are remembered."""
 _DECEIVING = frozenset(("lookalike", "namesake", "forged", "own_domain"))
 _PRIVATE = ("10.0.0.0/8", "127.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "::1", "fc00::/7")
 _SHORTEST_MISSPELT = 6
+_UNCHECKED = Authentication()
 _POSING = re.compile(r"\.(?:com|net|org|edu|gov|cn|jp|uk|hk|tw)$")
 """The endings that make a reader take a name for a domain. Mr.Li and Dr.No have others."""
 
@@ -51,7 +54,7 @@ class Origin(Struct, frozen=True, gc=False):
     """The first address in From."""
     domain: str = ""
     """Its registered domain."""
-    checks: Authentication = Authentication()
+    checks: Authentication = _UNCHECKED
     is_authentic: bool = False
     references: tuple[str, ...] = ()
     other_domain: str = ""
@@ -76,16 +79,24 @@ class Origin(Struct, frozen=True, gc=False):
 
 def authors(value: bytes) -> list[str]:
     """Of a raw From. A display name or a comment may look like an address, and does not count."""
-    return list(map(canonical_address, mailboxes(value.decode(errors="replace"))))
+    return list((_short_authors if len(value) < _SHORT_FIELD else _authors)(value))
+
+
+def _authors(value: bytes) -> tuple[str, ...]:
+    return tuple(map(canonical_address, mailboxes(value.decode(errors="replace"))))
+
+
+_short_authors = lru_cache(maxsize=1024)(_authors)
 
 
 def message_id(raw: bytes) -> str:
-    values = (value for _, value in all_values(raw, frozenset([_ID])))
-    return next(iter(_ids(next(values, b""))), "")
+    _, value = next(all_values(raw, frozenset([_ID])), (_ID, b""))
+    return _first_id(value)
 
 
-def _ids(value: bytes) -> list[str]:
-    return [found.decode(errors="replace") for found in _MESSAGE_ID.findall(value)]
+def _first_id(value: bytes) -> str:
+    found = _MESSAGE_ID.search(value)
+    return found[1].decode(errors="replace") if found else ""
 
 
 @lru_cache(maxsize=8)
@@ -95,30 +106,35 @@ def _field_names(flags: tuple[str, ...]) -> frozenset[bytes]:
 
 
 def origin_of(raw: bytes, settings: MailSettings) -> Origin:
-    named, results, references, own_ids, flag = [], [], [], [], ""
-    is_report = False
+    named: list[str] = []
+    results, own_id, references, flag, is_report = [], "", [], "", False
     for name, value in all_values(raw, _field_names(settings.upstream_flags)):
         if name == _FROM:
             named += authors(value)
         elif name == _RESULTS:
             results.append(value)
         elif name == _ID:
-            own_ids += _ids(value)
+            own_id = own_id or _first_id(value)
         elif name in _REFERRING:
-            references += _ids(value)
-        elif settings.is_upstream_flag(name, value):
+            references += _MESSAGE_ID.findall(value)
+        elif settings.upstream_flags and settings.is_upstream_flag(name, value):
             flag = name.decode()
         elif name == _TYPE:
-            is_report = b"multipart/report" in value.lower()
-    author = named[0] if named else ""
+            is_report = value.lower().find(b"multipart/report") >= 0
+    author, other, latest, checks = named[0] if named else "", "", [], _UNCHECKED
     domain = owner(domain_of(author))
-    checks = authentication(results if settings.authserv_ids else (), settings.authserv_ids)
-    other = min({owner(domain_of(each)) for each in named[1:]} - {domain}, default="")
+    if len(named) > 1:
+        other = min({owner(domain_of(each)) for each in named} - {domain}, default="")
+    if references:
+        latest = [each.decode(errors="replace") for each in references[-MAX_REFERENCES:]]
+    if results and settings.authserv_ids:
+        checks = authentication(results, settings.authserv_ids)
     is_authentic = domain in checks.passed and not (checks.dmarc_failed or other)
-    latest = tuple(references[-MAX_REFERENCES:])
     is_bounce = is_report or author.startswith(("mailer-daemon@", "postmaster@"))
-    own_id, returned = "".join(own_ids[:1]), _returned_to(raw) if is_bounce else ""
-    return Origin(author, domain, checks, is_authentic, latest, other, own_id, flag, returned)
+    returned = _returned_to(raw) if is_bounce else ""
+    return Origin(
+        author, domain, checks, is_authentic, tuple(latest), other, own_id, flag, returned
+    )
 
 
 def _returned_to(raw: bytes) -> str:
@@ -148,7 +164,7 @@ def findings(
     ]
     answer_to = "" if by_list else _elsewhere(origin, headers.get("reply-to", ""), ours)
     # Sharing services and contact forms have an odd From and a Reply-To elsewhere, both by right.
-    deceives = any(name in _DECEIVING for name, _ in found)
+    deceives = not _DECEIVING.isdisjoint(dict(found))
     if answer_to and (deceives or (is_free_mail(answer_to) and not found)):
         found.append(("reply_elsewhere", answer_to))
     if origin.returned_to and _is_for_us(origin.returned_to, envelope, ours):
@@ -251,5 +267,7 @@ def _elsewhere(origin: Origin, reply_to: str, ours: frozenset[str]) -> str:
     """The domain that an answer would go to, if it is not the author's or ours."""
     if not reply_to:
         return ""
-    domains = (owner(domain_of(canonical_address(each))) for each in mailboxes(reply_to))
-    return next((each for each in domains if each != origin.domain and each not in ours), "")
+    for address in authors(reply_to.encode()):
+        if (domain := owner(domain_of(address))) != origin.domain and domain not in ours:
+            return domain
+    return ""

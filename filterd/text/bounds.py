@@ -6,7 +6,7 @@ The mail is then marked as overgrown, so padding it buys no pass.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import AnyStr
 
 WINDOW = 1 << 16
@@ -34,7 +34,13 @@ class Budget:
         return self.steps >= 0
 
 
-def windows(data: AnyStr) -> Iterator[AnyStr]:
+def let_others_run() -> None:
+    """A compiled loop calls this once a window, since threads switch only in interpreted code."""
+
+
+def windows(data: AnyStr) -> Iterable[AnyStr]:
+    if len(data) <= WINDOW:
+        return (data,)
     return (data[start : start + WINDOW] for start in range(0, len(data), WINDOW))
 
 

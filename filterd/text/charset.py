@@ -1,11 +1,12 @@
 """Bytes to text, as a mail reader does it.
 
 A byte order mark wins, and then the label. Only text with no usable label goes to the detector.
-Labels mean what the WHATWG Encoding Standard says, but for those that only mail still has.
+Labels mean what the WHATWG Encoding Standard says. `_CODECS` adds those that only mail still has.
 """
 
 import codecs
 import re
+from functools import lru_cache
 
 import webencodings
 from chardetng_py import EncodingDetector
@@ -34,12 +35,18 @@ _CODECS = {
 _OTHER_LATIN = re.compile(r"windows-125[0478]|iso-8859-(?:2|4|13)")
 _STRAY_BYTES_IN = ("utf-8", "gbk")
 _FEW = 256
+_LONGEST_LABEL = 64
+_ESCAPE = 0x1B
+"""ISO-2022-JP is all ASCII bytes, and this one gives it away."""
 _BEYOND_ASCII = re.compile(rb"[\x1b\x80-\xff]")
 
 
 def decode(data: bytes, label: str = "") -> str:
     """It never raises: a byte that does not decode becomes U+FFFD."""
-    text, encoding = webencodings.decode(data, named(label) or detected(data, label))
+    encoding = named(label) if label else None
+    if not encoding and data.isascii() and _ESCAPE not in data:
+        return data.decode()
+    text, encoding = webencodings.decode(data, encoding or detected(data, label))
     return paired(text) if encoding.name == "utf-7" else text
 
 
@@ -49,7 +56,13 @@ def paired(text: str) -> str:
 
 
 def named(label: str) -> webencodings.Encoding | None:
-    label = label.strip().lower()
+    """The encoding that a label names, unless it is unknown or says nothing."""
+    return _named(label.strip()[:_LONGEST_LABEL])
+
+
+@lru_cache(maxsize=256)
+def _named(label: str) -> webencodings.Encoding | None:
+    label = label.lower()
     if not label.isascii() or label in _SAYING_NOTHING:
         return None
     encoding = _CODECS.get(label) or webencodings.lookup(label)
@@ -59,19 +72,23 @@ def named(label: str) -> webencodings.Encoding | None:
 
 
 def detected(data: bytes, label: str = "", enough: int = 2048) -> webencodings.Encoding:
-    """By `enough` bytes from the first that is not ASCII, since it costs far more than decoding."""
+    """A guess from `enough` bytes, starting at the first that is not ASCII.
+
+    Detecting costs far more than decoding, so the rest is not looked at.
+    """
     if not (first := search(_BEYOND_ASCII, data, 0, len(data))):
         return webencodings.UTF8
     start, is_western = max(first.start() - 2, 0), label.lower() == "iso-8859-1"
     sample = data[start : start + enough]
-    # A few bytes fit many encodings. Singapore's domain makes it expect either Chinese one.
+    # A few bytes fit many encodings. Told that they come from Singapore's domain, the detector
+    # prefers both the simplified and the traditional Chinese one.
     guess = _guess(sample, b"sg" if len(data) <= _FEW and not is_western else None)
     if guess not in _STRAY_BYTES_IN:
         guess = next(
             (each for each in _STRAY_BYTES_IN if _fits_but_for_strays(sample, each)), guess
         )
     if is_western and _OTHER_LATIN.fullmatch(guess):
-        # It takes a lone £ for Ł.
+        # The detector takes a lone £ for the Polish Ł.
         guess = "windows-1252"
     return named(guess) or webencodings.UTF8
 

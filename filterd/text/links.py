@@ -1,14 +1,16 @@
+# cython: binding=False
 """Where a message leads: the links in its HTML and its files, and those that its text spells out.
 
-Nothing here raises, and time is linear.
+This module is compiled. Nothing here raises, and time is linear.
 """
 
 import re
 import unicodedata
-from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
+
+import cython
 
 from filterd.addresses import canonical_domain
 from filterd.message import Document
@@ -23,11 +25,9 @@ _URL = re.compile(
     r"(?://|www\.(?=[^\0-\x7f]))(?:[^\s/@]{0,200}+@)?((?:[\w-]++\.)+(?:[a-z0-9-]++|\w++))"
     + f"(?a:{_PATH})"
 )
-_FULL_STOP = re.compile(r"(?<=[a-z0-9])。(?=[a-z0-9])")
-_DOT = re.compile(r"[.。．｡﹒․](?:(?<=\.)[\w-]|[^\W\u4e00-\u9fff])")
-"""Every link has one, and most text has none."""
+_FULL_STOP = re.compile(r"。(?<=[a-z0-9]。)(?=[a-z0-9])")
 _USER = re.compile(r"^((?:\w+:)?/+)[^/?#]*@")
-_TO_SPACE = re.compile(r"[^ \n]*")
+_PATH_START = re.compile(r"/(?<=[^/]/)[^/]")
 
 
 class Link(NamedTuple):
@@ -37,47 +37,51 @@ class Link(NamedTuple):
 
 
 def links(document: Document) -> list[Link]:
-    """All that could be one, in the message and its files."""
-    texts = [document.sender and display_name(document.sender), document.subject, document.text]
-    texts += document.asides, *map(target, document.links)
+    """Everything that could be a link, in the message and its files."""
+    texts = [display_name(document.sender), document.subject, document.text, document.asides]
+    texts += map(target, document.links)
     for file in document.files:
-        texts += file.text, *map(target, (*file.links, *file.codes))
-    return links_in("\n".join(texts))
+        texts.append(file.text)
+        texts += map(target, file.links + file.codes)
+    return _links_among(texts)
 
 
 @lru_cache(maxsize=4)
 def sure_links(document: Document) -> tuple[tuple[str, Link], ...]:
-    """Those that have a registered domain, as 3.14 and report.pdf have not, each after it.
+    """Each link that has a registered domain, with that domain. 3.14 and report.pdf have none.
 
-    The model and the signals ask in turn, hence the cache.
+    The model and the signals ask for the same document in turn, hence the cache.
     """
-    return tuple((domain, link) for link in links(document) if (domain := registered(link.host)))
+    return tuple([(domain, link) for link in links(document) if (domain := registered(link.host))])
 
 
 def links_in(text: str) -> list[Link]:
-    if not (dotted := "\n".join(_dotted_words(text))):
+    return _links_among([text])
+
+
+@cython.cfunc
+def _links_among(texts: list[str]) -> list[Link]:
+    words: list[str] = []
+    for text in texts:
+        _add_dotted_words(words, text)
+    if not words:
         return []
-    spellings = [unicodedata.normalize("NFKC", dotted).lower()]
-    # A browser takes a Chinese full stop in a host for a dot, but it may also end a sentence.
-    if "。" in spellings[0]:
-        spellings.append(_FULL_STOP.sub(".", spellings[0]))
-    found = (
-        each for text in spellings for pattern in (_ASCII, _URL) for each in pattern.findall(text)
-    )
-    whole = (Link(canonical_domain(h), p and canonical_path(p)) for h, p in dict.fromkeys(found))
+    found = []
+    for spelling in _spellings("\n".join([_plain(word) for word in words])):
+        found += [match.groups("") for match in _matches(spelling)]
+    whole = [Link(canonical_domain(host), canonical_path(p)) for host, p in dict.fromkeys(found)]
     return list(dict.fromkeys(whole))
 
 
 def host_spans(text: str) -> list[tuple[int, int]]:
     """Where the hosts that have a registered domain stand. `text` is in NFKC and lower case."""
-    if not _DOT.search(text):
+    if _next_dot(text, 0) == len(text):
         return []
     return [
-        found.span(1)
-        for spelling in {text, _FULL_STOP.sub(".", text)}
-        for pattern in (_ASCII, _URL)
-        for found in pattern.finditer(spelling)
-        if registered(canonical_domain(found[1]))
+        match.span(1)
+        for spelling in _spellings(text)
+        for match in _matches(spelling)
+        if registered(canonical_domain(match[1]))
     ]
 
 
@@ -85,22 +89,98 @@ def without_links(text: str) -> str:
     return _ASCII.sub(" ", text)
 
 
-def _dotted_words(text: str) -> Iterator[str]:
-    end = 0
-    while dot := _DOT.search(text, end):
-        start = max(text.rfind(" ", end, dot.start()), text.rfind("\n", end, dot.start()), end)
-        rest = _TO_SPACE.match(text, dot.end())
-        end = rest.end() if rest else len(text)
-        yield text[start:end]
+@cython.cfunc
+def _next_dot(text: str, at: cython.long) -> cython.long:
+    """The next dot that could be in a host, or the end. Most text has none, and so has no link."""
+    while at + 1 < len(text):
+        character: cython.Py_UCS4 = text[at]
+        if character == "." or (character > "\x7f" and character in "。．｡﹒․"):
+            after: cython.Py_UCS4 = text[at + 1]
+            if after.isalnum() or after == "_":
+                if character == "." or not "\u4e00" <= after <= "\u9fff":
+                    return at
+            elif character == "." and after == "-":
+                return at
+        at += 1
+    return len(text)
+
+
+@cython.cfunc
+def _add_dotted_words(words: list[str], text: str) -> None:
+    end: cython.long = _next_dot(text, 0)
+    while end < len(text):
+        start: cython.long = end
+        while start and text[start - 1] not in " \n":
+            start -= 1
+        while end < len(text) and text[end] not in " \n":
+            end += 1
+        words.append(text[start:end])
+        end = _next_dot(text, end)
+
+
+@cython.cfunc
+def _plain(word: str) -> str:
+    """In NFKC and lower case. The two steps take less time, as the second seldom has work."""
+    if not word.isascii():
+        word = unicodedata.normalize("NFC", unicodedata.normalize("NFKD", word))
+    return word.lower()
+
+
+@cython.cfunc
+def _spellings(text: str) -> list[str]:
+    """A browser takes a Chinese full stop in a host for a dot, but it may also end a sentence."""
+    dotted = _FULL_STOP.sub(".", text) if "。" in text else text
+    return [text] if dotted == text else [text, dotted]
+
+
+@cython.cfunc
+def _matches(text: str) -> list[Any]:
+    """Those of both patterns. `_ASCII` is slow to search with, so it is tried before each dot."""
+    found = []
+    done: cython.long = 0
+    dot: cython.long = text.find(".")
+    while dot >= 0:
+        start: cython.long = dot
+        while start > done and _is_among(text[start - 1], "_-"):
+            start -= 1
+        done = dot + 1
+        if start < dot and (match := _ASCII.match(text, start)):
+            found.append(match)
+            done = match.end()
+        dot = text.find(".", done)
+    found += _URL.finditer(text)
+    return found
+
+
+@cython.cfunc
+@cython.inline
+def _is_among(character: cython.Py_UCS4, marks: str) -> cython.bint:
+    """Whether it is an ASCII letter or digit, or one of the marks."""
+    is_letter: cython.bint = "a" <= character <= "z" or "A" <= character <= "Z"
+    return is_letter or "0" <= character <= "9" or character in marks
+
+
+@cython.cfunc
+def _requoted(text: str, safe: str) -> str:
+    """With escapes for just the characters that need one. `safe` are marks that do not."""
+    marks: str = f"{safe}_.-~"
+    character: cython.Py_UCS4
+    for character in text:
+        if not _is_among(character, marks):
+            return quote(unquote(text), safe=safe)
+    return text
 
 
 def canonical_path(path: str) -> str:
     """One spelling, whichever of its characters were escaped."""
-    return quote(unquote(path), safe="/+=@").lower().rstrip("/.")
+    return _requoted(path, "/+=@").lower().rstrip("/.")
 
 
 def target(link: str) -> str:
     """A browser skips a user name, undoes a host's escapes, and escapes what it must in a path."""
-    link = _USER.sub(r"\1", link.replace("\\", "/"))
-    parts = re.split(r"(?<=[^/])(?=/[^/])", link, maxsplit=1)
-    return unquote(parts[0]) + quote(unquote("".join(parts[1:])), safe="/:+=@?#&")
+    link = link.replace("\\", "/")
+    if "@" in link:
+        link = _USER.sub(r"\1", link)
+    path = _PATH_START.search(link)
+    start: cython.long = path.start() if path else len(link)
+    return unquote(link[:start]) + _requoted(link[start:], "/:+=@?#&")

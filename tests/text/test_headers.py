@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from filterd.text.bounds import WINDOW
+from filterd.text.mail.fields import MAX_VALUE_BYTES
 from filterd.text.mail.headers import (
-    MAX_VALUE_BYTES,
     content_field,
     decode_value,
     first_values,

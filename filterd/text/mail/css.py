@@ -1,6 +1,6 @@
 """As much of CSS as tells whether text seems hidden.
 
-It is a guess, and may be: what seems hidden is only set apart. A rule applies by the last name in
+It may guess wrong, since what seems hidden is only set apart. A rule applies by the last name in
 its selector, and a later one wins. Nothing here raises, and an element's cost is bounded.
 """
 
@@ -8,9 +8,9 @@ import re
 from functools import lru_cache
 from html import unescape
 from operator import itemgetter
-from typing import NamedTuple
 
 import webcolors
+from msgspec import Struct
 
 TINY_PIXELS = 3
 """Text smaller than this cannot be read."""
@@ -26,7 +26,7 @@ _DECLARATION = re.compile(
     r"|overflow|(?:max-)?(?:height|width)|position|left|top|text-indent|unicode-bidi)"
     r"\s*+:\s*+([^;!]{1,64})(!?)"
 )
-_CONTENT = re.compile(r"(?<![\w-])content\s*+:([^}]*+)", re.IGNORECASE)
+_CONTENT = re.compile(r"[cC](?i:ontent)(?<![\w-].{7})\s*+:([^}]*+)")
 _STRING = re.compile(r""""([^"]*+)"|'([^']*+)'""")
 _ESCAPE = re.compile(r"\\([0-9a-fA-F]{1,6})\s?")
 _BRACE = re.compile(r"([^{}]*+)([{}]|$)")
@@ -35,15 +35,16 @@ _LENGTH = re.compile(r"(?<![\w.#-])(-?\d*+\.?\d*+)(?<=\d)([a-z%]*+)")
 _HEX = re.compile(r"#?([0-9a-f]{6}|[0-9a-f]{3})")
 _RGB = re.compile(r"rgba?\(\s*+(\d++)[\s,]++(\d++)[\s,]++(\d++)(?:[\s,/]++(\d?\.\d++|\d))?\s*+\)")
 _NO_OPACITY = re.compile(r"0+|0*\.0(?:[0-5]\d*)?|[0-5]%")
-_NO_OPACITY = re.compile(r"0+|0*\.0(?:[0-5]\d*)?|[0-5]%")
 _PIXELS = {"": 1, "px": 1, "pt": 4 / 3, "pc": 16, "mm": 3.78, "cm": 37.8, "in": 96, "rem": 16}
 _RELATIVE = {"em": 1, "%": 0.01, "ex": 0.5}
 _FAINTEST = 0.06
 _OFF_SCREEN = -500
+_SIDES = ("height", "max-height", "width", "max-width")
 _CLEAR = (-1, -1, -1)
+_SHORT_SHEET = 16_384
 
 
-class Look(NamedTuple):
+class Look(Struct, frozen=True, gc=False, cache_hash=True):
     """What an element hands down to its content. A colour of None is unknown."""
 
     gone: bool = False
@@ -62,8 +63,24 @@ class Look(NamedTuple):
         return max(abs(red - behind[0]), abs(green - behind[1]), abs(blue - behind[2])) <= FAINT
 
 
-def add_rules(rules: dict[str, Declarations], css: str) -> None:
-    """By tag, `.class` and `#id`. Those for some screens only are left out."""
+def style_sheet(css: str) -> tuple[dict[str, Declarations], str]:
+    """The rules of a style block, and the text that they would put on the page.
+
+    The result may be shared, since mail from one template repeats its blocks.
+    """
+    return (_short_style_sheet if len(css) < _SHORT_SHEET else _style_sheet)(css)
+
+
+def _style_sheet(css: str) -> tuple[dict[str, Declarations], str]:
+    return _rules(css), _generated_text(css)
+
+
+_short_style_sheet = lru_cache(maxsize=64)(_style_sheet)
+
+
+def _rules(css: str) -> dict[str, Declarations]:
+    """By tag, `.class` and `#id`. Those that apply only to some screens are left out."""
+    rules: dict[str, Declarations] = {}
     opened: list[str] = []
     for text, brace in _BRACE.findall(_COMMENT.sub(" ", css)):
         if brace == "{":
@@ -74,9 +91,10 @@ def add_rules(rules: dict[str, Declarations], css: str) -> None:
             for selector in selectors.split(","):
                 if name := _SELECTOR.fullmatch(selector[-200:]):
                     rules.setdefault(name[1] or name[2], {}).update(found)
+    return rules
 
 
-def generated_text(css: str) -> str:
+def _generated_text(css: str) -> str:
     """What the `content` of its rules would put on the page."""
     strings = ("".join(map("".join, _STRING.findall(value))) for value in _CONTENT.findall(css))
     return unescape(_ESCAPE.sub(r"&#x\1;", " ".join(strings)))
@@ -98,7 +116,7 @@ _short_declarations = lru_cache(maxsize=1024)(_declarations)
 
 def restyle(look: Look, values: Declarations) -> Look:
     """The look of an element with these values, in a parent that looks like `look`."""
-    gone, invisible, size, colour, background = look
+    invisible, size, colour, background = look.invisible, look.size, look.colour, look.background
     get = values.get
     if value := get("visibility"):
         invisible = value in ("hidden", "collapse") or (value == "inherit" and invisible)
@@ -111,16 +129,23 @@ def restyle(look: Look, values: Declarations) -> Look:
         background = background if _colour(value) == _CLEAR else _colour(value)
     if get("background-image", "none") != "none":
         background = None
-    sides = ("height", "max-height", "width", "max-width") if get("overflow") == "hidden" else ()
-    offsets = ("left", "top") if get("position") in ("absolute", "fixed", "relative") else ()
-    gone = (
-        gone
-        or get("display") == "none"
-        or bool(_NO_OPACITY.fullmatch(get("opacity", "")))
-        or any(_is_below(get(side), TINY_PIXELS) for side in sides)
-        or any(_is_below(get(side), _OFF_SCREEN) for side in (*offsets, "text-indent"))
-    )
-    return Look(gone, invisible, size, colour, background)
+    return Look(look.gone or _is_gone(values), invisible, size, colour, background)
+
+
+def _is_gone(values: Declarations) -> bool:
+    """Whether the element is not displayed, is transparent, has no room, or is off the screen."""
+    get = values.get
+    if get("display") == "none" or (
+        "opacity" in values and _NO_OPACITY.fullmatch(values["opacity"])
+    ):
+        return True
+    if get("overflow") == "hidden" and any(_is_below(get(side), TINY_PIXELS) for side in _SIDES):
+        return True
+    if get("position") in ("absolute", "fixed", "relative") and (
+        _is_below(get("left"), _OFF_SCREEN) or _is_below(get("top"), _OFF_SCREEN)
+    ):
+        return True
+    return _is_below(get("text-indent"), _OFF_SCREEN)
 
 
 def _is_below(value: str | None, bound: float) -> bool:
@@ -128,6 +153,7 @@ def _is_below(value: str | None, bound: float) -> bool:
     return pixels is not None and pixels < bound
 
 
+@lru_cache(maxsize=512)
 def _pixels(value: str, inherited: float) -> float | None:
     """Of the last length in the value, since a font's size comes after its weight."""
     if not (lengths := _LENGTH.findall(value)):

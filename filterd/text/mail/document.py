@@ -5,9 +5,9 @@ A mail that does not parse yields whatever text can be had. Only `sandbox` can r
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from io import BytesIO
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -15,13 +15,8 @@ from filterd.message import Document
 from filterd.text.bounds import WINDOW, Budget
 from filterd.text.charset import decode
 from filterd.text.files.sandbox import Enclosure, read_files
-from filterd.text.mail.headers import (
-    content_field,
-    decode_value,
-    first_values,
-    header_end,
-    header_start,
-)
+from filterd.text.mail.fields import header_start, read_header
+from filterd.text.mail.headers import ContentField, content_field, decode_value
 from filterd.text.mail.html import read_html
 from filterd.text.mail.mime import MAX_NAME, PART_FIELDS, Alternative, MimePart, Structure
 from filterd.text.mail.subject import untagged
@@ -37,9 +32,10 @@ MAX_ENCODED_DEPTH = 3
 MAX_LINKS = 10_000
 MAX_FILES = 1000
 FEW_PARTS = 3
-"""This many are read even with no budget left."""
+"""This many parts are read even with no budget left."""
 
-# Not To, Cc or Sender, which servers rewrite, nor Date or Message-ID, which they may add.
+# The fields that a document keeps. To, Cc and Sender are not among them, since servers rewrite
+# those, and nor are Date and Message-ID, which servers may add.
 HEADERS = (
     b"auto-submitted",
     b"content-type",
@@ -55,7 +51,11 @@ HEADERS = (
     b"x-priority",
 )
 
+_T = TypeVar("_T")
 _FIELDS = PART_FIELDS | {b"from", *HEADERS}
+_NAMES = {name: name.decode() for name in HEADERS}
+_CR = ord("\r")
+_STRAY_CR = re.compile(rb"\r[^\n]")
 _CARRIAGE_RETURNS = re.compile(rb"\r(?<!\r\r)\r*+\n")
 
 
@@ -78,69 +78,66 @@ def read_mail(raw: bytes, subject_tag: str = "") -> Document:
 
 def skim_mail(raw: bytes, subject_tag: str = "") -> Skimmed:
     raw = _with_lf(raw)
-    values, body = _header(raw, _FIELDS)
-    charset = content_field(values.get(b"content-type", b"")).charset
+    values, body = read_header(raw, header_start(raw), _FIELDS, False)
+    content_type = content_field(values.get(b"content-type", b""))
+    charset = content_type.charset
     subject = untagged(decode_value(values.get(b"subject", b""), charset), subject_tag)
     budget = Budget()
     content = _Content(raw, values, body, budget, 0)
-    links = tuple(dict.fromkeys(content.links))
-    asides = within_limit("\n".join(dict.fromkeys(content.asides)), budget)
-    files = list(dict.fromkeys(content.files))
+    links, files = _distinct(content.links), _distinct(content.files)
+    asides = within_limit("\n".join(_distinct(content.asides)), budget)
     document = Document(
         content.text,
         subject[:MAX_HEADER].rstrip(),
         _address(values.get(b"from", b""), charset),
-        tuple(_headers(values, charset)),
+        _headers(values, content_type),
         links[:MAX_LINKS],
         tuple(content.attachments),
         asides,
         overgrown=budget.overgrown or len(links) > MAX_LINKS or len(files) > MAX_FILES,
-        captions=tuple(dict.fromkeys(content.captions))[:MAX_LINKS],
+        captions=_distinct(content.captions)[:MAX_LINKS],
         has_images=content.has_images,
     )
     return Skimmed(document, files[:MAX_FILES])
 
 
+def _distinct(items: list[_T]) -> tuple[_T, ...]:
+    return tuple(dict.fromkeys(items) if len(items) > 1 else items)
+
+
 def _with_lf(raw: bytes) -> bytes:
     """The mail with LF line ends and no trailing blank lines."""
-    if b"\r" in raw:
-        # Not a join, and stripped in its last piece, so that a large mail is copied only once.
-        converted = BytesIO()
-        converted.writelines(_lf_pieces(raw))
-        raw = converted.getvalue()
-    return raw.rstrip()
-
-
-def _lf_pieces(raw: bytes) -> Iterator[bytes]:
-    start = 0
+    if _CR not in raw:
+        return raw.rstrip()
+    # A large mail is copied only once: its pieces are not joined, and the last one is stripped.
+    converted, start = BytesIO(), 0
     while start < len(raw):
         end = raw.find(b"\n", start + WINDOW) + 1 or len(raw)
-        piece = raw[start:end].replace(b"\r\n", b"\n")
-        if b"\r" in piece:
+        piece = raw[start:end]
+        if _STRAY_CR.search(piece):
             # Postfix too makes a space of a CR that ends no line.
             piece = _CARRIAGE_RETURNS.sub(b"\n", piece).replace(b"\r", b" ")
-        yield piece if end < len(raw) else piece.rstrip()
+        piece = piece.replace(b"\r", b"")
+        converted.write(piece if end < len(raw) else piece.rstrip())
         start = end
+    return converted.getvalue().rstrip()
 
 
-def _header(raw: bytes, names: frozenset[bytes]) -> tuple[dict[bytes, bytes], int]:
-    start = header_start(raw)
-    end = header_end(raw, start)
-    return first_values(raw, start, end, names), end
-
-
-def _headers(values: dict[bytes, bytes], charset: str) -> Iterator[tuple[str, str]]:
-    for name in HEADERS:
-        if name not in values:
+def _headers(values: dict[bytes, bytes], content_type: ContentField) -> tuple[tuple[str, str], ...]:
+    headers = []
+    for field, raw_value in values.items():
+        if not (name := _NAMES.get(field)):
             continue
-        if name == b"content-type":
+        if name == "content-type":
             # Its parameters say how the mail was encoded, not what it is.
-            value = content_field(values[name]).token
-        elif name == b"reply-to":
-            value = _address(values[name], charset)
+            value = content_type.token
+        elif name == "reply-to":
+            value = _address(raw_value, content_type.charset)
         else:
-            value = decode_value(values[name], charset)
-        yield name.decode(), value[:MAX_HEADER]
+            value = decode_value(raw_value, content_type.charset)
+        headers.append((name, value[:MAX_HEADER]))
+    headers.sort()
+    return tuple(headers)
 
 
 def _address(value: bytes, charset: str) -> str:
@@ -168,11 +165,10 @@ class _Content:
         self.asides: list[str] = []
         self.captions: list[tuple[str, str]] = []
         self.has_images = False
-        self.files = [
-            Enclosure(part.name, self._bytes(part), part.media, part.charset)
-            for part in self._parts
-            if part.kind == "file" or (part.name and part.kind in ("plain", "html"))
-        ]
+        self.files: list[Enclosure] = []
+        for part in self._parts:
+            if part.kind == "file" or (part.name and part.kind in ("plain", "html")):
+                self.files.append(Enclosure(part.name, self._bytes(part), part.media, part.charset))
         self.text = within_limit("\n".join(self._texts()), budget)
 
     def _bytes(self, part: MimePart) -> bytes:
@@ -180,16 +176,16 @@ class _Content:
             return unbase64(part.body, self._budget)
         return undo_transfer(bytes(part.body), part.encoding, self._budget)[0]
 
-    def _texts(self) -> list[str]:
+    def _texts(self) -> tuple[str, ...]:
         # RFC 2046 5.1.4: the last alternative is the one to show, so the others need no decoding.
         texts: list[str] = []
-        for index in reversed(range(len(self._parts))):
+        for index in range(len(self._parts) - 1, -1, -1):
             part = self._parts[index]
             if part.kind == "file" or self._replaced[index]:
                 continue
             if self._budget.spend(min(len(part.body), WINDOW) // 8) or index < FEW_PARTS:
-                texts += reversed(self._read(part))
-        return list(dict.fromkeys(filter(None, reversed(texts))))
+                texts += filter(None, self._read(part)[::-1])
+        return _distinct(texts[::-1])
 
     def _read(self, part: MimePart) -> list[str]:
         if part.kind == "subject":
@@ -207,7 +203,7 @@ class _Content:
         if part.kind == "invitation":
             return self._unwrap(part, read_invitation("\n".join(texts), self._budget))
         shown = [tidy(text, self._budget) for text in texts]
-        if any(OVERRIDE in text for text in texts):
+        if OVERRIDE in texts[0] or OVERRIDE in texts[-1]:
             self.asides += map(backwards, filter(None, shown))
         return shown
 
@@ -241,7 +237,7 @@ class _Content:
             self._budget.unread = True
             return [tidy(decode(raw), self._budget)]
         raw = _with_lf(raw)
-        values, body = _header(raw, PART_FIELDS)
+        values, body = read_header(raw, header_start(raw), PART_FIELDS, False)
         content = _Content(raw, values, body, self._budget, self._depth + 1)
         self.links += content.links
         self.asides += content.asides

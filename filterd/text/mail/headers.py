@@ -1,7 +1,7 @@
-"""Header fields: where they lie, and what their values say.
+"""Header fields, and what their values say. `fields` has the loop that finds them.
 
-Follows RFC 5322 for fields, RFC 2047 for encoded words and RFC 2231 for parameters, with the
-leniency of mail clients. Lines may end in LF or CRLF. Nothing here raises, and time is linear.
+Follows RFC 2047 for encoded words and RFC 2231 for parameters, with the leniency of mail clients.
+Lines may end in LF or CRLF. Nothing here raises, and time is linear.
 """
 
 import binascii
@@ -11,24 +11,15 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
-from filterd.text.bounds import search
 from filterd.text.charset import decode, named
+from filterd.text.mail.fields import MAX_VALUE_BYTES, field_at
+from filterd.text.mail.fields import all_values as all_values
+from filterd.text.mail.fields import first_values as first_values
+from filterd.text.mail.fields import header_end as header_end
+from filterd.text.mail.fields import header_start as header_start
 from filterd.text.mail.transfer import unbase64_run
 from filterd.text.visible import one_line
 
-MAX_VALUE_BYTES = 102_400
-"""How much of one field is decoded. Postfix cuts a field at the same length."""
-MAX_FIELDS = 1000
-"""How many fields of the names that are asked for are read."""
-
-# Postfix looks for the colon in a line's first 2,048 bytes. RFC 5322 4.5 allows space before it.
-_NAME = rb"[!-9;-~]{1,2047}+"
-_COLON = rb"[ \t]{0,2046}+:"
-_FIELD = re.compile(rb"(%s)%s" % (_NAME, _COLON))
-_FIELD_END = re.compile(rb"\n(?![ \t])")
-_HEADER_END = re.compile(rb"\n(?![ \t]|%s%s)" % (_NAME, _COLON))
-_PART_HEADER_END = re.compile(rb"\n(?![ \t]|(?!--)%s%s)" % (_NAME, _COLON))
-_MBOX_LINE = re.compile(rb"(?:\xef\xbb\xbf)?(?:>?From (?![ \t]*+:).*\n)?")
 # RFC 2231 5: a language may follow the charset.
 _WORD = re.compile(rb"=\?([^?*\s]{0,64}+)[^?\s]{0,64}+\?([BbQq])\?([^?]*+)\?=")
 _PARAMETER = re.compile(
@@ -63,73 +54,12 @@ class ContentField(NamedTuple):
     name: bytes
 
 
-def header_start(raw: bytes) -> int:
-    """Where the first field would be: after the "From " line or byte order mark of a saved mail."""
-    match = _MBOX_LINE.match(raw)
-    return match.end() if match else 0
-
-
-def header_end(raw: bytes, start: int = 0, *, until_dashes: bool = False) -> int:
-    """Where the first line that is not part of a field begins, be it empty or not.
-
-    Postfix and Exim end the header at the same line. `until_dashes` is for a MIME part, which a
-    delimiter ends even if a colon in its boundary makes it look like a field.
-    """
-    if not _FIELD.match(raw, start) or (until_dashes and raw.startswith(b"--", start)):
-        return start
-    match = search(_PART_HEADER_END if until_dashes else _HEADER_END, raw, start, len(raw))
-    return match.end() if match else len(raw)
-
-
 def split_fields(raw: bytes, start: int = 0) -> Iterator[Field]:
     """Each field from `start` to `header_end`."""
-    while name := _FIELD.match(raw, start):
-        end = _field_end(raw, name.end(), len(raw))
-        yield Field(name[1].lower(), start, name.end(), end)
+    while found := field_at(raw, start):
+        name, value_start, end = found
+        yield Field(name, start, value_start, end)
         start = end
-
-
-def first_values(raw: bytes, start: int, end: int, names: frozenset[bytes]) -> dict[bytes, bytes]:
-    """The raw value of the first field of each of the lower-case `names`, skipping others in C."""
-    values: dict[bytes, bytes] = {}
-    finder = _finder(names)
-    match = _FIELD.match(raw, start, end) or search(finder, raw, start, end)
-    while match:
-        name, value_start = match[1].lower(), match.end()
-        position = _field_end(raw, value_start, end)
-        if name in values:
-            # Stop looking for what is found, or a million repeats would each cost a turn here.
-            finder = _finder(names.difference(values))
-        elif name in names:
-            values[name] = raw[value_start : min(position, value_start + MAX_VALUE_BYTES)]
-        match = search(finder, raw, position - 1, end)
-    return values
-
-
-def all_values(raw: bytes, names: frozenset[bytes]) -> Iterator[tuple[bytes, bytes]]:
-    """The name and raw value of a mail's fields that have these lower-case names, in order."""
-    start = header_start(raw)
-    end, finder = header_end(raw, start), _finder(names)
-    match = _FIELD.match(raw, start, end)
-    for _ in range(MAX_FIELDS):
-        if not match:
-            return
-        position = _field_end(raw, match.end(), end)
-        if (name := match[1].lower()) in names:
-            yield name, raw[match.end() : min(position, match.end() + MAX_VALUE_BYTES)]
-        match = search(finder, raw, position - 1, end)
-
-
-@lru_cache(maxsize=64)
-def _finder(names: frozenset[bytes]) -> re.Pattern[bytes]:
-    return re.compile(
-        rb"\n(%s)%s" % (b"|".join(map(re.escape, sorted(names))) or b"(?!)", _COLON), re.IGNORECASE
-    )
-
-
-def _field_end(raw: bytes, start: int, end: int) -> int:
-    match = search(_FIELD_END, raw, start, end)
-    return match.end() if match else end
 
 
 def decode_value(value: bytes, label: str = "") -> str:
@@ -138,14 +68,20 @@ def decode_value(value: bytes, label: str = "") -> str:
     encoding = None if value.isascii() or _WIDE_UTF8.fullmatch(value) else named(label)
     if not encoding or encoding.name.startswith(("utf", "hz")):
         label = ""
-    bare, *words = _WORD.split(value[:MAX_VALUE_BYTES])
-    if not words:
-        return one_line(decode(bare, label))
-    texts = [decode(bare, label)]
+    pieces = _WORD.split(value[:MAX_VALUE_BYTES])
+    text = decode(pieces[0], label)
+    return one_line(text + _decode_words(pieces[1:], label) if len(pieces) > 1 else text)
+
+
+def _decode_words(words: list[bytes], label: str) -> str:
+    """Each encoded word is four items: its charset, coding and text, and the bare text after it."""
+    texts: list[str] = []
     run: list[bytes] = []
     for index in range(0, len(words), 4):
         charset, coding, text, bare = words[index : index + 4]
-        run.append(unbase64_run(text) if coding in b"Bb" else binascii.a2b_qp(text, header=True))
+        run.append(
+            unbase64_run(text) if coding in (b"B", b"b") else binascii.a2b_qp(text, header=True)
+        )
         # RFC 2047 6.2: white space between two encoded words is not shown.
         adjacent = index + 4 < len(words) and not bare.strip()
         # Senders cut a character in two between words, so bytes are joined before decoding.
@@ -157,7 +93,7 @@ def decode_value(value: bytes, label: str = "") -> str:
                 "" if adjacent else decode(bare, label),
             )
             run.clear()
-    return one_line("".join(texts))
+    return "".join(texts)
 
 
 def display_name(sender: str) -> str:
@@ -173,13 +109,14 @@ def content_field(value: bytes) -> ContentField:
 
 
 def _content_field(value: bytes) -> ContentField:
-    token = _TOKEN.match(value)
-    found = _parameters(value)
+    found = _TOKEN.match(value)
+    token = b"" if not found else b"%s/%s" % found.groups() if found[2] else found[1]
+    get = _parameters(value).get
     return ContentField(
-        b"/".join(filter(None, token.groups())).decode().lower() if token else "",
-        found.get(b"charset", b"").decode("latin-1"),
-        found.get(b"boundary", b"").rstrip(),
-        found.get(b"filename") or found.get(b"name", b""),
+        token.decode().lower(),
+        get(b"charset", b"").decode("latin-1"),
+        get(b"boundary", b"").rstrip(),
+        get(b"filename") or get(b"name", b""),
     )
 
 

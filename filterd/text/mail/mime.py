@@ -5,11 +5,13 @@ that is broken, or too big for the budget, is read as plain text.
 """
 
 import re
-from dataclasses import dataclass
 from typing import Literal
 
+from msgspec import Struct
+
 from filterd.text.bounds import Budget, search
-from filterd.text.mail.headers import content_field, decode_value, first_values, header_end
+from filterd.text.mail.fields import first_values, read_header
+from filterd.text.mail.headers import content_field, decode_value
 
 PART_STEPS = 12
 MAX_NAME = 200
@@ -41,8 +43,7 @@ _WRAPPERS: dict[str, PartKind] = {
 _KINDS_BY_SUFFIX: dict[str, PartKind] = {"eml": "mail", "ics": "invitation"}
 
 
-@dataclass(slots=True, eq=False)
-class Alternative:
+class Alternative(Struct, eq=False):
     """One child of a multipart/alternative."""
 
     earlier: range
@@ -50,8 +51,7 @@ class Alternative:
     outer: "Alternative | None"
 
 
-@dataclass(slots=True)
-class MimePart:
+class MimePart(Struct, gc=False):
     kind: PartKind
     start: int
     alternative: Alternative | None = None
@@ -59,19 +59,24 @@ class MimePart:
     charset: str = ""
     media: str = ""
     name: str = ""
-    """A part that shows is a file too, if it has one."""
+    """A part that is shown and has a name is read as a file too."""
     body: bytes | memoryview = b""
 
 
-@dataclass(slots=True)
-class _Multipart:
+class _Multipart(Struct, gc=False):
     whole: MimePart
     """What to read if its boundary never appears."""
-    media: str
     boundary: bytes
     first: int
     """The index of the first part in it."""
     has_children: bool = False
+
+
+def _kind_by_name(media: str, name: str) -> PartKind:
+    """For a type that is not one of those shown. `name` is in lower case."""
+    suffix = name.rpartition(".")[2]
+    wrapper = _WRAPPERS.get(media) or _WRAPPERS.get(suffix) or _WRAPPERS.get(name)
+    return wrapper or _KINDS_BY_SUFFIX.get(suffix, "file")
 
 
 class Structure:
@@ -114,16 +119,15 @@ class Structure:
     def _child(self, multipart: _Multipart, start: int) -> MimePart | None:
         multipart.has_children = True
         alternative = multipart.whole.alternative
-        if multipart.media == "multipart/alternative":
+        if multipart.whole.media == "multipart/alternative":
             alternative = Alternative(range(multipart.first, len(self.parts)), alternative)
-        default = "message/rfc822" if multipart.media == "multipart/digest" else "text/plain"
+        default = "message/rfc822" if multipart.whole.media == "multipart/digest" else "text/plain"
         return self._enter(*self._header(start), alternative, default)
 
     def _header(self, start: int) -> tuple[Values, int]:
         """The fields of a part, and where they end."""
         raw = self._raw
-        end = header_end(raw, start, until_dashes=True)
-        values = first_values(raw, start, end, PART_FIELDS)
+        values, end = read_header(raw, start, PART_FIELDS, True)
         if not raw.startswith((b"\n", b"--"), end):
             # Mail clients skip a stray line and obey the fields after it.
             stop = search(_HEADER_STOP, raw, end, len(raw))
@@ -150,29 +154,31 @@ class Structure:
     ) -> MimePart | None:
         media, charset, boundary, name = content_field(values.get(b"content-type", b""))
         # RFC 2045 5.2: a type that is missing or does not parse is the default.
-        media = media if "/" in media else default
-        encoding = content_field(values.get(b"content-transfer-encoding", b"")).token
-        encoding = encoding if encoding in ("base64", "quoted-printable") else ""
-        part = MimePart("plain", start, alternative, encoding, charset, media)
-        if media.startswith("multipart/"):
+        part = MimePart(
+            "plain", start, alternative, "", charset, media if "/" in media else default
+        )
+        if value := values.get(b"content-transfer-encoding"):
+            encoding = content_field(value).token
+            part.encoding = encoding if encoding in ("base64", "quoted-printable") else ""
+        if part.media.startswith("multipart/"):
             if not boundary:
                 return part
-            multipart = _Multipart(part, media, boundary, len(self.parts))
+            multipart = _Multipart(part, boundary, len(self.parts))
             self._open.append(multipart)
             self._by_boundary.setdefault(boundary, []).append(multipart)
             return None
-        disposition = content_field(values.get(b"content-disposition", b""))
-        if name := disposition.name or name:
-            part.name = decode_value(name)[-MAX_NAME:]
-            self.attachments += filter(None, [part.name])
-        suffix = part.name.rpartition(".")[2].lower()
-        clues = (media,) if media in _SHOWN_KINDS else (media, suffix, part.name.lower())
-        wrapper = next(filter(None, map(_WRAPPERS.get, clues)), None)
-        part.kind = wrapper or _SHOWN_KINDS.get(media) or _KINDS_BY_SUFFIX.get(suffix, "file")
+        disposition = ""
+        if value := values.get(b"content-disposition"):
+            disposition, _, _, filename = content_field(value)
+            name = filename or name
+        if name and (decoded := decode_value(name)[-MAX_NAME:]):
+            part.name = decoded
+            self.attachments.append(decoded)
+        part.kind = _SHOWN_KINDS.get(part.media) or _kind_by_name(part.media, part.name.lower())
         # Many clients show a forwarded mail or an invitation, whatever its disposition.
-        if disposition.token == "attachment" and part.kind in ("plain", "html"):
+        if disposition == "attachment" and part.kind in ("plain", "html"):
             part.kind = "file"
-        elif part.kind == "file" and media.startswith("text/") and not part.name:
+        elif part.kind == "file" and part.media.startswith("text/") and not part.name:
             # RFC 2046 4.1.4: an unknown subtype of text is shown as plain.
             part.kind = "plain"
         return part

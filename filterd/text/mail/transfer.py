@@ -14,6 +14,7 @@ from filterd.text.bounds import WINDOW, Budget, windows
 _ALPHABET = f"{ascii_letters}{digits}+/".encode()
 _NOT_ALPHABET = bytes(range(256)).translate(None, _ALPHABET)
 _NOT_BASE64 = _NOT_ALPHABET.replace(b"=", b"")
+_IN_LINES = _ALPHABET + b"=\n"
 _CONTROLS = bytes(range(32)).translate(None, b"\t\n\f\r\x1b")
 _BASE64_LINES = re.compile(
     rb"""\s*+(?:
@@ -68,11 +69,14 @@ def unbase64_run(run: bytes) -> bytes:
 
 
 def _has_strays(body: bytes) -> bool:
-    return any(window.translate(None, _ALPHABET + b"=\n") for window in windows(body))
+    return any(window.translate(None, _IN_LINES) for window in windows(body))
 
 
 def _is_text(data: bytes, source: bytes) -> bool:
-    """One byte in ten of noise is a control. Chinese that was never encoded leaves few bytes."""
+    """Whether `source` really was base64, going by the `data` that it decodes to.
+
+    In noise, one byte in ten is a control. Chinese that was never encoded decodes to few bytes.
+    """
     sample = data[:WINDOW]
     controls = len(sample) - len(sample.translate(None, _CONTROLS))
     return controls * 50 <= len(sample) and (len(sample) >= 64 or _is_spaced_base64(source))
