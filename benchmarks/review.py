@@ -3,7 +3,7 @@
     python -m benchmarks.review CORPORA [--messages N] [--postgres]
 
 Half the held messages are Chinese spam mail and half are spam SMS, drawn again and again from the
-corpora. The pages are timed before grouping, when each message is a campaign of its own, and after.
+corpora.
 """
 
 import math
@@ -27,12 +27,10 @@ from filterd import config
 from filterd.config import DAY
 from filterd.message import MAIL_ROUTE, Channel, Message
 from filterd.policy.decide import MODEL
-from filterd.review import campaigns, upkeep
+from filterd.review import campaigns
 from filterd.store import Store
-from filterd.store.filters import Filter
 from filterd.store.ids import new_id
 from filterd.store.quarantine import Copy
-from filterd.store.states import UNGROUPED
 from tests.harness import TOKEN, Site
 from tests.peers.postgres import Postgres
 
@@ -143,18 +141,13 @@ def main(folder: Path, messages: int, postgres: bool) -> None:
         for channel, seconds in fill(store, folder, messages).items():
             print(f"Holding, {channel}: {seconds * 1e6:.0f} µs of CPU in commits of {COMMIT}.")
         stack.callback(site.stop)
-        site.start()
-        # The daemon groups for a few seconds when it starts, which is not a page's cost.
-        time.sleep(upkeep.GROUPING_SECONDS + 2)
-        ungrouped = list(page_times(site))
-        site.stop()
-        left, before = _ungrouped(store), time.process_time()
+        before = time.process_time()
         campaigns.gather(store, "held", math.inf)
-        cost = (time.process_time() - before) / max(left, 1)
-        print(f"Grouping the last {left:,}: {cost * 1e6:.0f} µs of CPU each.\n")
+        cost = (time.process_time() - before) / messages
+        print(f"Grouping: {cost * 1e6:.0f} µs of CPU each.\n")
         site.start()
-        print("| page: median ms (the daemon's CPU) | before grouping | after |\n|---|---|---|")
-        for row in zip(PAGES, ungrouped, page_times(site), strict=True):
+        print("| page | median ms (the daemon's CPU) |\n|---|---|")
+        for row in zip(PAGES, page_times(site), strict=True):
             print(f"| {' | '.join(row)} |")
         # The same pages from a second daemon show how much is only the sharing of the CPU.
         other = Site(scratch / "other", http={}, state=str(site.state), **engine)
@@ -165,11 +158,6 @@ def main(folder: Path, messages: int, postgres: bool) -> None:
         search = f"/?{urlencode(PAGES['search, common word'])}"
         for name, path in (("no pages", None), ("lists", "/"), ("searches", search)):
             print(f"| {name} | {filtering(site, site, path)} | {filtering(site, other, path)} |")
-
-
-def _ungrouped(store: Store) -> int:
-    entries = store.queue.entries(store.queue.ids(Filter()))
-    return sum(entry.campaign.startswith(UNGROUPED) for entry in entries)
 
 
 if __name__ == "__main__":

@@ -102,6 +102,7 @@ def _start_jobs(services: Services) -> list[asyncio.Task[None]]:
         repeat("watchdog", 1, watchdog),
         repeat("release", 1, release),
         repeat("expire", 60, expire),
+        repeat("group", 1, lambda: asyncio.to_thread(review.group, services.store)),
         repeat("refit", 0.5, Refits(services).run_due),
     )
     return [asyncio.create_task(job) for job in jobs]

@@ -9,11 +9,9 @@ from msgspec.structs import asdict
 
 from filterd.config import DAY, Settings
 from filterd.log import log
-from filterd.review import campaigns
 from filterd.store import Store
 from filterd.store.clock import Ages
 from filterd.store.sms import RECEIPT_DAYS
-from filterd.store.states import KEPT
 
 UNDO_SECONDS = 600
 """How long a settled message's content stays, so that a slip of the finger loses nothing."""
@@ -24,7 +22,6 @@ STATE_DAYS = 3
 RULE_UNDO_DAYS = 1
 CAMPAIGN_DAYS = 7
 HISTORY_DAYS = 400
-GROUPING_SECONDS = 3
 
 
 def expire(settings: Settings, store: Store) -> None:
@@ -39,8 +36,6 @@ def expire(settings: Settings, store: Store) -> None:
     finally:
         if deleted:
             log.info("trimmed", rows=dict(deleted))
-    for shelf in KEPT:
-        campaigns.gather(store, shelf, GROUPING_SECONDS)
 
 
 def _trim(settings: Settings, store: Store, ages: Ages) -> None:
