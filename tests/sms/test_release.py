@@ -228,3 +228,47 @@ def test_the_upstreams_range_may_wrap_and_be_used_again(own_rig):
         assert text == HAM or rig.release() == []
         until(lambda: len(client.received) == 3)
         assert reports(client) == sorted(zip(ids, group, ["DELIVRD"] * 3, strict=True))
+
+
+def test_a_long_message_that_is_begun_is_finished_when_its_client_goes(own_rig):
+    rig = own_rig(smpp={"release_per_second": 2})
+    client, pdus = rig.client(), SMPP.messages(LONG_SPAM)
+    client.calls(pdus)
+    rig.decide("release", *rig.held())
+    until(rig.sent)
+    client.close()
+    assert until(lambda: rig.site.events("release"))[0]["errors"] == []
+    assert rig.sent() == pdus
+
+
+def test_a_lease_that_runs_out_in_the_senders_hands_makes_no_duplicate(smpp):
+    client, smsc = smpp.client(), smpp.smsc
+    client.submit(SPAM), client.submit(SPAM, OTHER)
+    first, second = smpp.held()
+    smsc.stalled = True
+    smpp.decide("release", first)
+    until(lambda: smsc.ignored)
+    # As after an outage of the store, or a step of the clock.
+    with smpp.store.engine.write() as transaction:
+        transaction.run("UPDATE recipients SET lease = -1 WHERE id = ?", [first["id"]])
+    smpp.decide("release", second)
+    until(lambda: len(smsc.ignored) > 1)
+    assert [pdu.recipients for pdu in smsc.ignored] == [[RECIPIENT], [OTHER]]
+    smsc.drop()
+    until(lambda: len(smpp.held()) == 2)
+
+
+def test_a_release_does_not_follow_its_connection_to_another_account(own_rig):
+    rig = own_rig(smpp={"release_per_second": 10, "release_window": 1})
+    client, smsc = rig.client(), rig.smsc
+    client.submit(SPAM), client.submit(SPAM, OTHER)
+    smsc.stalled = True
+    rig.site.http("/v1/decisions", {"action": "release", "all": True, "teach": False})
+    [first] = until(lambda: smsc.ignored)
+    smsc.stalled = False
+    assert client.call(SMPP.bind("other")).status == 0
+    smsc.connections[0].write(SMPP.response(first, 0, "1"))
+    until(lambda: rig.site.events("release"))
+    rig.client()
+    until(lambda: smsc.messages)
+    assert smsc.messages[0].connection is smsc.connections[1]

@@ -104,23 +104,22 @@ class Outbox:
 
     async def _send_receipts(self, link: Link) -> None:
         while link in link.bind.outlets():
-            claimed = await self._call(
-                self._store.sms.claim_receipts, link.route, _RECEIPTS_A_CLAIM
-            )
-            sent = await self._send_claimed(link, claimed)
+            route = link.route
+            claimed = await self._call(self._store.sms.claim_receipts, route, _RECEIPTS_A_CLAIM)
+            sent = await self._send_claimed(link, route, claimed)
             if sent:
                 await self._call(self._store.sms.settle_receipts, sent)
             if len(sent) < _RECEIPTS_A_CLAIM:
                 return
 
-    async def _send_claimed(self, link: Link, claimed: list[Owed]) -> list[Owed]:
+    async def _send_claimed(self, link: Link, route: str, claimed: list[Owed]) -> list[Owed]:
         """Return those that the client has taken or refused for good."""
         codec, waiting, sent = link.bind.codec, iter(claimed), []
         latest = time.monotonic() + LEASE_SECONDS - ANSWER_SECONDS
 
         async def send() -> None:
             for owed in waiting:
-                if time.monotonic() > latest or link.bind.ending:
+                if time.monotonic() > latest or link.bind.ending or link.route != route:
                     return
                 for id, fields in stored.read_tickets(owed.tickets):
                     response = await link.call(

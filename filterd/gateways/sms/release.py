@@ -6,8 +6,8 @@ fails is held again with the reason. One that is sent but not recorded is sent a
 
 import asyncio
 import time
-from collections import deque
-from collections.abc import Callable
+from collections import Counter, deque
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from filterd.errors import UnavailableError
@@ -45,6 +45,10 @@ class Releaser:
         self._links: list[Link] = []
         self._sending: dict[asyncio.Task[dict[str, str]], Release] = {}
         self._ended: list[tuple[Release, dict[str, str]]] = []
+        self._in_hand: set[tuple[str, str]] = set()
+        """The id and recipient of all that is claimed, until it is recorded or given back."""
+        self._leasing = asyncio.Lock()
+        self._unanswered: Counter[Link] = Counter()
         self._progress, self._turns = asyncio.Event(), asyncio.Lock()
         self._claiming, self._window = True, 1
 
@@ -72,7 +76,9 @@ class Releaser:
             unsent, claimed = list(claimed), await following
             if unsent:
                 # The pace has dropped, so what was claimed for the old one is too much as well.
-                await self._carrier.in_thread(self._store.releases.give_back, [*unsent, *claimed])
+                unsent += claimed
+                await self._carrier.in_thread(self._store.releases.give_back, unsent)
+                self._in_hand -= _copies(unsent)
                 claimed = await self._claim()
 
     async def _claim(self) -> deque[Release]:
@@ -82,7 +88,15 @@ class Releaser:
         if not self._links:
             return deque()
         most = min(int(self._share() * _CLAIM_SECONDS) + 1, _MOST_CLAIMED)
-        claimed = await self._carrier.in_thread(self._store.releases.claim, self._route, most)
+        async with self._leasing:
+            leased = await self._carrier.in_thread(self._store.releases.claim, self._route, most)
+            # Our own leases run out if the store is away for long, or if the clock steps.
+            for each in leased:
+                each.recipients = [
+                    to for to in each.recipients if (each.id, to) not in self._in_hand
+                ]
+            claimed = [each for each in leased if each.recipients]
+            self._in_hand |= _copies(claimed)
         if claimed and self._services.settings.store:
             # A receipt may come to another node, which must first see that one is due.
             await asyncio.sleep(2 * POLL_SECONDS)
@@ -112,14 +126,19 @@ class Releaser:
     async def _turn(self, links: list[Link]) -> Link | None:
         """Wait until the least busy of these may send. None if all have ended."""
         async with self._turns:
-            while any(map(_is_bound, links)):
+            while any(map(self._is_bound, links)):
                 await self._throttle.wait()
-                link = min(filter(_is_bound, links), key=lambda each: each.awaited, default=None)
+                bound = filter(self._is_bound, links)
+                link = min(bound, key=lambda each: each.awaited, default=None)
                 # Live traffic comes first in the window, but cannot shut a release out for ever.
-                if not link or link.awaited < self._window or not link.calls:
+                if not link or link.awaited < self._window or not self._unanswered[link]:
                     return link
                 await self._await_progress()
         return None
+
+    def _is_bound(self, link: Link) -> bool:
+        """A connection may bind again, as another account."""
+        return link in link.bind.outlets() and link.other.route == self._route
 
     async def _await_progress(self) -> None:
         self._progress.clear()
@@ -134,6 +153,14 @@ class Releaser:
             self._ended.append((release, task.result()))
 
     async def _release(self, link: Link, release: Release) -> dict[str, str]:
+        # A bind that is ending waits for its calls. It must wait between parts and tries too.
+        link.calls += 1
+        try:
+            return await self._send_parts(link, release)
+        finally:
+            link.calls -= 1
+
+    async def _send_parts(self, link: Link, release: Release) -> dict[str, str]:
         """It starts with a turn. Return the reason for each recipient that it did not reach."""
         errors, has_turn = self._barred(link, release), True
         for part in release.parts:
@@ -147,6 +174,8 @@ class Releaser:
                 has_turn = False
                 if release.valid_until and release.valid_until <= time.time():
                     return dict.fromkeys(release.recipients, "its validity period has passed")
+                if link.other.route != self._route:
+                    return dict.fromkeys(release.recipients, "its bind changed to another account")
                 answer = await self._send_part(link, part, recipients)
                 if not answer or answer.status != "retry" or not pause:
                     break
@@ -174,7 +203,9 @@ class Releaser:
         # What is released to a client has no receipt.
         if link.inbound:
             self._aliases.expect(self._route, recipients)
+        self._unanswered[link] += 1
         response = await link.call(codec.only_to(pdu, recipients), ANSWER_SECONDS)
+        self._unanswered -= Counter([link])
         self._progress.set()
         answer = codec.answer(response) if response else None
         if link.inbound:
@@ -189,26 +220,24 @@ class Releaser:
         return answer
 
     async def _keep_recording(self) -> None:
-        """It persists while a lease lasts, since what is not recorded is sent again."""
-        renewed = worked = time.monotonic()
+        """It outlasts any outage of the store, since what is not recorded is sent again."""
+        renewed = time.monotonic()
         while self._claiming or self._sending or self._ended:
             await asyncio.sleep(_RECORD_SECONDS)
-            try:
+            with suppress(UnavailableError):
                 await self._record()
                 if time.monotonic() > renewed + (LEASE_SECONDS - ANSWER_SECONDS) / 2:
                     sending = list(self._sending.values())
                     await self._carrier.in_thread(self._store.releases.renew, sending)
                     renewed = time.monotonic()
-                worked = time.monotonic()
-            except UnavailableError:
-                if not self._claiming and time.monotonic() > worked + LEASE_SECONDS:
-                    raise
 
     async def _record(self) -> None:
         if not (ended := self._ended[:]):
             return
         await self._aliases.save()
-        await self._carrier.in_thread(self._store.releases.finish, ended)
+        async with self._leasing:
+            await self._carrier.in_thread(self._store.releases.finish, ended)
+            self._in_hand -= _copies(release for release, _ in ended)
         del self._ended[: len(ended)]
         log = self._carrier.log
         for release, errors in ended:
@@ -217,8 +246,8 @@ class Releaser:
         self._carrier.metrics.released.inc(sum(not errors for _, errors in ended))
 
 
-def _is_bound(link: Link) -> bool:
-    return link in link.bind.outlets()
+def _copies(releases: Iterable[Release]) -> set[tuple[str, str]]:
+    return {(release.id, to) for release in releases for to in release.recipients}
 
 
 def _errors(answer: Answer | None, recipients: list[str], peer: str) -> dict[str, str]:
