@@ -10,6 +10,7 @@ from filterd.addresses import canonical_address
 from filterd.store import audit
 from filterd.store.audit import Event
 from filterd.store.engine import Engine, Row, Transaction
+from filterd.store.releases import RELEASING
 from filterd.store.states import batches, moving
 
 Standing = Literal["waiting", "deleted", "expired"]
@@ -37,7 +38,7 @@ class Enquiries:
         self._engine = engine
 
     def find(self, route: str, client_id: str, sender: str, recipient: str) -> Whereabouts:
-        """By the id that the client was given or, with none, all held between two addresses."""
+        """By the id that the client was given or, with none, all unsent between two addresses."""
         to = canonical_address(recipient)
         with self._engine.read() as transaction:
             if client_id:
@@ -46,6 +47,8 @@ class Enquiries:
                 found.upstream_id = _upstream_id(transaction, route, client_id)
                 return found
             rows = transaction.rows(_COPIES + "state = 'held' AND mailbox = ?", (route, to))
+            releasing = f"{RELEASING} AND recipients.route = ? AND mailbox = ?"
+            rows += transaction.rows(_COPIES + releasing, (route, route, to))
         return _whereabouts([row for row in rows if row[5] == canonical_address(sender)])
 
     def withdraw(self, copies: Sequence[tuple[str, str]], event: Event) -> bool:

@@ -3,7 +3,8 @@
 import re
 
 from tests.harness import until
-from tests.peers.sms_wire import RECIPIENT, SMPP
+from tests.peers.sms_wire import RECIPIENT, SENDER, SMPP
+from tests.samples import event, queue_release
 from tests.sms.rig import HAM, LONG_SPAM, SPAM
 
 OTHER = "13700137000"
@@ -66,3 +67,15 @@ def test_a_message_that_is_being_sent_cannot_be_cancelled(rig):
     assert not wire.cancelled(client.call(wire.cancel(id)))
     rig.smsc.drop()
     until(rig.held)
+
+
+def test_cancelling_between_two_addresses_stops_a_queued_release_too(smpp):
+    client = smpp.client()
+    client.submit(SPAM, OTHER), client.submit(SPAM + "！", OTHER)
+    client.close()
+    until(lambda: smpp.smsc.connections[0].closed)
+    queue_release(smpp.store, smpp.held()[0]["id"])
+    route = f"smpp smpp {smpp.account} submit"
+    found = smpp.store.enquiries.find(route, "", SENDER, OTHER)
+    assert len(found.copies) == 2 and smpp.store.enquiries.withdraw(found.copies, event())
+    assert smpp.held() == [] and route not in smpp.store.releases.backlog()
