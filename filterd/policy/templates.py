@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from os.path import commonprefix
 
 from filterd.errors import InputError
+from filterd.text.fold import INVISIBLE, KINDS, code_points
 from filterd.text.links import host_spans
 from filterd.text.phones import phone_spans
 
@@ -24,11 +25,26 @@ _DIGITS, _TEXT = "\1", "\2"
 _VARIABLE = re.compile(f"[{_DIGITS}{_TEXT}]")
 _NUMBER = re.compile(r"[0-9](?:[.,]?[0-9]){0,31}")
 _UNKNOWN = re.compile(r"\$?\{+ ?[\w:.-]{0,20} ?\}+|\{[\x01\x02]\}", re.ASCII)
+_BESIDE_A_HOST = re.compile(r"(?<![\w*.-])@|[_-](?![a-z0-9])", re.ASCII)
+"""It makes no mailbox and no longer name, so a reader still sees a link."""
+_BACKWARDS = re.compile("\u202e")
 
 
 def _plain(text: str) -> str:
     """Look-alikes are not folded, or an approved link would approve its forgeries."""
     return " ".join(unicodedata.normalize("NFKC", text).lower().split())
+
+
+def _barred(text: str) -> list[tuple[int, int]]:
+    """Where a handset would show a link or a phone number, or show the text backwards."""
+    kinds = KINDS.take(code_points(text), mode="clip")
+    places = (kinds != INVISIBLE).nonzero()[0].tolist()
+    shown = "".join(map(text.__getitem__, places))
+    spans = phone_spans(shown)
+    for spelling in {shown, _BESIDE_A_HOST.sub(" ", shown)}:
+        spans += host_spans(spelling)
+    backwards = [found.span() for found in _BACKWARDS.finditer(text)]
+    return [(places[start], places[end - 1] + 1) for start, end in spans] + backwards
 
 
 def template_key(pattern: str) -> str:
@@ -74,7 +90,8 @@ class Templates:
     def __init__(self, patterns: Iterable[str]) -> None:
         self._patterns: dict[str, list[str]] = {}
         for pattern in patterns:
-            self._patterns.setdefault(template_key(pattern), []).append(pattern)
+            # With a space at each end, an empty variable there is like one between two words.
+            self._patterns.setdefault(f" {template_key(pattern)} ", []).append(pattern)
         self._keys = sorted(self._patterns)
         self._root = _Node(self._keys, 0, len(self._keys), 0) if self._keys else None
 
@@ -84,6 +101,7 @@ class Templates:
         text = _plain(written.rstrip("\ufffd") if unfinished else written)
         if not self._root or not text or _DIGITS in text or _TEXT in text:
             return []
+        text = f" {text}" if unfinished else f" {text} "
         keys, found = self._keys, set()
         barred: list[tuple[int, int]] | None = None
         ways = [(self._root, 0)]
@@ -106,10 +124,15 @@ class Templates:
             if (child := children.get(_DIGITS)) and (number := _NUMBER.match(text, at)):
                 places = range(at + 1, number.end() + 1)
                 ends.append((child, [end for end in places if text[end - 1].isdigit()]))
+                if unfinished and text[number.end() :] in (".", ","):
+                    ends.append((child, [len(text)]))
             if child := children.get(_TEXT):
-                barred = host_spans(text) + phone_spans(text) if barred is None else barred
+                barred = _barred(text) if barred is None else barred
                 stops = [max(start, at) for start, end in barred if end > at]
                 ends.append((child, range(at, min(at + TEXT_CHARACTERS, len(text), *stops) + 1)))
+                # Where it is empty, the spaces on its two sides have become one.
+                if text[at - 1] == child.label[:1] == " ":
+                    ends.append((child, [at - 1]))
             for child, afters in ends:
                 for after in afters:
                     is_open = unfinished or text.startswith(child.label, after)

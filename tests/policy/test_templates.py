@@ -60,6 +60,21 @@ def test_a_template_matches_a_whole_text(text, expected):
         ("0571-88886666", False),
         ("400-800-8888", False),
         ("88886666", False),
+        ("2026-2027学年", True),
+        ("5000-8000元", True),
+        ("12-3-4567、12-3-4568", True),
+        ("li@post.example.com", True),
+        ("👩\u200d🔧小李", True),
+        ("张三13800138000", False),
+        ("13800138000一号柜", False),
+        ("138 - 0013 - 8000", False),
+        ("138,0013,8000", False),
+        ("❶❸❽⓿⓿❶❸❽⓿⓿⓿", False),
+        ("8888" + "\u200b" * 4 + "6666", False),
+        ("dk88\u200b.t\xadop", False),
+        ("\u202epot.88kd", False),
+        ("点@dk88.top", False),
+        ("dk88.top_", False),
     ],
 )
 def test_text_holds_no_link_and_no_phone_number(words, expected):
@@ -73,6 +88,7 @@ def test_text_holds_no_link_and_no_phone_number(words, expected):
         ("详见 post.example{text}", "详见 post.example.dk88.top"),
         ("详见 https://post.example{text}", "详见 https://post.example@dk88.top"),
         ("详见{text}post.example", "详见 fake-post.example"),
+        ("详见{text}post.example.com", "详见 fake--post.example.com"),
         ("详见 post.example", "详见 pоst.example"),
         ("联系{text}{text}", "联系13800138000"),
         ("联系{text}.{text}", "联系dk88.top"),
@@ -95,6 +111,18 @@ def test_a_variable_cannot_help_to_make_a_link_or_a_number(pattern, text):
 def test_a_template_in_another_notation_is_refused(pattern, cause):
     with pytest.raises(InputError, match=cause):
         checked_pattern("template", pattern)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "text"),
+    [
+        ("Dear {text} your code is {digits}", "Dear  your code is 4829"),
+        ("{text} {text} Code {digits} {text}", "Code 4829"),
+        ("订单{digits}，{text}已发货", "订单1234567890，3件商品已发货"),
+    ],
+)
+def test_a_variable_does_not_run_into_its_neighbours(pattern, text):
+    assert matches(pattern, text)
 
 
 def test_the_tree_finds_what_each_template_alone_would():
@@ -122,5 +150,6 @@ def test_the_tree_finds_what_each_template_alone_would():
 def test_an_unfinished_text_need_only_begin_as_a_template_does():
     assert matches(CODE, "【某银行】验证码48", unfinished=True)
     assert matches(CODE, "【某银行】验证码482913，5分\ufffd", unfinished=True)
+    assert matches("已付{digits}元", "已付1,234.", unfinished=True)
     assert not matches(CODE, "【某银行】验证码48")
     assert not matches(CODE, "【某银行】代开发票", unfinished=True)
