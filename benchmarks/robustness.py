@@ -2,7 +2,7 @@
 
     python -m benchmarks.robustness CORPORA [TABLE]...
 
-docs/robustness.md explains each table. Everything is seeded, and at the default costs.
+docs/robustness.md shows the main tables. Everything is seeded, and at the default costs.
 """
 
 import json

@@ -1,6 +1,6 @@
 """The HTTP gateway: verdicts and teaching for programs, and the health and metrics pages.
 
-It only gives verdicts, since the caller still has the message. docs/http.md is the reference.
+It only gives verdicts, since the caller still has the message. docs/api.md is the reference.
 """
 
 import asyncio

@@ -1,7 +1,7 @@
 """A Jasmin interceptor, for MT and MO messages, that asks filterd's HTTP API for a verdict.
 
 What filterd would hold is refused, and what it would tag gets the tag "spam". If filterd cannot be
-asked, the message passes with the tag "unchecked". See docs/jasmin.md.
+asked, the message passes with the tag "unchecked". See docs/sms.md.
 
 Jasmin runs this text with `routable` set, and a function here cannot see the names outside it.
 So there is one function, with its own imports. Jasmin reads the file as ASCII in some locales.

@@ -1,4 +1,4 @@
-"""filterd behind a real Postfix, OpenDKIM and OpenDMARC, as docs/other-filters.md sets them up."""
+"""filterd behind a real Postfix, OpenDKIM and OpenDMARC, as docs/postfix.md sets them up."""
 
 import re
 import shutil
