@@ -8,7 +8,6 @@ import codecs
 import re
 import unicodedata
 from collections.abc import Mapping
-from itertools import groupby
 
 from gsm0338 import Codec
 
@@ -57,7 +56,10 @@ def encoding(data_coding: int) -> str | None:
 
 
 def decode(content: bytes, encoding: str) -> str:
-    if encoding in (_GSM, "ascii") and not content.isascii():
+    if encoding == _UCS2:
+        # Looking the codec up by its name would take longer than decoding.
+        text = codecs.utf_16_be_decode(content, "replace", True)[0]
+    elif encoding in (_GSM, "ascii") and not content.isascii():
         # No septet has its top bit set: this is the SMSC's own default, often UTF-8 or GBK.
         text = charset.decode(content)
     elif encoding != _GSM:
@@ -74,13 +76,15 @@ def join(parts: Mapping[int, tuple[bytes, str]]) -> str:
 
     Neighbours are joined before decoding, since senders cut characters in two.
     """
-    text, last = "", 0
-    runs = groupby(enumerate(sorted(parts)), lambda at: (at[1] - at[0], parts[at[1]][1]))
-    for (_, encoding), run in runs:
-        numbers = [number for _, number in run]
-        gap = " " if text and numbers[0] > last + 1 else ""
-        text += gap + decode(b"".join(parts[number][0] for number in numbers), encoding)
-        last = numbers[-1]
+    text, run = "", b""
+    for number in sorted(parts):
+        content, encoding = parts[number]
+        if text and number - 1 not in parts:
+            text += " "
+        run += content
+        following = parts.get(number + 1)
+        if not following or following[1] != encoding:
+            text, run = text + decode(run, encoding), b""
     return text
 
 
@@ -99,7 +103,8 @@ def split_header(user_data: bytes) -> tuple[Place | None, bytes]:
         element, start = user_data[at], at + 2
         at = start + user_data[at + 1]
         if at <= end and (element, at - start) in ((0, 3), (8, 4)):
-            found = place(int.from_bytes(user_data[start : at - 2]), *user_data[at - 2 : at])
+            reference = int.from_bytes(user_data[start : at - 2])
+            found = place(reference, user_data[at - 2], user_data[at - 1])
     return found, user_data[end:]
 
 

@@ -8,6 +8,7 @@ import random
 import struct
 import time
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 from typing import ClassVar
 
 from filterd.gateways.sms.codec import (
@@ -69,7 +70,7 @@ class _Serials:
         self._next = random.getrandbits(38)
 
     def reserve(self, count: int) -> int:
-        """The first of a range. None spans a wrap, which a client might get wrong."""
+        """Return the first of `count` in a row. They never wrap, as a client might misread that."""
         left = _SEQUENCES - self._next % _SEQUENCES
         first = self._next + (left if count > left else 0)
         self._next = first + count
@@ -77,6 +78,13 @@ class _Serials:
 
 
 _serials = _Serials()
+
+
+@lru_cache(maxsize=1)
+def _moment(now: int) -> int:
+    """The first 26 bits of a Msg_Id, which clients read as the month down to the second."""
+    _, month, day, hour, minute, second, *_ = time.localtime(now)
+    return month << 22 | day << 17 | hour << 12 | minute << 6 | second
 
 
 def _pack(command: int, body: bytes, sequence: int = 0) -> bytes:
@@ -193,10 +201,7 @@ class Cmpp:
         return Answer(status, code, response[_HEADER.size : _AFTER_ID].hex(), {})
 
     def new_id(self, recipients: int = 1) -> str:
-        """Clients take the first 26 bits of a Msg_Id apart, as the month down to the second."""
-        _, month, day, hour, minute, second, *_ = time.localtime()
-        moment = month << 22 | day << 17 | hour << 12 | minute << 6 | second
-        return f"{moment << 38 | _serials.reserve(recipients):016x}"
+        return f"{_moment(int(time.time())) << 38 | _serials.reserve(recipients):016x}"
 
     def recipient_id(self, id: str, position: int) -> str:
         """The id of a SUBMIT stands for a range, with one for each recipient (3.0 appendix 1)."""

@@ -52,7 +52,7 @@ class Part(Struct, gc=False):
     """None for a binary payload."""
     valid_until: float | None
     receipt_fields: Sequence[bytes]
-    """If it asks for a receipt: what else that must repeat, for each recipient."""
+    """For each recipient, the other fields that a receipt must repeat. Empty if none is wanted."""
 
 
 class Receipt(Struct, gc=False):
@@ -92,7 +92,7 @@ class Codec(Protocol):
     """`inbound` is true of a PDU that comes from the upstream."""
 
     name: str
-    """With its version where layouts differ, since a release must be sent as it came."""
+    """It includes the version where layouts differ, since a release is sent as it came."""
     header_bytes: int
     """A header ends with the sequence number."""
     max_bytes: int
@@ -108,7 +108,7 @@ class Codec(Protocol):
     def respond(self, request: bytes, code: int, id: str = "") -> bytes: ...
 
     def bad_length(self, header: bytes) -> bytes:
-        """The last words to a peer whose stream can no longer be split into PDUs."""
+        """What to send, before closing, to a peer whose stream can no longer be split into PDUs."""
 
     def answer(self, response: bytes) -> Answer: ...
 
@@ -158,8 +158,7 @@ def resized(pdu: bytes) -> bytes:
 
 def valid_until(field: bytes) -> float | None:
     """SMPP 3.4 7.1.1, which CMPP borrows. A time that does not parse sets no limit."""
-    match = _TIME.match(field)
-    if not match:
+    if not (match := field and _TIME.match(field)):
         return None
     year, month, day, hour, minute, second, quarters = map(int, match.groups()[:7])
     seconds = hour * 3600 + minute * 60 + second

@@ -48,7 +48,8 @@ class Dispatcher:
     def take(self, request: Request) -> None:
         part = request.part
         if part.encoding and part.place and len(part.content) <= MAX_PART_BYTES:
-            observed = self._services.screen.observes(self._trial(request, ""))
+            screen = self._services.screen
+            observed = screen.may_observe and screen.observes(self._trial(request, ""))
             self._parts.add(request, 0 if observed else self._services.settings.sms.part_seconds)
         else:
             request.id = request.link.bind.codec.new_id(len(part.recipients))
@@ -59,9 +60,9 @@ class Dispatcher:
             self._gather(message, [request], None)
 
     def take_replacement(self, request: Request) -> None:
-        """New text for a message that the upstream has. Held, it would come too late."""
+        """New text for a message that the upstream has. Spam is refused, as a hold is too late."""
         part, weigh = request.part, self._services.screen.weigh
-        # It has the coding and header of the message that it replaces, and names neither.
+        # It does not say which coding it has, or whether it has a header, so each reading is tried.
         readings = (part.content, 0), (part.content, _UCS2), (part.content[1:], _UCS2)
         for content, coding in readings:
             text = sms.decode(content, sms.encoding(coding) or "")
@@ -83,24 +84,17 @@ class Dispatcher:
         self._parts.hurry(link)
 
     def _message(self, requests: Sequence[Request], text: str) -> Message:
-        first = requests[0]
-        limits = [request.part.valid_until for request in requests if request.part.valid_until]
-        return Message(
-            "sms",
-            self._gateway,
-            text,
-            first.part.sender,
-            first.part.recipients,
-            first.link.route,
-            stored.parts(requests),
-            recipient_options=stored.tickets(requests),
-            valid_until=min(limits) if limits else None,
-            context=first.link.context,
-            gateway_id=first.id,
-        )
+        message = self._trial(requests[0], text)
+        message.parts, message.gateway_id = stored.parts(requests), requests[0].id
+        for request in requests:
+            if until := request.part.valid_until:
+                message.valid_until = min(until, message.valid_until or until)
+            if request.part.receipt_fields and not message.recipient_options:
+                message.recipient_options = stored.tickets(requests)
+        return message
 
     def _trial(self, request: Request, text: str) -> Message:
-        """A message to ask about, and not to keep."""
+        """A message that can be asked about, but lacks what it would need to be kept."""
         part, link = request.part, request.link
         return Message(
             "sms",
@@ -113,11 +107,13 @@ class Dispatcher:
         )
 
     def _judge(self, group: Group, requests: list[Request]) -> None:
-        for request in requests:
-            # Its sender will send it again, and then perhaps with its siblings.
+        arrived, requests = requests, []
+        for request in arrived:
             if request.link.bind.ending:
+                # Its sender will send it again, and then perhaps with its siblings.
                 request.answer("retry")
-        requests = [request for request in requests if not request.link.bind.ending]
+            else:
+                requests.append(request)
         if not requests:
             return
         if group.handset in self._gathered_for:
@@ -132,9 +128,10 @@ class Dispatcher:
             self._then(joining, requests, group)
         else:
             parts = group.to_judge(requests, self._text_passes)
-            message = self._message(_numbered(requests), sms.join(parts))
+            numbered = _numbered(requests)
+            message = self._message(numbered, sms.join(parts))
             message.unfinished = len(parts) < group.total
-            message.opens = any(_number(request) == 1 for request in requests)
+            message.opens = _number(numbered[0]) == 1
             message.completes = group.whole and group.stage is not Stage.PASSED
             if group.whole:
                 self._gather(message, requests, group)
@@ -147,7 +144,7 @@ class Dispatcher:
         ).is_delivered_to_all
 
     def _text_passes(self, request: Request, parts: Contents) -> bool:
-        """Leaving the limits aside."""
+        """Like `_passes`, but by the text alone, with no regard to the limits."""
         assert request.part.place
         trial = replace(self._trial(request, sms.join(parts)), opens=False, completes=False)
         trial.unfinished = len(parts) < request.part.place[1]
@@ -262,10 +259,8 @@ class Dispatcher:
     def _answered(
         self, request: Request, outcome: Outcome, then: Answered, response: bytes | None
     ) -> None:
-        screen, answer = (
-            self._services.screen,
-            response and request.link.bind.codec.answer(response),
-        )
+        screen = self._services.screen
+        answer = response and request.link.bind.codec.answer(response)
         if not answer or answer.status == "retry":
             screen.refund(outcome)
         if answer:

@@ -15,7 +15,7 @@ from filterd.message import Context
 
 MAX_WINDOW = 1024
 MAX_WINDOW_BYTES = 2**20
-"""A peer's requests that have no response yet."""
+"""The most that a peer may have in requests that await a response, by count and by size."""
 MAX_UNSENT_BYTES = 2 * MAX_WINDOW_BYTES
 """Above the window, so that only a peer that leaves responses unread reaches it."""
 RESPONSE_SECONDS = 300
@@ -56,9 +56,9 @@ class Link(asyncio.Protocol):
         self.bind, self.inbound = bind, inbound
         self._loop = asyncio.get_running_loop()
         self.route = ""
-        """Of the messages that arrive here. Empty unless the upstream has accepted a bind."""
+        """The route of the messages that arrive here, once the upstream has accepted a bind."""
         self.context = Context()
-        """Of the messages that arrive here."""
+        """The context of the messages that arrive here."""
         self.pace = Pace()
         self.heard = self._loop.time()
         self.unanswered: set[Request] = set()
@@ -188,9 +188,10 @@ class Link(asyncio.Protocol):
     def _must_wait(self) -> bool:
         if self._gated or self._backed_up or self.other._backed_up:
             return True
-        full = len(self.unanswered) >= MAX_WINDOW or self.unanswered_bytes >= MAX_WINDOW_BYTES
-        is_response = self._stream[self._at + 4 : self._at + 5] >= b"\x80"
-        return full and not is_response
+        if len(self.unanswered) < MAX_WINDOW and self.unanswered_bytes < MAX_WINDOW_BYTES:
+            return False
+        # A response takes no place in the window. Its command id has the top bit set.
+        return self._stream[self._at + 4 : self._at + 5] < b"\x80"
 
     def _responded(self, pdu: bytes) -> None:
         end = self.bind.codec.header_bytes

@@ -11,7 +11,7 @@ that text is judged too.
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from weakref import ref
 
@@ -21,14 +21,14 @@ from filterd.policy.outcome import Outcome
 REMEMBER_SECONDS = 600
 """How long late and retried parts are recognised. Kannel retries after a minute."""
 MAX_REPEATS = 16
-"""Of one message's parts. Each is kept, so any more begin a message of their own."""
+"""How often one message's parts may be repeated. Each is kept, so any more begin a new message."""
 MAX_REMEMBERED_BYTES = 32 * 2**20
 MAX_PART_BYTES = 255
 """A handset takes 140. Anything larger is judged as a message of its own."""
 
 _GROUP_BYTES, _ENTRY_BYTES = 1000, 200
 _NEW_BIND_SHARE = 0.05
-"""Of the wait, for a new bind of an account that has been seen to wait for responses."""
+"""A new bind gets only this share of the wait if its account is known to wait for responses."""
 
 _Key = tuple[str, str, tuple[str, ...], int, int]
 _Content = tuple[bytes, str]
@@ -89,20 +89,20 @@ class Group:
     """The parts of one message that have come so far. Only this module changes one."""
 
     def __init__(self, key: _Key, began: float, handset: Handset) -> None:
-        self.key, self.began = key, began
+        self.began, self.total = began, key[4]
         self.handset = handset
         """Shared with the groups before and after it under the same key."""
         self.stage = Stage.GATHERING
         self.busy = False
-        """In any later stage: some parts are being scored or stored, and others wait for that."""
+        """Whether some of its parts are being scored or stored. Any others wait for that."""
         self.outcome: Outcome | None = None
-        """While it is STOPPED."""
+        """What stopped it, while it is STOPPED."""
         self.parts: dict[int, _Content] = {}
         self.repeats = 0
         self.strays: Group | None = None
-        """What was waiting when part one came: this message out of order, or some other."""
+        """The parts that were waiting when part one came. They may be this message's, or not."""
         self.original: Contents = {}
-        """The whole message that passed, while this one has only repeated it."""
+        """The earlier message that passed, for as long as this one only repeats its parts."""
         self.waiting: list[Request] = []
         self.unanswered: list[ref[Request]] = []
         """Weak, so that a remembered message does not keep a closed connection in memory."""
@@ -110,10 +110,6 @@ class Group:
         self.stalled: tuple[Pace, int] | None = None
         """If its wait ran out: whose parts waited, and how many."""
         self.size = _GROUP_BYTES + _ENTRY_BYTES * len(key[2])
-
-    @property
-    def total(self) -> int:
-        return self.key[4]
 
     @property
     def whole(self) -> bool:
@@ -133,7 +129,7 @@ class Group:
         return waiting
 
     def to_judge(self, requests: Sequence[Request], passes: _Passes) -> Contents:
-        """Its own parts, unless these make a bad text with parts that went on in another group."""
+        """Its own parts, unless a handset would join these with earlier ones into a bad text."""
         own = self.original or self.parts
         # The usual case: the handset has nothing, and gets each part once.
         if not self.handset.latest and len(requests) == len(own) and not self.repeats:
@@ -159,7 +155,8 @@ class Group:
 
     def went_on(self, requests: Sequence[Request]) -> None:
         for request in requests:
-            self.handset.receive(*_numbered_content(request), self.total)
+            number, content = _numbered_content(request)
+            self.handset.receive(number, content, self.total)
 
     def decided(self, requests: Sequence[Request], outcome: Outcome) -> None:
         assert self.stage is not Stage.GATHERING
@@ -176,7 +173,7 @@ class Group:
         self.stage, self.outcome = Stage.OPEN, None
 
     def with_strays(self) -> dict[int, _Content]:
-        """Empty if there are none, or if they differ from a part of its own."""
+        """Its parts and the strays'. Empty if there are no strays, or if the two disagree."""
         theirs = self.strays.parts if self.strays else {}
         joined = theirs | self.parts
         return joined if theirs and theirs.items() <= joined.items() else {}
@@ -203,23 +200,24 @@ class Parts:
         group.waiting.append(request)
         if new := number not in group.parts:
             group.parts[number] = content
-            self._charge(group, {number: content})
+            self._charge(group, (content,))
             self._learn_pace(group, request)
         else:
             group.repeats += 1
-        if group.whole or group.original.get(number) != content:
+        whole = group.whole
+        if group.original and (whole or group.original.get(number) != content):
             group.original = {}
         stepwise = not group.strays and 0 < link.pace.parts <= len(group.unanswered)
-        if group.whole or self._only_overtaken(group, request):
+        if whole or self._only_overtaken(group, request):
             group.unanswered = []
             self.flush(group)
         elif group.outcome or stepwise or not seconds:
-            # Not at once: should a sibling be in the same packet after all, it is seen first.
+            # It waits one turn of the loop, in case a sibling is in the same packet after all.
             self._set_timer(group, self._loop.call_soon(self.flush, group))
         elif new or not group.timer:
             if not group.strays and not link.pace.parts and link.route in self._stepwise_routes:
                 seconds *= _NEW_BIND_SHARE
-            self._set_timer(group, self._loop.call_later(seconds, self._time_out, group, link))
+            self._set_timer(group, self._loop.call_soon(self._wait, group, link, seconds))
 
     def flush(self, group: Group) -> None:
         self._set_timer(group, None)
@@ -248,7 +246,7 @@ class Parts:
         return len(joined) == group.total and self._passes(request, joined)
 
     def _settle_strays(self, group: Group) -> None:
-        """The group waits for no more, so strays that fit are its own."""
+        """Once a group stops waiting, strays that fit join it, and others are judged alone."""
         if not (strays := group.strays):
             return
         joined, group.strays = group.with_strays(), None
@@ -271,10 +269,10 @@ class Parts:
         group = groups[key] = Group(key, now, last.handset if last else Handset())
         groups.move_to_end(key)
         self._bytes += group.size - (last.size if last else 0)
-        self._charge(group, group.handset.first)
-        self._charge(group, group.handset.latest)
-        if last and number == 1:
-            self._succeed(last, group)
+        if last:
+            self._charge(group, (*last.handset.first.values(), *last.handset.latest.values()))
+            if number == 1:
+                self._succeed(last, group)
         return group
 
     def _succeed(self, last: Group, group: Group) -> None:
@@ -290,24 +288,32 @@ class Parts:
         else:
             self._set_timer(last, None)
             group.strays = last
-        self._charge(group, last.parts)
+        self._charge(group, last.parts.values())
 
-    def _charge(self, group: Group, parts: Contents) -> None:
-        size = sum(len(content) + _ENTRY_BYTES for content, _ in parts.values())
-        group.size, self._bytes = group.size + size, self._bytes + size
+    def _charge(self, group: Group, parts: Iterable[_Content]) -> None:
+        """Count these parts towards the memory that the group takes."""
+        for content, _ in parts:
+            group.size += len(content) + _ENTRY_BYTES
+            self._bytes += len(content) + _ENTRY_BYTES
 
     def _learn_pace(self, group: Group, request: Request) -> None:
         link = request.link
-        siblings = (sibling() for sibling in group.unanswered)
-        group.unanswered = [ref(r) for r in (*siblings, request) if r and r in r.link.unanswered]
+        siblings, group.unanswered = group.unanswered, [ref(request)]
+        for weak in siblings:
+            if (sibling := weak()) and sibling in sibling.link.unanswered:
+                group.unanswered.append(weak)
         if group.stalled:
             pace, parts = group.stalled
             pace.parts = link.pace.parts = parts
             group.stalled = None
             self._stepwise_routes.add(link.route)
-        if len(group.unanswered) > max(link.pace.parts, 1):
+        if len(group.unanswered) > (link.pace.parts or 1):
             link.pace.parts = 0
             self._stepwise_routes.discard(link.route)
+
+    def _wait(self, group: Group, link: Link, seconds: float) -> None:
+        """Called after a turn of the loop. Most groups are whole by then, and need no timer."""
+        group.timer = self._loop.call_later(seconds, self._time_out, group, link)
 
     def _time_out(self, group: Group, link: Link) -> None:
         if not group.original:

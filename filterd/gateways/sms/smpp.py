@@ -70,10 +70,10 @@ _DESTINATION = re.compile(_ADDRESS, re.S)
 _LISTED_DESTINATION = re.compile(rb"(?:\x01(..)|\x02)([^\0]{0,64})\0", re.S)
 _FAILED_DESTINATION = re.compile(_ADDRESS + rb"(....)", re.S)
 # Each gives esm_class, validity_period, registered_delivery, data_coding and sm_length.
-_SHORT_MESSAGE_FIELDS = re.compile(rb"(.)..[^\0]*\0([^\0]*)\0(.).(.).(.)", re.S)
-_DATA_FIELDS = re.compile(rb"(.)()(.)(.)()", re.S)
-# 4.10.1. It gives sm_length.
-_REPLACE_FIELDS = re.compile(rb"[^\0]*\0[^\0]*\0..(.)", re.S)
+_SHORT_MESSAGE_FIELDS = re.compile(rb"(.)..[^\0]*\0([^\0]*)\0(.).(.).(?P<length>.)", re.S)
+_DATA_FIELDS = re.compile(rb"(.)()(.)(.)(?P<length>)", re.S)
+# 4.10.1.
+_REPLACE_FIELDS = re.compile(rb"[^\0]*\0[^\0]*\0..(?P<length>.)", re.S)
 # 4.8.1 and 4.9.1. Each gives service_type, message_id, and the two addresses, where it has them.
 _ENQUIRY_FIELDS = {
     QUERY_SM: re.compile(rb"()([^\0]{1,64})\0..([^\0]*)\0()", re.S),
@@ -85,7 +85,8 @@ _RECEIPT_ID = re.compile(rb"(?<=\bid:)[!-~]+", re.I)
 # A bind's interface_version, after its system_id, password and system_type (4.1.1, 5.2.4).
 _BEFORE_3_4 = re.compile(rb"(?:[^\0]*\0){3}[\0-\x33]")
 
-_short_serials = itertools.count(random.getrandbits(28))
+_serials = itertools.count(random.getrandbits(56))
+"""Ids run in order, so that those of one commit share a page of the store's index."""
 
 
 class _Layout(Struct, gc=False):
@@ -145,10 +146,12 @@ def _with_text(
     destinations: list[re.Match[bytes]],
     fields: re.Match[bytes],
 ) -> _Layout:
-    at = fields.end() + int.from_bytes(fields.groups()[-1])
+    start = fields.end()
+    at = start + int.from_bytes(fields["length"])
     if at > len(pdu):
         raise MalformedError("sm_length overruns the PDU", _RINVMSGLEN)
-    return _Layout(source, destinations, fields, pdu[fields.end() : at], *_options(pdu, at))
+    options, rest = _options(pdu, at) if at < len(pdu) else ([], b"")
+    return _Layout(source, destinations, fields, pdu[start:at], options, rest)
 
 
 def _options(pdu: bytes, at: int) -> tuple[list[tuple[int, bytes]], bytes]:
@@ -164,8 +167,8 @@ def _options(pdu: bytes, at: int) -> tuple[list[tuple[int, bytes]], bytes]:
 
 
 def _uncut(layout: _Layout) -> _Layout:
-    """A submission is refused, since its sender can mend it. Nobody can mend a delivery."""
-    if layout.cut:
+    """Refuse a cut-off parameter. Only a submission is refused, since its sender can mend it."""
+    if layout.rest and layout.cut:
         raise MalformedError("an optional parameter overruns the PDU", _RINVOPTPARSTREAM)
     return layout
 
@@ -179,8 +182,11 @@ def _string(pdu: bytes, at: int = 0) -> bytes:
 
 
 def _user_data(layout: _Layout) -> bytes:
-    payloads = [value for tag, value in layout.options if tag == _PAYLOAD]
-    if cut := layout.cut_value(_PAYLOAD):
+    payloads = []
+    for tag, value in layout.options:
+        if tag == _PAYLOAD:
+            payloads.append(value)
+    if layout.rest and (cut := layout.cut_value(_PAYLOAD)):
         payloads.append(cut)
     if not payloads:
         return layout.short_message
@@ -225,13 +231,15 @@ def _part(layout: _Layout) -> Part:
         place = place or sms.place(reference, total & 0xFF, number)
         if not until and numbers.get(_TIME_TO_LIVE):
             until = time.time() + numbers[_TIME_TO_LIVE]
-    receipt_fields = []
-    # 1 asks for a receipt in any case, and 2 for one on failure (5.2.17).
-    if registered[0] & 3 in (1, 2):
-        receipt_fields = [(to[1] or b"\0\0") + layout.source[1] for to in layout.destinations]
+    recipients, receipt_fields = [], []
+    for to in layout.destinations:
+        recipients.append(to[2].decode("latin-1"))
+        # 1 asks for a receipt in any case, and 2 for one on failure (5.2.17).
+        if registered[0] & 3 in (1, 2):
+            receipt_fields.append((to[1] or b"\0\0") + layout.source[1])
     return Part(
         layout.source[2].decode("latin-1"),
-        tuple([to[2].decode("latin-1") for to in layout.destinations]),
+        tuple(recipients),
         place,
         content,
         sms.encoding(coding[0]),
@@ -310,12 +318,12 @@ class Smpp:
 
     def new_id(self, recipients: int = 1) -> str:
         if self._before_3_4:
-            # SMPP 3.3 allows eight hex digits, which are too few to draw at random.
-            return f"f{next(_short_serials) % 2**28:07x}"
+            # SMPP 3.3 allows eight hex digits.
+            return f"f{next(_serials) % 2**28:07x}"
         # Gateways can be set to convert ids between decimal and hex, in the response or in the
         # receipt. Kannel reads an id with a letter as hex in both, up to the x, into 63 bits.
         # Jasmin leaves an id alone only if it is no number in either base.
-        return f"f{random.getrandbits(56):014x}x"
+        return f"f{next(_serials) % 2**56:014x}x"
 
     def recipient_id(self, id: str, position: int) -> str:
         return id
@@ -337,7 +345,7 @@ class Smpp:
         layout = _layout(pdu, command)
         rewritten = pdu[: layout.fields.start(5)]
         if command != DATA_SM:
-            # What a longer id pushes out is the end of the quoted text.
+            # If the new id makes it too long, the end goes, which only quotes the message.
             text = _RECEIPT_ID.sub(new, layout.short_message, 1)[:_MAX_SHORT_MESSAGE]
             rewritten += bytes([len(text)]) + text
         options, rest = layout.options, layout.rest
