@@ -89,9 +89,21 @@ def _copy(kept: Kept, case: Case, due: dict[str, Decision]) -> Copy:
     now, message, first = time.time(), case.message, next(iter(due.values()))
     content = message.content
     parts = message.parts or [content if isinstance(content, bytes) else content.encode()]
-    grounds = first.score, first.reason, first.policy.name, case.signals, first.action
     return Copy(
-        new_id(now), kept, now, message, case.document, list(due), parts, *grounds, case.message_id
+        new_id(now),
+        kept,
+        now,
+        message,
+        case.document,
+        list(due),
+        parts,
+        first.score,
+        first.reason,
+        first.policy.name,
+        case.signals,
+        first.action,
+        case.message_id,
+        links=case.links,
     )
 
 

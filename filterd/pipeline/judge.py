@@ -22,6 +22,7 @@ from filterd.policy.policies import Policies
 from filterd.policy.rulebook import Rulebook
 from filterd.policy.rules import Rule
 from filterd.policy.scope import Envelope
+from filterd.text.links import sure_links
 from filterd.text.mail.document import Skimmed, skim_mail
 
 _NOTHING = Document("")
@@ -103,6 +104,9 @@ class Judge(Struct, frozen=True):
         # lower the score, and then the passage matters again.
         enough = math.inf if found else self.policies.highest_tag
         case = Case(message, document, live.model.assess(document, enough), live.holds, found)
+        if message.route:
+            # A kept copy needs them, and they are still in the cache now.
+            case.links = sure_links(document)
         if isinstance(raw := message.content, bytes):
             case.message_id = source.message_id if source else origin.message_id(raw)
             case.reports = self.reports.get(document.identity()) if self.reports else None

@@ -15,6 +15,7 @@ from filterd.policy.policies import Policy
 from filterd.policy.rulebook import is_on_content
 from filterd.policy.rules import Rule
 from filterd.text.complaints import is_complaint
+from filterd.text.links import Link
 from filterd.text.sms import is_opt_out
 
 UNFINISHED_COST = 3
@@ -96,6 +97,8 @@ class Case(Struct, gc=False):
     reports: Mapping[str, Label] | None = None
     """The label that each user has given this very message, by reporting it."""
     message_id: str = ""
+    links: Sequence[tuple[str, Link]] | None = None
+    """The document's `sure_links`, if they have been worked out."""
 
     def weigh(self, thresholds: Thresholds) -> tuple[Action, float]:
         weight = sum(signal.weight for signal in self.signals) if self.signals else 0

@@ -4,8 +4,8 @@ Entries are stored a block at a time, which costs a message a few microseconds. 
 addresses and ids in one text, so a search unpacks only the blocks that have what it looks for.
 """
 
+import time
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain
 
 from msgspec import Struct, msgpack
 
@@ -87,13 +87,12 @@ _decode = msgpack.Decoder(list[Entry]).decode
 
 
 def _keys(entries: Sequence[Entry]) -> str:
-    parties = {
-        each
-        for one in entries
-        for each in (one.sender, one.author, one.message_id, *one.recipients)
-    }
-    ids = ((e.account, e.client, e.gateway_id, e.message_id, e.id) for e in entries)
-    keys = "\n".join({*map(canonical_address, parties), *chain.from_iterable(ids)})
+    parties: set[str] = set()
+    ids: set[str] = set()
+    for one in entries:
+        parties.update((one.sender, one.author, one.message_id), one.recipients)
+        ids.update((one.account, one.client, one.gateway_id, one.message_id, one.id))
+    keys = "\n".join(ids.union(map(canonical_address, parties)))
     # PostgreSQL's text cannot hold a NUL.
     return keys.lower().replace("\0", "")
 
@@ -107,6 +106,8 @@ class Journal:
         for some in batches(entries):
             times, keys, packed = [one.time for one in some], _keys(some), _encode(some)
             rows.append((new_id(max(times)), min(times), len(keys) + len(packed), keys, packed))
+            # This lets the event loop have the GIL, which it would otherwise get only every 5 ms.
+            time.sleep(0)
         with self._engine.write() as transaction:
             transaction.run_each(
                 "INSERT INTO journal (id, began, size, keys, entries) VALUES (?, ?, ?, ?, ?)", rows

@@ -3,7 +3,8 @@
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from itertools import accumulate, pairwise
+from operator import itemgetter
 from zlib import crc32
 
 from msgspec import Struct, json, msgpack
@@ -26,8 +27,8 @@ from filterd.store.states import (
     next_stamp,
     paced,
 )
-from filterd.text.fold import fold_letters
-from filterd.text.links import sure_links
+from filterd.text.fold import fold_letters, placed_letters
+from filterd.text.links import Link, sure_links
 
 SEARCHED_CHARACTERS = 2000
 PREVIEW_CHARACTERS = 160
@@ -47,6 +48,7 @@ _MESSAGES = """messages (id, channel, gateway, kept, shelf, settled, campaign, r
 PARTS = "parts (id, number, content, client_id)"
 _RECIPIENTS = """recipients (id, address, address_key, mailbox, options, state, lease, error,
     announced)"""
+_INDEXED_OF_RECIPIENT = itemgetter(0, 1, 3)
 
 
 def letters(text: str) -> str:
@@ -73,6 +75,8 @@ class Copy(Struct, gc=False):
     message_id: str = ""
     per_day: int = 0
     """For a sample, how many its channel keeps."""
+    links: Sequence[tuple[str, Link]] | None = None
+    """The document's `sure_links`, if they have been worked out."""
 
     @property
     def size(self) -> int:
@@ -88,7 +92,7 @@ class Expired(Struct):
     recipients: int
 
 
-class _Rows(NamedTuple):
+class _Rows(Struct, gc=False):
     """All that a copy stores."""
 
     message: Row
@@ -111,7 +115,7 @@ class Quarantine:
     def keep(self, copies: Sequence[Copy], limit: int) -> set[str]:
         """Commit the copies together. Return the ids of those that there was no room for."""
         refused = set()
-        prepared = [(copy, _rows(copy)) for copy in copies]
+        prepared = list(map(_rows, copies, _letters_of_each(copies)))
         with self._engine.write() as transaction:
             used = counters.read(transaction)
             clock.witness(transaction, used)
@@ -121,7 +125,7 @@ class Quarantine:
             }
             growth: Counter[str] = Counter()
             together: list[_Rows] = []
-            for copy, rows in prepared:
+            for copy, rows in zip(copies, prepared, strict=True):
                 earlier = retries.earlier(transaction, rows.retry_key) if rows.retry_key else {}
                 more = rows.size - sum(earlier.values())
                 if growth[copy.kept] + more > room[copy.kept]:
@@ -129,7 +133,7 @@ class Quarantine:
                     continue
                 growth[copy.kept] += more
                 if rows.retry_key:
-                    # At once, since another try may be in this commit.
+                    # It is inserted now, so that a later try in this same commit finds it.
                     _insert(transaction, [rows])
                 else:
                     together.append(rows)
@@ -141,7 +145,7 @@ class Quarantine:
             }.items():
                 samples.thin(transaction, channel, per_day, time.time())
             count_bytes(transaction, growth)
-        if sum(rows.size for _, rows in prepared) > _LARGE_COMMIT:
+        if sum(rows.size for rows in prepared) > _LARGE_COMMIT:
             # Each prepared statement keeps a copy of its last values for as long as it lives.
             self._engine.close()
         return refused
@@ -269,22 +273,41 @@ def part_rows(
     id: str, channel: Channel, parts: Sequence[bytes], first: int = 0
 ) -> list[tuple[object, ...]]:
     """A part of an SMS starts with the id that its sender was given, and a space."""
-    given = (part.partition(b" ")[0] if channel == "sms" else b"" for part in parts)
-    return [
-        (id, number, part, _plain(client_id.decode("latin-1")))
-        for number, (part, client_id) in enumerate(zip(parts, given, strict=True), first)
-    ]
+    rows: list[tuple[object, ...]] = []
+    for number, part in enumerate(parts, first):
+        client_id = part.partition(b" ")[0].decode("latin-1") if channel == "sms" else ""
+        rows.append((id, number, part, _plain(client_id)))
+    return rows
 
 
-def _rows(copy: Copy) -> _Rows:
-    message, searched, recipients = _message_row(copy), _searched_row(copy), _recipient_rows(copy)
-    parts = part_rows(copy.id, copy.message.channel, copy.parts)
+def _letters_of_each(copies: Sequence[Copy]) -> list[str]:
+    """`letters` of each copy's texts. They are folded together, since a call has a fixed cost."""
+    texts = list(map(_searched_text, copies))
+    folded, places = placed_letters("".join(texts))
+    cuts = places.searchsorted(list(accumulate(map(len, texts), initial=0))).tolist()
+    return [folded[start:end] for start, end in pairwise(cuts)]
+
+
+def _searched_text(copy: Copy) -> str:
+    document = copy.document
+    text = " ".join((document.subject, document.text[:SEARCHED_CHARACTERS], document.asides))
+    for file in document.files:
+        text = f"{text[:SEARCHED_CHARACTERS]} {file.text[:SEARCHED_CHARACTERS]}"
+    return text[:SEARCHED_CHARACTERS]
+
+
+def _rows(copy: Copy, searched_letters: str) -> _Rows:
+    message, keys = copy.message, _keys(copy.message)
+    row, recipients = _message_row(copy, keys), _recipient_rows(copy)
+    names = " ".join((copy.id, message.gateway_id, copy.message_id, copy.document.sender, *keys))
+    searched = copy.id, searched_letters, _plain(f" {names} ").lower()
+    parts = part_rows(copy.id, message.channel, copy.parts)
     # Indexes repeat the sender's keys, and each recipient's id, address and mailbox.
-    indexed = _keys(copy.message), [row[:2] + row[3:4] for row in recipients]
-    size = len(msgpack.encode((message, searched, recipients, indexed)))
+    indexed = keys, list(map(_INDEXED_OF_RECIPIENT, recipients))
+    size = len(msgpack.encode((row, searched, recipients, indexed)))
     size += sum(map(len, copy.parts)) + _ROW_BYTES * (3 + len(parts) + len(recipients))
-    key = retries.key(copy.message, copy.document, copy.recipients) if copy.kept == "held" else None
-    return _Rows((*message, key, size), parts, recipients, searched, key, size)
+    key = retries.key(message, copy.document, copy.recipients) if copy.kept == "held" else None
+    return _Rows((*row, key, size), parts, recipients, searched, key, size)
 
 
 def _insert(transaction: Transaction, copies: Sequence[_Rows]) -> None:
@@ -294,7 +317,7 @@ def _insert(transaction: Transaction, copies: Sequence[_Rows]) -> None:
     insert(transaction, "searched (id, letters, names)", [each.searched for each in copies])
 
 
-def _message_row(copy: Copy) -> Row:
+def _message_row(copy: Copy, keys: tuple[str, str, str]) -> Row:
     message, document = copy.message, copy.document
     preview = (document.text or document.asides)[:PREVIEW_CHARACTERS]
     return (
@@ -326,7 +349,7 @@ def _message_row(copy: Copy) -> Row:
         _plain(copy.message_id),
         _plain(document.sender),
         json.encode(copy.signals).decode() if copy.signals else "",
-        *_keys(message),
+        *keys,
         document.identity(),
         _kin(copy),
         message.context.carrier,
@@ -343,24 +366,18 @@ def _kin(copy: Copy) -> int:
     """Messages can be of one campaign only if this is the same."""
     context, document = copy.message.context, copy.document
     facts = [copy.message.channel, context.direction, canonical_account(context.account)]
-    facts += sorted({domain for domain, _ in sure_links(document)})
-    facts += sorted({file.kind for file in document.files} | {one.name for one in copy.signals})
+    if links := sure_links(document) if copy.links is None else copy.links:
+        facts += sorted({domain for domain, _ in links})
+    if document.files or copy.signals:
+        facts += sorted({f.kind for f in document.files} | {one.name for one in copy.signals})
     return crc32(" ".join(facts).encode())
-
-
-def _searched_row(copy: Copy) -> tuple[str, str, str]:
-    message, document = copy.message, copy.document
-    texts = document.subject, document.text, document.asides, *(f.text for f in document.files)
-    text = " ".join(each[:SEARCHED_CHARACTERS] for each in texts)
-    names = copy.id, message.gateway_id, copy.message_id, document.sender, *_keys(message)
-    return copy.id, letters(text), _plain(f" {' '.join(names)} ").lower()
 
 
 def _recipient_rows(copy: Copy) -> list[Row]:
     options = dict(zip(copy.message.recipients, copy.message.recipient_options, strict=False))
-    rows = {_plain(address): " ".join(options.get(address, ())) for address in copy.recipients}
     state = "tagged" if copy.kept == "sampled" else copy.kept
-    return [
-        (copy.id, address, address.lower(), canonical_address(address), words, state, 0.0, "", 0)
-        for address, words in rows.items()
-    ]
+    rows: dict[str, Row] = {}
+    for given in copy.recipients:
+        to, words = _plain(given), " ".join(options.get(given, ()))
+        rows[to] = copy.id, to, to.lower(), canonical_address(to), words, state, 0.0, "", 0
+    return list(rows.values())

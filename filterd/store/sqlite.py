@@ -144,6 +144,8 @@ class Sqlite:
             connection = Connection(self.path, alone=self._alone)
             unless_opened.callback(connection.close)
             connection.execute("PRAGMA synchronous = FULL")
+            # Otherwise most commits of holds would each create a temporary file.
+            connection.execute("PRAGMA temp_store = MEMORY")
             connection.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
             migrations.refuse_newer(applied := _applied(connection))
             if is_read_only and applied != set(migrations.steps()):
