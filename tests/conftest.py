@@ -1,3 +1,4 @@
+import os
 import subprocess
 
 import pytest
@@ -9,6 +10,9 @@ from filterd.store import Store
 from tests.harness import Site, program
 from tests.peers.postgres import Postgres
 from tests.peers.smtp import Sink
+
+# The tests run the command thousands of times, and each run would compile its source anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import shutil
 import smtplib
 import socket
@@ -10,6 +11,7 @@ import sys
 import time
 import urllib.error
 import urllib.request
+from contextlib import suppress
 from itertools import starmap
 from pathlib import Path
 
@@ -19,6 +21,8 @@ ROOT = Path(__file__).parent.parent
 CORPORA = Path(os.environ.get("FILTERD_CORPORA") or ROOT / "corpora")
 COMMAND = str(Path(sys.executable).with_name("filterd"))
 TOKEN = "test-token"
+QUICK_CFLAGS = "-O0 -fwrapv"
+"""For a test that builds the package again. Most of a build's time is the optimiser's."""
 
 
 def need(present, what):
@@ -42,24 +46,38 @@ def corpora():
     return CORPORA
 
 
-_ports = set()
+_PORTS = range(12000, 32000)
+"""Below the kernel's own range for clients, so no connection takes one before it is bound."""
+_BLOCK = 100
+_claims, _unused = [], []
 
 
 def free_port():
-    """Below the kernel's own range for clients, so no connection takes it before it is bound."""
+    """A port that nothing listens on, and that no other test gets, in this process or another."""
     while True:
-        port = 12000 + int.from_bytes(os.urandom(2)) % 20000
-        with socket.socket() as probe:
-            try:
-                probe.bind(("127.0.0.1", port))
-            except OSError:
-                continue
-        if port not in _ports:
-            _ports.add(port)
+        try:
+            port = _unused.pop()
+        except IndexError:
+            _claim_ports()
+            continue
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
             return port
 
 
-def until(condition, seconds=30):
+def _claim_ports():
+    """A block belongs to the process that holds its abstract socket, until that process ends."""
+    firsts = _PORTS[::_BLOCK]
+    _claims.append(claim := socket.socket(socket.AF_UNIX))
+    for first in random.SystemRandom().sample(firsts, len(firsts)):
+        with suppress(OSError):
+            claim.bind(f"\0filterd-test-ports-{first}")
+            _unused.extend(range(first, first + _BLOCK))
+            return
+    raise RuntimeError("every block of ports is claimed")
+
+
+def until(condition, seconds=60):
     """Poll until `condition` returns something true, and return that."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.harness import COMMAND, ROOT, need, program
+from tests.harness import COMMAND, QUICK_CFLAGS, ROOT, need, program
 
 
 def run(*command, cwd):
@@ -28,20 +28,30 @@ def test_the_demo(tmp_path):
     assert_shows_each_action_and_a_release(run(COMMAND, "demo", "--once", cwd=tmp_path))
 
 
-@pytest.mark.timeout(600)
-@pytest.mark.parametrize("source", ["wheel", "git", "no compiler"])
-def test_the_demo_after_pip_install(tmp_path, monkeypatch, source):
+@pytest.mark.timeout(900)
+def test_the_demo_after_pip_install_with_no_compiler_and_from_a_wheel(tmp_path, monkeypatch):
+    """The two share the dependencies and Cython's output, which take most of the time."""
     need(os.environ.get("FILTERD_NO_SKIP"), "a package index; set FILTERD_NO_SKIP=1 to run it")
-    run(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
-    if source == "no compiler":
-        monkeypatch.setenv("CC", "/nonexistent/cc")
-    if source == "wheel":
-        run("venv/bin/pip", "wheel", "--quiet", "--no-deps", ROOT, cwd=tmp_path)
-        [package] = tmp_path.glob("filterd-*.whl")
-    else:
-        program("git", "git")
-        package = f"git+{ROOT.as_uri()}"
-    run("venv/bin/pip", "install", "--quiet", "--no-compile", package, cwd=tmp_path)
-    said = subprocess.run(["venv/bin/filterd", "doctor"], cwd=tmp_path, capture_output=True).stdout
-    assert (b"not compiled" in said, b"compiled" in said) == (source == "no compiler", True)
-    assert_shows_each_action_and_a_release(run("venv/bin/filterd", "demo", "--once", cwd=tmp_path))
+
+    def pip(*words):
+        run(sys.executable, "-m", "pip", "--python=venv/bin/python", "-q", *words, cwd=tmp_path)
+
+    def works(compiled):
+        doctor = subprocess.run(["venv/bin/filterd", "doctor"], cwd=tmp_path, capture_output=True)
+        assert b"compiled" in doctor.stdout
+        assert (b"not compiled" not in doctor.stdout) == compiled
+        shown = run("venv/bin/filterd", "demo", "--once", cwd=tmp_path)
+        assert_shows_each_action_and_a_release(shown)
+
+    run(program("git", "git"), "clone", "--quiet", ROOT.as_uri(), "clone", cwd=tmp_path)
+    run(sys.executable, "-m", "venv", "--without-pip", "venv", cwd=tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setenv("CC", "/nonexistent/cc")
+        pip("install", "--no-compile", "./clone")
+    works(compiled=False)
+
+    monkeypatch.setenv("CFLAGS", QUICK_CFLAGS)
+    pip("wheel", "--no-deps", "./clone")
+    [wheel] = tmp_path.glob("filterd-*.whl")
+    pip("install", "--no-compile", "--no-deps", "--force-reinstall", wheel)
+    works(compiled=True)

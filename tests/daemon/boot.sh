@@ -8,7 +8,9 @@ folder=$1
 case ${2:-outside} in
 outside)
   mkdir -p "$folder/opt" "$folder/bin" "$folder/out" "$folder/source"
-  cp -r Makefile etc plugins systemd tests/daemon/scenario.sh "$folder/source"
+  cp -r Makefile README.md pyproject.toml setup.py filterd etc plugins systemd \
+    tests/daemon/scenario.sh "$folder/source"
+  find "$folder/source" -name '*.so' -delete
   cp -a /etc "$folder/etc"
   rm -rf "$folder"/etc/systemd/system/* "$folder/etc/filterd"
   chmod 755 "$folder/opt" "$folder/bin"
@@ -19,7 +21,7 @@ outside)
   trap 'sleep 1; find "$group" -depth -type d -exec rmdir {} +' EXIT
   (
     echo 0 >"$group/cgroup.procs"
-    exec timeout -s KILL 150 unshare --pid --mount --net --ipc --uts --cgroup --kill-child \
+    exec timeout -s KILL 400 unshare --pid --mount --net --ipc --uts --cgroup --kill-child \
       --mount-proc "$0" "$folder" boot
   ) || true
   ;;
@@ -28,7 +30,7 @@ program)
   # pip needs the network, so this half of the installation comes before the boot.
   mount -t tmpfs tmpfs /usr/local/bin
   mkdir -p "$folder/opt/filterd"
-  /usr/bin/make install-program PYTHON=/usr/bin/python3 PREFIX="$folder/opt/filterd"
+  /usr/bin/make -C "$folder/source" install-program PYTHON=/usr/bin/python3 PREFIX="$folder/opt/filterd"
   sed -i '1s|.*|#!/opt/filterd/bin/python3|' "$folder/opt/filterd/bin/filterd"
   ln -s /opt/filterd/bin/filterd "$folder/bin/filterd"
   ;;

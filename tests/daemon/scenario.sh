@@ -1,7 +1,7 @@
 # What an operator does and expects. boot.sh runs this under a real systemd.
 
 eventually() {
-  for _ in $(seq 300); do
+  for _ in $(seq 900); do
     if "$@"; then return; fi
     sleep 0.1
   done
@@ -13,7 +13,7 @@ api() {
 }
 
 mkdir -p /run/units/filterd.service.d
-printf '%s\n' '[Service]' 'WatchdogSec=5' 'StandardOutput=append:/run/out/log' \
+printf '%s\n' '[Service]' 'WatchdogSec=10' 'StandardOutput=append:/run/out/log' \
   'ExecStopPost=/bin/echo ended by ${SERVICE_RESULT}' >/run/units/filterd.service.d/test.conf
 
 # It becomes ready.

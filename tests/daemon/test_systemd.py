@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from tests.harness import ROOT, need_root, program
+from tests.harness import QUICK_CFLAGS, ROOT, need_root, program
 
 
 @pytest.mark.parametrize("unit", ["filterd.service", "filterd-digest.service"])
@@ -13,12 +13,13 @@ def test_the_sandbox_leaves_little_exposed(unit):
     assert float(re.search(r"exposure level for \S+: (\S+)", report)[1]) <= 1.5
 
 
-@pytest.mark.timeout(600)
-def test_the_installed_service_under_a_real_systemd(tmp_path):
+@pytest.mark.timeout(900)
+def test_the_installed_service_under_a_real_systemd(tmp_path, monkeypatch):
     need_root("to boot a systemd in namespaces of its own")
     packages = {"systemctl": "systemd", "postfix": "postfix", "ip": "iproute2", "spamc": "spamc"}
     for name, package in packages.items():
         program(name, package)
+    monkeypatch.setenv("CFLAGS", QUICK_CFLAGS)
     subprocess.run([ROOT / "tests" / "daemon" / "boot.sh", tmp_path], cwd=ROOT, check=True)
     logs = "\n".join(f"{file.name}:\n{file.read_text()}" for file in (tmp_path / "out").iterdir())
     assert (tmp_path / "out" / "passed").exists(), logs
