@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable, Sequence
 from html import escape
 
-from benchmarks.attacks import files
+from tests.attacks import files
 
 Attach = Callable[[str, int], dict[str, bytes]]
 

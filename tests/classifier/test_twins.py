@@ -3,7 +3,6 @@
 import pytest
 from msgspec.structs import replace
 
-from benchmarks.attacks import files
 from filterd.classifier.model import initial_model, load_model
 from filterd.classifier.terms import SCHEMES, link_terms
 from filterd.classifier.train import fit
@@ -12,6 +11,7 @@ from filterd.learning.evaluate.trials import scores_of
 from filterd.message import Document, Example
 from filterd.policy.costs import USUAL
 from filterd.text.mail.document import read_mail
+from tests.attacks import files
 from tests.samples import HAM
 
 SETTINGS = ClassifierSettings()

@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from benchmarks.attacks import files, hostile
 from filterd import config
 from filterd.config import DAY
 from filterd.store import Store
+from tests.attacks import files, hostile
 from tests.harness import until
 from tests.mail.doors import split_marks
 from tests.policy.test_signals import bounce

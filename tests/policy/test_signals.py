@@ -9,8 +9,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.attacks import __main__ as attacks
-from benchmarks.attacks import cases, files
 from filterd import language
 from filterd.config import Settings
 from filterd.config.signals import SignalWeights
@@ -21,6 +19,7 @@ from filterd.policy.signals import WORDING
 from filterd.review.view import KIND_TITLES
 from filterd.store import Store
 from filterd.text.mail.authentication import authentication
+from tests.attacks import cases, files, judging
 from tests.harness import ROOT
 from tests.samples import HAM, SPAM
 
@@ -344,8 +343,8 @@ def test_authentication_results(fields, passed, failed):
 
 
 def test_the_written_attacks_on_a_new_site(tmp_path):
-    judge = attacks.site(str(tmp_path))
-    actions = [(case.label, attacks.action_for(judge, case)) for case in cases.load()]
+    judge = judging.site(str(tmp_path))
+    actions = [(case.label, judging.action_for(judge, case)) for case in cases.load()]
     # One honest vendor sends a program.
     assert actions.count(("ham", "quarantine")) == 1
     assert actions.count(("ham", "tag")) <= 6

@@ -19,12 +19,12 @@ import pypdfium2
 import pytest
 from PIL import Image
 
-from benchmarks.attacks import files, hostile
-from benchmarks.attacks.files import docx, pdf, program, qr, zipped
 from filterd.errors import UnavailableError
 from filterd.text.files import archives, kinds, sandbox
 from filterd.text.files.sandbox import Enclosure, read_files
 from filterd.text.mail.document import read_mail
+from tests.attacks import files, hostile
+from tests.attacks.files import docx, pdf, program, qr, zipped
 from tests.harness import until
 
 TEXT, LINK = "请于今日内扫码领取补贴", "https://claim.example/a?b=1"

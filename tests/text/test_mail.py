@@ -6,13 +6,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.extraction import ADVERT, difference, hostile_mails, mails
 from filterd.message import GTUBE
 from filterd.text.bounds import Budget
 from filterd.text.mail.document import MAX_HEADER, read_mail
 from filterd.text.visible import MAX_TEXT, Visible
 from fuzz.mime import WORDS, check
+from tests.attacks.costly import ADVERT, hostile_mails
 from tests.harness import corpora
+from tests.text.reference import difference, mails
 
 TEXT = "朱镕基的發票：本公司代开各类发票，价格优惠。"
 MAIL = b"""From: "Li, Lei" <li@example.org>

@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Callable
 
-from benchmarks.attacks import files
+from tests.attacks import files
 
 
 def _zeros(megabytes: int) -> bytes:

@@ -18,7 +18,7 @@ from email.utils import format_datetime, getaddresses, parseaddr
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from benchmarks.attacks import files
+from tests.attacks import files
 
 DOMAINS = ("lakeside.example", "ningtool.example")
 AUTHSERV_ID = "mx.lakeside.example"

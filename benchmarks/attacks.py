@@ -7,7 +7,7 @@ python -m benchmarks.attacks files
 import resource
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,40 +15,12 @@ import click
 import psutil
 
 from benchmarks import corpora
-from benchmarks.attacks import cases, files
-from benchmarks.attacks.hostile import HOSTILE
-from filterd.config import MailSettings, Settings
-from filterd.learning import learn
-from filterd.learning.refit import refit
-from filterd.message import Context, Example, Message
-from filterd.pipeline.judge import Judge
-from filterd.pipeline.live import LiveJudge
-from filterd.policy.origin import message_id
-from filterd.store import Store
-from filterd.store.audit import Actor, Event
+from filterd.message import Message
+from tests.attacks import cases, files
+from tests.attacks.hostile import HOSTILE
+from tests.attacks.judging import action_for, site
 
 _LINE = "第三季度采购评审会议纪要：与会人员讨论了交货期、验收标准和下一步的安排。"
-
-
-def site(folder: str, examples: Sequence[Example] = ()) -> Judge:
-    """One whose users have sent the mails that the cases reply to."""
-    mail = MailSettings(local_domains=cases.DOMAINS, authserv_ids=(cases.AUTHSERV_ID,))
-    settings = Settings(state=folder, mail=mail)
-    store = Store(settings)
-    if examples:
-        learn.teach(store, Event.new(Actor("benchmark"), "train"), "mail", examples)
-        refit(settings, store, "mail")
-    live = LiveJudge(settings, store)
-    for sent in cases.sent():
-        live.correspondents.note(message_id(sent.raw), sent.recipients)
-    live.correspondents.save(store)
-    live.refresh()
-    return live.judge
-
-
-def action_for(judge: Judge, case: cases.Case) -> str:
-    message = Message("mail", "benchmark", case.raw, context=Context(client=case.client))
-    return judge.one(message).outcome().decision.action
 
 
 @click.group()

@@ -1,1 +1,0 @@
-"""Present-day mail attacks, and wanted mail that looks like them, built as real MIME."""
