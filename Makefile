@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 PREFIX ?= /opt/filterd
+# Two to a core, since the tests spend much of their time waiting for daemons and timers.
+WORKERS ?= $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN))))
 # Compiled when the package is installed, so a change to one installs it again.
 LOOPS = $(shell grep -rl '^# cython:' filterd --include='*.py')
 
@@ -9,10 +11,10 @@ LOOPS = $(shell grep -rl '^# cython:' filterd --include='*.py')
 demo: $(VENV)/has-nothing
 	$(VENV)/bin/filterd demo $(OPTIONS)
 
-test: $(VENV)/has-test
-	$(VENV)/bin/pytest -n auto $(OPTIONS)
+test: $(VENV)/has-test,lint
+	$(VENV)/bin/pytest -n $(WORKERS) --maxschedchunk 25 $(OPTIONS)
 
-lint: $(VENV)/has-test $(VENV)/has-lint
+lint: $(VENV)/has-test,lint
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
@@ -48,7 +50,7 @@ install-postfix:
 $(VENV)/bin/pip:
 	$(PYTHON) -m venv $(VENV)
 
-# has-EXTRA marks the package as installed with that extra.
+# has-EXTRAS marks the package as installed with those extras.
 $(VENV)/has-%: pyproject.toml setup.py $(LOOPS) | $(VENV)/bin/pip
 	rm -f $(LOOPS:.py=.*.so)
 	$(VENV)/bin/pip install --quiet --editable '.$(subst [nothing],,[$*])'

@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 
@@ -16,6 +17,16 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """Only the longest tests have a time limit of their own. Begun late, one would end alone."""
+    items.sort(key=lambda item: not item.get_closest_marker("timeout"))
+
+
+def pytest_collection_finish():
+    # A full collection of all that is loaded by now would stall a test while a daemon's timer runs.
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

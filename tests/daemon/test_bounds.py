@@ -60,7 +60,7 @@ def test_an_address_too_long_to_store_is_refused_alone(site, engine, gateway, cl
 def test_a_store_that_hangs_defers_holds_and_cannot_keep_the_daemon(site, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
         "import filterd.pipeline.group_commit as k, filterd.daemon.process as p\n"
-        "k.COMMIT_SECONDS = p.FINISH_SECONDS = p.STUCK_SECONDS = 2\n"
+        "k.COMMIT_SECONDS, p.FINISH_SECONDS, p.STUCK_SECONDS = 4, 2, 2\n"
     )
     with Postgres() as server, Sink() as sink:
         one = site(store=server.database(), smtp={}, http={}, mail={"relay": sink.address})

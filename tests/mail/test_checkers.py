@@ -3,7 +3,6 @@
 import re
 import shutil
 import smtplib
-import time
 from dataclasses import dataclass
 from email.utils import make_msgid
 
@@ -188,9 +187,8 @@ def test_a_reply_to_our_mail_passes_though_its_text_alone_is_flagged(chain):
     assert answer().action == "tag"
     question = letter(US, to=STRANGER)
     chain.send(question, US, OFFICE, to=STRANGER)
-    # filterd takes up to a second to remember it.
-    time.sleep(1.5)
     in_reply = "In-Reply-To: " + re.search(rb"Message-ID: (\S+)", question)[1].decode()
+    until(lambda: "reply" in answer(in_reply).signals)
     reply = answer(in_reply)
     assert reply.action == "pass" and reply.signals >= {"reply", "correspondent"}
     assert "reply" not in answer("In-Reply-To: <never-sent@corp.example>").signals

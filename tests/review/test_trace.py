@@ -65,7 +65,7 @@ def test_what_became_of_each_mail(desks, engine):
     assert "Refused by the next hop" in page and "Released" in page and "Partly held" in page
     with desk.store.engine.read() as transaction:
         stored = transaction.rows("SELECT keys, entries FROM journal")
-    assert all(
+    assert stored and all(
         "机密" not in keys and "机密".encode() not in block and b"Wang" not in block
         for keys, block in stored
     )

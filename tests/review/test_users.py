@@ -118,8 +118,8 @@ def test_a_limited_user_sees_and_changes_nothing_outside_the_limit(busy):
     list(walk(desk, mei, desk.names[-2:]))
     after = stored(desk)
     # The walk did make lists for her own account.
-    assert all("shop" in row for row in after["rules"] - before["rules"])
-    assert all("mei" in row for row in after["events"] - before["events"])
+    assert {"shop" in row for row in after["rules"] - before["rules"]} == {True}
+    assert {"mei" in row for row in after["events"] - before["events"]} == {True}
     assert all(
         before[t] == after[t] or (t in ("rules", "events") and before[t] < after[t]) for t in before
     )

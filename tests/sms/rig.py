@@ -22,7 +22,8 @@ LONG_SPAM = PREAMBLE + SPAM
 BLOCKING = "13900139000"
 """A recipient whose own rule blocks the phrase 吃饭."""
 
-PART_SECONDS = 0.5
+PART_SECONDS = 1.5
+"""Long enough for a test on a busy machine to send the parts that belong together."""
 
 _accounts = itertools.count(100000)
 

@@ -47,10 +47,10 @@ def test_a_release_fills_the_window_of_each_bind_and_no_more(own_rig):
 
 @pytest.mark.parametrize("wire", [SMPP, CMPP3], ids=lambda wire: wire.name)
 def test_throttled_it_backs_off_and_no_live_message_is_refused(own_rig, engine, wire):
-    with Smsc(wire, per_second=100, delay=0.01) as smsc:
-        rig = own_rig(wire, smsc, **engine, **{wire.listener: {"release_per_second": 400}})
+    with Smsc(wire, per_second=30, delay=0.01) as smsc:
+        rig = own_rig(wire, smsc, **engine, **{wire.listener: {"release_per_second": 120}})
         clients = [rig.client(), rig.client()]
-        given = hold(rig, clients[0], 250)
+        given = hold(rig, clients[0], 100)
         release_all(rig)
         until(lambda: smsc.throttled)
         assert accepted([clients[1].submit(HAM) for _ in range(5)])

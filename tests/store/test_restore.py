@@ -151,8 +151,13 @@ def test_what_root_restores_belongs_to_the_owner_of_the_state_folder(site):
 def test_a_backup_from_postgres_may_outlast_the_limit_on_idling(site, postgres, monkeypatch):
     desk = backed_up(site, store=postgres.database())
     desk.store.engine.close()
-    pauses = iter([0.8])
+    pauses, session = iter([2]), engine_module._SESSION.replace("'60s'", "'1500ms'")
+    assert session != engine_module._SESSION
     with monkeypatch.context() as patch:
-        patch.setattr(engine_module, "_SESSION", engine_module._SESSION.replace("'60s'", "'500ms'"))
-        copying.backup(desk.store.engine, desk.backup, lambda _: time.sleep(next(pauses, 0)))
+        patch.setattr(engine_module, "_SESSION", session)
+        desk.backup.unlink()
+        copying.backup(
+            desk.store.engine, desk.backup, lambda _: pauses and time.sleep(pauses.pop())
+        )
     desk.store.engine.close()
+    assert list(pauses) == [] and desk.backup.exists()
