@@ -17,7 +17,7 @@ FEW_LETTERS = 45
 MAX_CAPTIONS = 200
 MAX_CODES = 10
 LONE_SCRIPT = "lone script"
-"""A finding that is no signal: a script that is neither plainly source code nor a program."""
+"""A finding that is not a signal: a script that is neither plainly source code nor a program."""
 
 _NOTE = 5000
 """How much of a text is searched for what it says of a file or a link."""
@@ -48,7 +48,7 @@ _OTHER_PASSWORD = re.compile(
     rf"(?:(?!{_OF_FILE}).){{0,200}}?(?:密码|口令|ハスワート|password|passcode)"
     rf"(?![^.。,;:]{{0,20}}(?:{_OF_FILE}))"
 )
-"""That of a meeting, a network or an account, unless a file is named in between or just after."""
+"""The password of a meeting, a network or an account, with no file named near it."""
 _IN_LINK = re.compile(r"(?<=[?&])(?:pwd?|pass(?:word|code)?)=")
 _CODE_NAME = re.compile(
     r"(?:^|[/\\])(?:app|bundle|chunk|index|main|server|scripts?|utils?|vendors?|config|gulpfile"
@@ -63,9 +63,10 @@ _CONSOLE = re.compile(
     r"|(?:dcc|account)\.godaddy\.com/|ap\.www\.namecheap\.com/|[\w.-]+\.console\.aliyun\.com/"
     r"|console\.(?:cloud\.tencent|dnspod)\.(?:com|cn)/|admin\.microsoft\.com/"
 )
-"""Where a site's owner manages it, and no stranger can put a page. Links there name the site."""
+"""Consoles for the owners of sites. An honest link to one has the managed site as its text, and no
+stranger can put a page there."""
 _SHORT_LINE = re.compile(r"^.{1,60}$", re.MULTILINE)
-"""It was not wrapped, so its end is that of a sentence."""
+"""A line this short was not wrapped, so its end is the end of a sentence."""
 _SOFTWARE = re.compile(
     r"安装|客户端|软件|程序|驱动|固件|版本|插件|工具|应用|补丁|patch|install|software|release|version|driver"
     r"|firmware|binar|build|client|windows|android|linux|mac ?os|\bapp\b|インストール|アフリ"
@@ -74,11 +75,12 @@ _FILE_ENDINGS = (".md", ".mov", ".pl", ".py", ".rs", ".sh", ".so", ".zip")
 """These are top-level domains too."""
 _LINKED_PROGRAMS = (PROGRAMS - ALSO_WORDS) | {"bat"}
 _POSING_PROGRAMS = frozenset(("cmd", "ps1", "jar"))
-"""Pages about code end so too, so these count only after a document's ending."""
-_ADDRESS = re.compile(r"[hH](?i:ttps?)://[^\s<>\"]+")
-_FILE_PARAMETER = re.compile(
-    r"[?&](?:f|fn|file|file_?name|name|dl|download|attachment)=([\w.%+/-]{1,200})", re.IGNORECASE
-)
+"""Web pages about code have these endings too, so they count only after a document's ending."""
+_ADDRESS = re.compile(r"https?://[^\s<>\"]+", re.IGNORECASE)
+_FILE_KEYS = ("f", "fn", "file", "filename", "file_name", "name", "dl", "download", "attachment")
+_AFTER_FILE_KEY = "|".join(f"(?<=[?&]{key}=)" for key in _FILE_KEYS)
+_FILE_PARAMETER = re.compile(rf"=(?i:{_AFTER_FILE_KEY})([\w.%+/-]{{1,200}})")
+"""It opens with the =, since a pattern that opens with one plain character is searched fastest."""
 _WRAPPER = re.compile(
     r"(?:^|\.)(?:safelinks\.protection\.(?:outlook\.com|office365\.us)|urldefense\.(?:com|us)"
     r"|urldefense\.proofpoint\.com|mimecast\.com|mimecastprotect\.com|linkprotect\.cudasvc\.com"
@@ -114,11 +116,11 @@ def _downloads(document: Document, links: Iterable[tuple[str, Link]]) -> Iterato
         # A code host shows a file under /blob/, and does not send it.
         if "." in link.path and "/blob/" not in link.path and (name := _program(link.path)):
             yield domain, name
-    targets = (*document.links, *(link for file in document.files for link in file.links))
-    written = _ADDRESS.findall(document.text) if "=" in document.text else ()
-    for address in (*targets, *written):
-        if "=" not in address:
-            continue
+    targets = [*document.links]
+    for file in document.files:
+        targets += file.links
+    written = _ADDRESS.findall(document.text) if _FILE_PARAMETER.search(document.text) else ()
+    for address in filter(_FILE_PARAMETER.search, (*targets, *written)):
         for name in filter(None, map(_program, _FILE_PARAMETER.findall(address)[:3])):
             yield from ((registered(link.host), name) for link in links_in(target(address))[:1])
 
@@ -186,7 +188,8 @@ def _in_files(document: Document) -> Iterator[Finding]:
     codes = [(link.host, f) for f in files for code in f.codes for link in links_in(code)[:1]]
     codes = [(host, file) for host, file in codes if registered(host)]
     for host, file in codes[:MAX_CODES] if _is_bare(words) else ():
-        # The reason for a ticket may be in the subject. A document has room for its own.
+        # An image of a ticket may be explained by the subject alone. A document has room to
+        # explain its own code, so there the subject does not count.
         is_image = file.kind == "image"
         is_signature = is_image and host in _CONTACT_HOSTS and document.text
         if not is_signature and _is_bare(words + document.subject * is_image):
@@ -199,7 +202,7 @@ def _in_files(document: Document) -> Iterator[Finding]:
 
 
 def _judged(file: File, trait: Finding) -> Finding:
-    """An obfuscated script and an honest one cannot be told apart, but for name and company."""
+    """Only its name, and the files beside it, tell an honest script from an obfuscated one."""
     if trait[0] == "script" and not is_project(file.members):
         for name in (file.name, *file.members):
             if ending(name) in SOURCE_SCRIPTS and not _CODE_NAME.search(name):

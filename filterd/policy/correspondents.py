@@ -18,7 +18,8 @@ MOST_RECENT = 5000
 """Hashes that wait in a set before they are merged with the rest."""
 
 _SHORTEST_MISSPELT = 8
-"""Among thousands of correspondents, a shorter name is one letter from some honest stranger's."""
+"""In a shorter name, one wrong letter proves nothing: among thousands of correspondents, some
+honest stranger's name would be that close."""
 
 
 def marked_files(document: Document) -> list[str]:
@@ -87,7 +88,7 @@ class Correspondents:
         return self._has(f"domain {domain}")
 
     def has_name(self, domain: str) -> bool:
-        """Under any suffix."""
+        """Whether we know a domain of this name, under any suffix."""
         return self._has(_name(domain))
 
     def has_look(self, domain: str) -> bool:

@@ -13,6 +13,7 @@ from filterd.policy import lookalikes
 from filterd.policy.correspondents import Correspondents, marked_files
 from filterd.policy.lookalikes import is_free_mail, name_of
 from filterd.policy.scope import Envelope
+from filterd.text.bounds import cached_if_short
 from filterd.text.domains import owner
 from filterd.text.links import links_in, sure_links
 from filterd.text.mail.authentication import Authentication, authentication
@@ -22,8 +23,9 @@ Finding = tuple[str, str]
 """A signal's name, and what it is about."""
 
 RETURNED, SENT_BY_US = "returned", "sent by us"
-"""Findings that are no signals. The mail is a bounce that encloses a mail from our domain or its
-recipient's, and we are known to have sent each file in it that has a trait."""
+"""These two findings are not signals, but change how others are weighed. The first says that the
+mail is a bounce, and encloses a mail from our domain or from its recipient's. The second adds that
+we are known to have sent each suspicious file in it."""
 
 MAX_REFERENCES = 20
 
@@ -39,8 +41,6 @@ _BOUNCE_BYTES = 100_000
 """The returned mail starts within so many bytes, and its header is no longer."""
 _LIST_ID = re.compile(r"([\w.-]+)>?\s*$")
 _LIST_ID_LENGTH = 255
-_SHORT_FIELD = 200
-"""Senders come again, so the addresses in a field shorter than this are remembered."""
 _DECEIVING = frozenset(("lookalike", "namesake", "forged", "own_domain"))
 _PRIVATE = ("10.0.0.0/8", "127.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "::1", "fc00::/7")
 _SHORTEST_MISSPELT = 6
@@ -58,7 +58,7 @@ class Origin(Struct, frozen=True, gc=False):
     is_authentic: bool = False
     references: tuple[str, ...] = ()
     other_domain: str = ""
-    """That of another address in From. A checker looks at one, and a reader may see the other."""
+    """The domain of a second address in From. A checker may see one, and a reader the other."""
     message_id: str = ""
     flag: str = ""
     """The field by which a filter in front of us has called it spam."""
@@ -77,16 +77,10 @@ class Origin(Struct, frozen=True, gc=False):
         return bool(self.other_domain) or self.is_forged(self.domain)
 
 
-def authors(value: bytes) -> list[str]:
-    """Of a raw From. A display name or a comment may look like an address, and does not count."""
-    return list((_short_authors if len(value) < _SHORT_FIELD else _authors)(value))
-
-
-def _authors(value: bytes) -> tuple[str, ...]:
+@cached_if_short(200, 1024)
+def authors(value: bytes) -> tuple[str, ...]:
+    """The addresses in a raw From. What looks like one in a name or a comment does not count."""
     return tuple(map(canonical_address, mailboxes(value.decode(errors="replace"))))
-
-
-_short_authors = lru_cache(maxsize=1024)(_authors)
 
 
 def message_id(raw: bytes) -> str:
@@ -163,7 +157,8 @@ def findings(
         *_imitation(origin, document, ours, known, by_list),
     ]
     answer_to = "" if by_list else _elsewhere(origin, headers.get("reply-to", ""), ours)
-    # Sharing services and contact forms have an odd From and a Reply-To elsewhere, both by right.
+    # Honest sharing services and contact forms have a Reply-To elsewhere too. So it counts only
+    # beside a deceiving From, or if it is a free mailbox and nothing else is odd.
     deceives = not _DECEIVING.isdisjoint(dict(found))
     if answer_to and (deceives or (is_free_mail(answer_to) and not found)):
         found.append(("reply_elsewhere", answer_to))
@@ -186,10 +181,11 @@ def _is_for_us(domain: str, envelope: Envelope, ours: frozenset[str]) -> bool:
 
 
 def _list_vouches(origin: Origin, list_id: str, ours: frozenset[str]) -> bool:
-    """A list that changes a post breaks its signature, and vouches for itself in its place.
+    """Whether a mailing list explains why the checks do not confirm the author.
 
-    Anybody can write a List-Id, so it excuses a failure of DMARC only beside a pass. Some lists
-    sign with their provider's domain, but for a post in our own name that is not enough.
+    A list that changes a post breaks the author's signature, and adds its own. Anybody can write a
+    List-Id, so it excuses a failure of DMARC only if some domain passed. That may be the domain of
+    the list's provider, except that a post in our own name needs the list's own domain to pass.
     """
     checks = origin.checks
     if not checks.dmarc_failed or checks.spf_failed:
@@ -210,7 +206,7 @@ def _forgery(origin: Origin, client: str, ours: frozenset[str], by_list: bool) -
         return
     if checks.enforced:
         yield "forged", domain
-    # A scanner on the site's own network is not outside, and nor is a client that is unknown.
+    # An office scanner on the site's own network is not outside, and nor is an unknown client.
     is_outside = origin.is_forged(domain) or (client and not in_networks(client, _PRIVATE))
     if domain in ours and is_outside and not origin.is_authentic:
         yield "own_domain", domain

@@ -48,7 +48,7 @@ WORDING = {
 
 
 def weighed(findings: Sequence[Finding], weights: SignalWeights) -> Sequence[Signal]:
-    """Each counts once. One that the site has set to 0 is left out."""
+    """The signals, strongest first. Each counts once, and one whose weight is 0 is left out."""
     found: dict[str, str] = {}
     for name, detail in findings:
         found.setdefault(name, detail)
@@ -57,7 +57,7 @@ def weighed(findings: Sequence[Finding], weights: SignalWeights) -> Sequence[Sig
     if SENT_BY_US in found:
         left_out = _OF_FILES
     elif RETURNED in found and "program" in found:
-        # A hijacked correspondent can write a bounce too.
+        # A hijacked correspondent can write a bounce too, so trust must not offset its program.
         left_out = _OF_TRUST
     elif LONE_SCRIPT in found:
         found.setdefault("program", found[LONE_SCRIPT])

@@ -1,19 +1,21 @@
 """What keeps the reading of a hostile mail short, and lets other threads run meanwhile.
 
 A call into C holds the interpreter until it returns, so long input is taken a window at a time.
-Work in Python is counted in steps, and a reader that has none left turns to a cruder method.
-The mail is then marked as overgrown, so padding it buys no pass.
+Other work is counted in steps, and a reader that has none left turns to a cruder method. The mail
+is then marked as overgrown, so a sender gains nothing by padding it.
 """
 
 import re
-from collections.abc import Iterable
-from typing import AnyStr
+from collections.abc import Callable, Iterable
+from functools import lru_cache, wraps
+from typing import AnyStr, TypeVar
 
 WINDOW = 1 << 16
 MAX_STEPS = 400_000
 """For one mail. A step is about a microsecond: a tag costs a few and a part a dozen."""
 
 _LONGEST_MATCH = 4096
+_T = TypeVar("_T")
 
 
 class Budget:
@@ -32,6 +34,21 @@ class Budget:
         """Take `steps`, and say whether there were that many."""
         self.steps -= steps
         return self.steps >= 0
+
+
+def cached_if_short(
+    longest: int, count: int
+) -> Callable[[Callable[[AnyStr], _T]], Callable[[AnyStr], _T]]:
+    """Remember the last `count` results, but only of short input, so that memory is bounded.
+
+    Callers share a result, and so must not change it.
+    """
+
+    def decorate(function: Callable[[AnyStr], _T]) -> Callable[[AnyStr], _T]:
+        cached = lru_cache(count)(function)
+        return wraps(function)(lambda text: (cached if len(text) <= longest else function)(text))
+
+    return decorate
 
 
 def let_others_run() -> None:

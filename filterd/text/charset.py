@@ -6,12 +6,11 @@ Labels mean what the WHATWG Encoding Standard says. `_CODECS` adds those that on
 
 import codecs
 import re
-from functools import lru_cache
 
 import webencodings
 from chardetng_py import EncodingDetector
 
-from filterd.text.bounds import search
+from filterd.text.bounds import cached_if_short, search
 
 # Programs put these on whatever they send.
 _SAYING_NOTHING = frozenset(("us-ascii", "ascii", "iso-8859-1"))
@@ -35,7 +34,6 @@ _CODECS = {
 _OTHER_LATIN = re.compile(r"windows-125[0478]|iso-8859-(?:2|4|13)")
 _STRAY_BYTES_IN = ("utf-8", "gbk")
 _FEW = 256
-_LONGEST_LABEL = 64
 _ESCAPE = 0x1B
 """ISO-2022-JP is all ASCII bytes, and this one gives it away."""
 _BEYOND_ASCII = re.compile(rb"[\x1b\x80-\xff]")
@@ -55,14 +53,10 @@ def paired(text: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
+@cached_if_short(64, 256)
 def named(label: str) -> webencodings.Encoding | None:
     """The encoding that a label names, unless it is unknown or says nothing."""
-    return _named(label.strip()[:_LONGEST_LABEL])
-
-
-@lru_cache(maxsize=256)
-def _named(label: str) -> webencodings.Encoding | None:
-    label = label.lower()
+    label = label.strip().lower()
     if not label.isascii() or label in _SAYING_NOTHING:
         return None
     encoding = _CODECS.get(label) or webencodings.lookup(label)

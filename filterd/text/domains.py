@@ -9,7 +9,7 @@ from filterd.addresses import ip_of
 
 SUFFIX_LIST = Path(PSLFILE)
 _RESERVED = ("example", "test", "invalid")
-"""RFC 2606. Sites try a filter with these."""
+"""Reserved by RFC 2606. They count as suffixes here, since sites test a filter with them."""
 
 
 @cache

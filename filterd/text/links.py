@@ -1,4 +1,4 @@
-# cython: binding=False
+# cython: binding=False, wraparound=False
 """Where a message leads: the links in its HTML and its files, and those that its text spells out.
 
 This module is compiled. Nothing here raises, and time is linear.
@@ -26,6 +26,7 @@ _URL = re.compile(
     + f"(?a:{_PATH})"
 )
 _FULL_STOP = re.compile(r"。(?<=[a-z0-9]。)(?=[a-z0-9])")
+_IN_LABEL = cython.declare(bytes, bytes([chr(c).isalnum() or chr(c) in "_-" for c in range(128)]))
 _USER = re.compile(r"^((?:\w+:)?/+)[^/?#]*@")
 _PATH_START = re.compile(r"/(?<=[^/]/)[^/]")
 
@@ -90,6 +91,7 @@ def without_links(text: str) -> str:
 
 
 @cython.cfunc
+@cython.boundscheck(False)
 def _next_dot(text: str, at: cython.long) -> cython.long:
     """The next dot that could be in a host, or the end. Most text has none, and so has no link."""
     while at + 1 < len(text):
@@ -106,6 +108,7 @@ def _next_dot(text: str, at: cython.long) -> cython.long:
 
 
 @cython.cfunc
+@cython.boundscheck(False)
 def _add_dotted_words(words: list[str], text: str) -> None:
     end: cython.long = _next_dot(text, 0)
     while end < len(text):
@@ -135,38 +138,51 @@ def _spellings(text: str) -> list[str]:
 
 @cython.cfunc
 def _matches(text: str) -> list[Any]:
-    """Those of both patterns. `_ASCII` is slow to search with, so it is tried before each dot."""
+    """Those of `_ASCII`, and then those of `_URL`. Each is tried only where it could start."""
     found = []
     done: cython.long = 0
     dot: cython.long = text.find(".")
     while dot >= 0:
         start: cython.long = dot
-        while start > done and _is_among(text[start - 1], "_-"):
+        while start > done and _is_in_label(text[start - 1]):
             start -= 1
         done = dot + 1
         if start < dot and (match := _ASCII.match(text, start)):
             found.append(match)
             done = match.end()
         dot = text.find(".", done)
-    found += _URL.finditer(text)
+    done = _next_url(text, 0)
+    while done < len(text):
+        if match := _URL.match(text, done):
+            found.append(match)
+        done = _next_url(text, match.end() if match else done + 1)
     return found
 
 
 @cython.cfunc
+@cython.boundscheck(False)
+def _next_url(text: str, at: cython.long) -> cython.long:
+    while at + 1 < len(text):
+        if text[at] == text[at + 1] and text[at] in "/w":
+            return at
+        at += 1
+    return len(text)
+
+
+@cython.cfunc
 @cython.inline
-def _is_among(character: cython.Py_UCS4, marks: str) -> cython.bint:
-    """Whether it is an ASCII letter or digit, or one of the marks."""
-    is_letter: cython.bint = "a" <= character <= "z" or "A" <= character <= "Z"
-    return is_letter or "0" <= character <= "9" or character in marks
+@cython.exceptval(check=False)
+def _is_in_label(character: cython.Py_UCS4) -> cython.bint:
+    code: cython.long = ord(character)
+    return code < len(_IN_LABEL) and _IN_LABEL[code] != 0
 
 
 @cython.cfunc
 def _requoted(text: str, safe: str) -> str:
-    """With escapes for just the characters that need one. `safe` are marks that do not."""
-    marks: str = f"{safe}_.-~"
+    """With escapes for just the characters that need one. `safe` are more marks that do not."""
     character: cython.Py_UCS4
     for character in text:
-        if not _is_among(character, marks):
+        if not (_is_in_label(character) or character in ".~" or character in safe):
             return quote(unquote(text), safe=safe)
     return text
 

@@ -1,4 +1,4 @@
-# cython: binding=False, auto_pickle=False
+# cython: binding=False, auto_pickle=False, wraparound=False
 """Text as it shows: no invisible characters, single spaces, and no empty lines.
 
 Blank space is dropped before the length is counted, so no amount of it pushes words out of view.
@@ -49,8 +49,9 @@ _KINDS = cython.declare(bytes, _kinds())
 
 @cython.cfunc
 @cython.inline
-def _kind(text: str, at: cython.long) -> cython.long:
-    code: cython.long = ord(text[at])
+@cython.boundscheck(False)
+@cython.exceptval(check=False)
+def _kind(code: cython.long) -> cython.long:
     if code < 0x10000:
         kind: cython.long = _KINDS[code]
         return kind
@@ -60,11 +61,12 @@ def _kind(text: str, at: cython.long) -> cython.long:
 
 
 @cython.cfunc
+@cython.boundscheck(False)
 def _tidy_until(text: str, at: cython.long, unwanted: cython.long) -> cython.long:
     """The end of the stretch that needs no change, where single blanks stand between words."""
     after_blank: cython.long = 0
     while at < len(text):
-        kind: cython.long = _kind(text, at)
+        kind: cython.long = _kind(ord(text[at]))
         if kind & (unwanted | after_blank):
             break
         after_blank = kind & _BLANK
@@ -94,7 +96,7 @@ class Visible:
         stretches: list[str] = []
         at: cython.long = 0
         while at < len(piece):
-            kind: cython.long = _kind(piece, at)
+            kind: cython.long = _kind(ord(piece[at]))
             if kind:
                 self._gap |= kind
                 at += 1

@@ -50,7 +50,9 @@ def search(image: Image.Image, contents: Contents) -> None:
     contents.pixels_left -= max(image.width * image.height, _LEAST_COST)
     if min(image.size) < _SMALLEST_CODE:
         return
-    grey = _on_white(image).reduce(_factor(image))
+    grey = _on_white(image)
+    if (factor := _factor(image)) > 1:
+        grey = grey.reduce(factor)
     if max(grey.size) < _SMALL:
         # A mail can stretch an image that has one pixel for each module.
         grey = grey.resize((3 * grey.width, 3 * grey.height), Image.Resampling.NEAREST)
@@ -60,7 +62,7 @@ def search(image: Image.Image, contents: Contents) -> None:
 
 def _on_white(image: Image.Image) -> Image.Image:
     if not image.has_transparency_data:
-        return image.convert("L")
+        return image if image.mode == "L" else image.convert("L")
     grey, paper = image.convert("LA"), Image.new("L", image.size, 255)
     paper.paste(grey, mask=grey)
     return paper

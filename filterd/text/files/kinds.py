@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 
 from filterd.message import FileKind, Trait
+from filterd.text.bounds import cached_if_short
 from filterd.text.files import jscript
 from filterd.text.fold import fold_text
 
@@ -117,6 +118,7 @@ def _is_pe(data: bytes) -> bool:
     return data[:2] == b"MZ" and data.startswith(b"PE\0\0", int.from_bytes(data[60:64], "little"))
 
 
+@cached_if_short(200, 256)
 def _parts(name: str) -> list[str]:
     # Windows drops the dots and spaces at the end of a name.
     leaf = re.split(r"[/\\]", name)[-1]

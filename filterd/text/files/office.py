@@ -43,6 +43,8 @@ def xml_bytes(name: str) -> int:
 
 
 def read_xml(data: bytes, contents: Contents) -> None:
+    if not data:
+        return
     target = _Words(contents.links)
     etree.XMLParser(target=target, recover=True, resolve_entities=False).feed(data)  # type: ignore[call-overload]
     contents.add_text("".join(target.pieces))

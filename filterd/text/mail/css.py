@@ -12,6 +12,8 @@ from operator import itemgetter
 import webcolors
 from msgspec import Struct
 
+from filterd.text.bounds import cached_if_short
+
 TINY_PIXELS = 3
 """Text smaller than this cannot be read."""
 FAINT = 24
@@ -41,7 +43,6 @@ _FAINTEST = 0.06
 _OFF_SCREEN = -500
 _SIDES = ("height", "max-height", "width", "max-width")
 _CLEAR = (-1, -1, -1)
-_SHORT_SHEET = 16_384
 
 
 class Look(Struct, frozen=True, gc=False, cache_hash=True):
@@ -63,19 +64,11 @@ class Look(Struct, frozen=True, gc=False, cache_hash=True):
         return max(abs(red - behind[0]), abs(green - behind[1]), abs(blue - behind[2])) <= FAINT
 
 
+# Mail from one template repeats its style blocks and its style attributes.
+@cached_if_short(16_384, 32)
 def style_sheet(css: str) -> tuple[dict[str, Declarations], str]:
-    """The rules of a style block, and the text that they would put on the page.
-
-    The result may be shared, since mail from one template repeats its blocks.
-    """
-    return (_short_style_sheet if len(css) < _SHORT_SHEET else _style_sheet)(css)
-
-
-def _style_sheet(css: str) -> tuple[dict[str, Declarations], str]:
+    """The rules of a style block, and the text that they would put on the page."""
     return _rules(css), _generated_text(css)
-
-
-_short_style_sheet = lru_cache(maxsize=64)(_style_sheet)
 
 
 def _rules(css: str) -> dict[str, Declarations]:
@@ -100,18 +93,11 @@ def _generated_text(css: str) -> str:
     return unescape(_ESCAPE.sub(r"&#x\1;", " ".join(strings)))
 
 
+@cached_if_short(512, 1024)
 def declarations(block: str) -> Declarations:
-    """The result may be shared, since mail from one template repeats its styles."""
-    return (_short_declarations if len(block) < 256 else _declarations)(block)
-
-
-def _declarations(block: str) -> Declarations:
     found = _DECLARATION.findall(_COMMENT.sub(" ", f";{block.lower()}"))
     found.sort(key=itemgetter(2))  # What is !important comes last, and so wins.
     return {key.removesuffix("-color"): value.strip() for key, value, _ in found}
-
-
-_short_declarations = lru_cache(maxsize=1024)(_declarations)
 
 
 def restyle(look: Look, values: Declarations) -> Look:

@@ -1,4 +1,4 @@
-# cython: binding=False, auto_pickle=False
+# cython: binding=False, auto_pickle=False, wraparound=False
 """Where a header ends, and where its fields lie.
 
 Follows RFC 5322, with the leniency of Postfix. Lines may end in LF or CRLF. This module is
@@ -57,10 +57,12 @@ class _Cursor:
         at: cython.long = self.name_end
         limit: cython.long = self.limit
         while at < limit:
+            while at < limit and raw[at] != ord("\n"):
+                at += 1
             at += 1
-            if raw[at - 1] == ord("\n") and at < limit and ord(" ") != raw[at] != ord("\t"):
+            if at < limit and raw[at] != ord(" ") and raw[at] != ord("\t"):
                 break
-        self.end = at
+        self.end = min(at, limit)
 
     @cython.cfunc
     def name(self) -> bytes:

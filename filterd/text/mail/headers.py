@@ -7,10 +7,10 @@ Lines may end in LF or CRLF. Nothing here raises, and time is linear.
 import binascii
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
+from filterd.text.bounds import cached_if_short
 from filterd.text.charset import decode, named
 from filterd.text.mail.fields import MAX_VALUE_BYTES, field_at
 from filterd.text.mail.fields import all_values as all_values
@@ -31,7 +31,7 @@ _PARAMETER = re.compile(
 )
 _TOKEN = re.compile(rb"""(?:[\s"']|\([^()]*+\)|(?!))*+([\w.+-]++)(?:\s*+/\s*+([\w.+*-]++))?""")
 _WIDE_UTF8 = re.compile(rb"(?:[\0-\x7f]|[\xe0-\xf4][\x80-\xbf]{2,3})*")
-"""Characters of two bytes are left out, since much GBK would pass for those."""
+"""UTF-8 with no characters of two bytes, since much GBK would pass for those."""
 _QUOTED_PAIR = re.compile(rb'\\(["\\])')
 
 
@@ -102,13 +102,10 @@ def display_name(sender: str) -> str:
     return (name if bracket else sender.partition("(")[2].rstrip(")")).strip()
 
 
+# Most are one of a few short ones, such as `text/plain; charset=utf-8`.
+@cached_if_short(64, 256)
 def content_field(value: bytes) -> ContentField:
     """Parse a raw Content-Type, Content-Disposition or Content-Transfer-Encoding."""
-    # Most are one of a few short ones, such as `text/plain; charset=utf-8`.
-    return (_short_content_field if len(value) < 64 else _content_field)(value)
-
-
-def _content_field(value: bytes) -> ContentField:
     found = _TOKEN.match(value)
     token = b"" if not found else b"%s/%s" % found.groups() if found[2] else found[1]
     get = _parameters(value).get
@@ -118,9 +115,6 @@ def _content_field(value: bytes) -> ContentField:
         get(b"boundary", b"").rstrip(),
         get(b"filename") or get(b"name", b""),
     )
-
-
-_short_content_field = lru_cache(maxsize=256)(_content_field)
 
 
 def _parameters(value: bytes) -> dict[bytes, bytes]:
