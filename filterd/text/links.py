@@ -6,7 +6,6 @@ This module is compiled. Nothing here raises, and time is linear.
 
 import re
 import unicodedata
-from functools import lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
@@ -17,13 +16,15 @@ from filterd.message import Document
 from filterd.text.domains import registered
 from filterd.text.mail.headers import display_name
 
-_PATH = r"(?::[0-9]{1,5})?(/[\w/.~%+=@-]*+)?"
+_LABEL = "0-9A-Za-z_-"
+_PATH = rf"(?::[0-9]{{1,5}})?(/[/.~%+=@{_LABEL}]*+)?"
 # Chinese text has no spaces to end a link, so an ASCII host ends at the first other character.
 # The part of a mail address after its @ is no link.
-_ASCII = re.compile(rf"(?<![\w@-])(?<![\w-]\.)-*+([\w-]++\.[\w-][\w.-]*+){_PATH}", re.ASCII)
+_ASCII = re.compile(
+    rf"(?<![@{_LABEL}])(?<![{_LABEL}]\.)-*+([{_LABEL}]++\.[{_LABEL}][.{_LABEL}]*+){_PATH}"
+)
 _URL = re.compile(
-    r"(?://|www\.(?=[^\0-\x7f]))(?:[^\s/@]{0,200}+@)?((?:[\w-]++\.)+(?:[a-z0-9-]++|\w++))"
-    + f"(?a:{_PATH})"
+    rf"(?://|www\.(?=[^\0-\x7f]))(?:[^\s/@]{{0,200}}+@)?((?:[\w-]++\.)+(?:[a-z0-9-]++|\w++)){_PATH}"
 )
 _FULL_STOP = re.compile(r"。(?<=[a-z0-9]。)(?=[a-z0-9])")
 _IN_LABEL = cython.declare(bytes, bytes([chr(c).isalnum() or chr(c) in "_-" for c in range(128)]))
@@ -47,13 +48,21 @@ def links(document: Document) -> list[Link]:
     return _links_among(texts)
 
 
-@lru_cache(maxsize=4)
+_latest: tuple[Document | None, tuple[tuple[str, Link], ...]] = None, ()
+
+
 def sure_links(document: Document) -> tuple[tuple[str, Link], ...]:
     """Each link that has a registered domain, with that domain. 3.14 and report.pdf have none.
 
-    The model and the signals ask for the same document in turn, hence the cache.
+    The model and the signals ask in turn, so the latest answer is kept. `lru_cache` would hash the
+    whole document each time.
     """
-    return tuple([(domain, link) for link in links(document) if (domain := registered(link.host))])
+    global _latest
+    asked, found = _latest
+    if asked is not document:
+        found = tuple([(domain, to) for to in links(document) if (domain := registered(to.host))])
+        _latest = document, found
+    return found
 
 
 def links_in(text: str) -> list[Link]:
@@ -162,6 +171,7 @@ def _matches(text: str) -> list[Any]:
 @cython.cfunc
 @cython.boundscheck(False)
 def _next_url(text: str, at: cython.long) -> cython.long:
+    """The next `//` or `ww`, or the end."""
     while at + 1 < len(text):
         if text[at] == text[at + 1] and text[at] in "/w":
             return at

@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from filterd.text.bounds import WINDOW
-from filterd.text.mail.fields import MAX_VALUE_BYTES
+from filterd.text.mail.fields import MAX_FIELDS, MAX_VALUE_BYTES
 from filterd.text.mail.headers import (
+    all_values,
     content_field,
     decode_value,
     first_values,
@@ -132,3 +133,10 @@ def test_possessive_groups_are_safe_on_debians_python():
 )
 def test_bare_bytes_are_in_utf8_or_in_the_charset_of_the_body(text, codec):
     assert decode_value(text.encode(codec), "gb2312") == text
+
+
+def test_all_values_stop_at_the_body_and_at_their_limit():
+    names = frozenset([b"a"])
+    raw = b"From x\nA: 1\nB: 2\na : 3\r\n 4\r\nno field\nA: 5\n"
+    assert list(all_values(raw, names)) == [(b"a", b" 1\n"), (b"a", b" 3\r\n 4\r\n")]
+    assert len(list(all_values(b"B:\nA:\n" * (MAX_FIELDS + 1), names))) == MAX_FIELDS

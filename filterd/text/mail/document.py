@@ -1,7 +1,9 @@
+# cython: binding=False, auto_pickle=False
 """A raw mail as its reader would see it.
 
 The result is the same however the mail came: with LF or CRLF, from an mbox, or after delivery.
-A mail that does not parse yields whatever text can be had. Only `sandbox` can raise.
+A mail that does not parse yields whatever text can be had. Only `sandbox` can raise. This
+module is compiled.
 """
 
 import re
@@ -9,6 +11,7 @@ from collections.abc import Sequence
 from io import BytesIO
 from typing import NamedTuple, TypeVar
 
+import cython
 from msgspec.structs import replace
 
 from filterd.message import Document
@@ -18,7 +21,7 @@ from filterd.text.files.sandbox import Enclosure, read_files
 from filterd.text.mail.fields import header_start, read_header
 from filterd.text.mail.headers import ContentField, content_field, decode_value
 from filterd.text.mail.html import read_html
-from filterd.text.mail.mime import MAX_NAME, PART_FIELDS, Alternative, MimePart, Structure
+from filterd.text.mail.mime import MAX_NAME, PART_FIELDS, Alternative, MimePart, walk
 from filterd.text.mail.subject import untagged
 from filterd.text.mail.tnef import read_winmail
 from filterd.text.mail.transfer import unbase64, undo_transfer
@@ -83,7 +86,7 @@ def skim_mail(raw: bytes, subject_tag: str = "") -> Skimmed:
     charset = content_type.charset
     subject = untagged(decode_value(values.get(b"subject", b""), charset), subject_tag)
     budget = Budget()
-    content = _Content(raw, values, body, budget, 0)
+    content: _Content = _Content(raw, values, body, budget, 0)
     links, files = _distinct(content.links), _distinct(content.files)
     asides = within_limit("\n".join(_distinct(content.asides)), budget)
     document = Document(
@@ -101,10 +104,12 @@ def skim_mail(raw: bytes, subject_tag: str = "") -> Skimmed:
     return Skimmed(document, files[:MAX_FILES])
 
 
+@cython.cfunc
 def _distinct(items: list[_T]) -> tuple[_T, ...]:
     return tuple(dict.fromkeys(items) if len(items) > 1 else items)
 
 
+@cython.cfunc
 def _with_lf(raw: bytes) -> bytes:
     """The mail with LF line ends and no trailing blank lines."""
     if _CR not in raw:
@@ -123,6 +128,7 @@ def _with_lf(raw: bytes) -> bytes:
     return converted.getvalue().rstrip()
 
 
+@cython.cfunc
 def _headers(values: dict[bytes, bytes], content_type: ContentField) -> tuple[tuple[str, str], ...]:
     headers = []
     for field, raw_value in values.items():
@@ -140,6 +146,7 @@ def _headers(values: dict[bytes, bytes], content_type: ContentField) -> tuple[tu
     return tuple(headers)
 
 
+@cython.cfunc
 def _address(value: bytes, charset: str) -> str:
     """One spelling for `Name <address>`, since Postfix respaces and requotes what it rewrites."""
     text = decode_value(value, charset).replace('"', "").replace("\\", "")
@@ -148,34 +155,45 @@ def _address(value: bytes, charset: str) -> str:
     return text.replace("< ", "<").replace(" >", ">").replace(" ,", ",")[-MAX_HEADER:].lstrip()
 
 
+@cython.final
+@cython.cclass
 class _Content:
     """What the body of a mail shows."""
+
+    text: str
+    asides: list[str]
+    links: list[str]
+    captions: list[tuple[str, str]]
+    has_images: bool
+    attachments: list[str]
+    files: list[Enclosure]
+    _budget: Budget
+    _depth: int
+    _parts: list[MimePart]
+    _replaced: bytearray
+    """For each part, whether a later alternative takes its place."""
+    _chosen: set[Alternative]
 
     def __init__(
         self, raw: bytes, values: dict[bytes, bytes], body: int, budget: Budget, depth: int
     ) -> None:
-        structure = Structure(raw, values, body, budget)
-        self.attachments = structure.attachments
-        self.links: list[str] = []
-        self._budget = budget
-        self._depth = depth
-        self._parts = structure.parts
-        self._replaced = bytearray(len(self._parts))
-        self._chosen: set[Alternative] = set()
-        self.asides: list[str] = []
-        self.captions: list[tuple[str, str]] = []
+        self._budget, self._depth = budget, depth
+        self._parts, self.attachments = walk(raw, values, body, budget)
+        self._replaced, self._chosen = bytearray(len(self._parts)), set()
+        self.asides, self.links, self.captions, self.files = [], [], [], []
         self.has_images = False
-        self.files: list[Enclosure] = []
         for part in self._parts:
             if part.kind == "file" or (part.name and part.kind in ("plain", "html")):
                 self.files.append(Enclosure(part.name, self._bytes(part), part.media, part.charset))
         self.text = within_limit("\n".join(self._texts()), budget)
 
+    @cython.cfunc
     def _bytes(self, part: MimePart) -> bytes:
         if part.encoding == "base64":
             return unbase64(part.body, self._budget)
         return undo_transfer(bytes(part.body), part.encoding, self._budget)[0]
 
+    @cython.cfunc
     def _texts(self) -> tuple[str, ...]:
         # RFC 2046 5.1.4: the last alternative is the one to show, so the others need no decoding.
         texts: list[str] = []
@@ -184,9 +202,11 @@ class _Content:
             if part.kind == "file" or self._replaced[index]:
                 continue
             if self._budget.spend(min(len(part.body), WINDOW) // 8) or index < FEW_PARTS:
-                texts += filter(None, self._read(part)[::-1])
-        return _distinct(texts[::-1])
+                texts += [text for text in reversed(self._read(part)) if text]
+        texts.reverse()
+        return _distinct(texts)
 
+    @cython.cfunc
     def _read(self, part: MimePart) -> list[str]:
         if part.kind == "subject":
             return [untagged(decode_value(bytes(part.body)))]
@@ -207,14 +227,16 @@ class _Content:
             self.asides += map(backwards, filter(None, shown))
         return shown
 
+    @cython.cfunc
     def _unwrap(self, part: MimePart, wrapped: Wrapped) -> list[str]:
         texts, pages, named = wrapped
         files = [Enclosure(one_line(name)[-MAX_NAME:], data) for name, data in named]
         self.files += files
-        self.attachments += (file.name for file in files if file.name)
+        self.attachments += [file.name for file in files if file.name]
         shown = [tidy("\n".join(texts), self._budget)]
         return shown + [self._read_html(part, page) for page in pages]
 
+    @cython.cfunc
     def _read_html(self, part: MimePart, source: str) -> str:
         page = read_html(source, self._budget)
         self.links[:0] = page.links
@@ -223,7 +245,7 @@ class _Content:
         )
         self.captions += page.captions
         self.has_images |= page.has_images
-        self.files += (Enclosure("", image) for image in page.images)
+        self.files += [Enclosure("", image) for image in page.images]
         alternative = part.alternative if page.shown else None
         while alternative and alternative not in self._chosen:
             self._chosen.add(alternative)
@@ -232,13 +254,14 @@ class _Content:
             alternative = alternative.outer
         return page.shown
 
+    @cython.cfunc
     def _read_enclosed(self, raw: bytes) -> list[str]:
         if self._depth == MAX_ENCODED_DEPTH:
             self._budget.unread = True
             return [tidy(decode(raw), self._budget)]
         raw = _with_lf(raw)
         values, body = read_header(raw, header_start(raw), PART_FIELDS, False)
-        content = _Content(raw, values, body, self._budget, self._depth + 1)
+        content: _Content = _Content(raw, values, body, self._budget, self._depth + 1)
         self.links += content.links
         self.asides += content.asides
         self.attachments += content.attachments

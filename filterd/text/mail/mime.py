@@ -1,12 +1,14 @@
+# cython: binding=False, auto_pickle=False
 """The parts of a mail, its texts and its files, found in one pass whatever the depth of nesting.
 
 Follows RFC 2045 and RFC 2046, on a mail whose lines end in LF. Nothing here raises: a structure
-that is broken, or too big for the budget, is read as plain text.
+that is broken, or too big for the budget, is read as plain text. This module is compiled.
 """
 
 import re
 from typing import Literal
 
+import cython
 from msgspec import Struct
 
 from filterd.text.bounds import Budget, search
@@ -72,6 +74,7 @@ class _Multipart(Struct, gc=False):
     has_children: bool = False
 
 
+@cython.cfunc
 def _kind_by_name(media: str, name: str) -> PartKind:
     """For a type that is not one of those shown. `name` is in lower case."""
     suffix = name.rpartition(".")[2]
@@ -79,20 +82,34 @@ def _kind_by_name(media: str, name: str) -> PartKind:
     return wrapper or _KINDS_BY_SUFFIX.get(suffix, "file")
 
 
-class Structure:
-    """The parts of a mail in order, and the names of its attachments."""
+def walk(
+    raw: bytes, values: Values, start: int, budget: Budget
+) -> tuple[list[MimePart], list[str]]:
+    """The parts of a mail in order, and the names of its attachments.
 
-    def __init__(self, raw: bytes, values: Values, start: int, budget: Budget) -> None:
-        """`values` are the mail's content fields, and its header ends at `start`."""
-        self.parts: list[MimePart] = []
-        self.attachments: list[str] = []
-        self._raw = raw
-        self._budget = budget
-        self._open: list[_Multipart] = []
-        self._by_boundary: dict[bytes, list[_Multipart]] = {}
-        self._walk(self._enter(values, start, None, "text/plain"), max(start - 1, 0))
+    `values` are the mail's content fields, and its header ends at `start`.
+    """
+    structure: _Structure = _Structure(raw, budget)
+    structure.walk(structure.enter(values, start, None, "text/plain"), max(start - 1, 0))
+    return structure.parts, structure.attachments
 
-    def _walk(self, leaf: MimePart | None, position: int) -> None:
+
+@cython.final
+@cython.cclass
+class _Structure:
+    parts: list[MimePart]
+    attachments: list[str]
+    _raw: bytes
+    _budget: Budget
+    _open: list[_Multipart]
+    _by_boundary: dict[bytes, list[_Multipart]]
+
+    def __init__(self, raw: bytes, budget: Budget) -> None:
+        self._raw, self._budget = raw, budget
+        self.parts, self.attachments, self._open, self._by_boundary = [], [], [], {}
+
+    @cython.cfunc
+    def walk(self, leaf: MimePart | None, position: int) -> None:
         raw = self._raw
         while self._open and (line := search(_DASH_LINE, raw, position, len(raw))):
             if not self._budget.spend(1):
@@ -116,14 +133,17 @@ class Structure:
         while self._open:
             self._close(len(raw))
 
+    @cython.cfunc
     def _child(self, multipart: _Multipart, start: int) -> MimePart | None:
         multipart.has_children = True
         alternative = multipart.whole.alternative
         if multipart.whole.media == "multipart/alternative":
             alternative = Alternative(range(multipart.first, len(self.parts)), alternative)
         default = "message/rfc822" if multipart.whole.media == "multipart/digest" else "text/plain"
-        return self._enter(*self._header(start), alternative, default)
+        values, start = self._header(start)
+        return self.enter(values, start, alternative, default)
 
+    @cython.cfunc
     def _header(self, start: int) -> tuple[Values, int]:
         """The fields of a part, and where they end."""
         raw = self._raw
@@ -135,12 +155,16 @@ class Structure:
                 return later | values, stop.start() + 1
         return values, end
 
-    def _enter(
+    @cython.cfunc
+    def enter(
         self, values: Values, start: int, alternative: Alternative | None, default: str
     ) -> MimePart | None:
         """Start on a body. Return it as a leaf, unless it is a multipart."""
         while True:
-            affordable = self._budget.spend(PART_STEPS + sum(map(len, values.values())) // 16)
+            size: cython.long = 0
+            for value in values.values():
+                size += len(value)
+            affordable = self._budget.spend(PART_STEPS + size // 16)
             part = self._describe(values, start, alternative, default)
             if not (part and part.kind == "mail" and not part.encoding and affordable):
                 return part
@@ -149,6 +173,7 @@ class Structure:
                 self.parts.append(MimePart("subject", start, alternative, body=subject))
             default = "text/plain"
 
+    @cython.cfunc
     def _describe(
         self, values: Values, start: int, alternative: Alternative | None, default: str
     ) -> MimePart | None:
@@ -183,6 +208,7 @@ class Structure:
             part.kind = "plain"
         return part
 
+    @cython.cfunc
     def _add(self, leaf: MimePart | None, end: int) -> None:
         if leaf:
             start = leaf.start + self._raw.startswith(b"\n", leaf.start)
@@ -190,6 +216,7 @@ class Structure:
                 leaf.body = memoryview(self._raw)[start:end]
                 self.parts.append(leaf)
 
+    @cython.cfunc
     def _close(self, end: int) -> None:
         multipart = self._open.pop()
         self._by_boundary[multipart.boundary].pop()
