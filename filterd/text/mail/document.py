@@ -15,7 +15,7 @@ import cython
 from msgspec.structs import replace
 
 from filterd.message import Document
-from filterd.text.bounds import WINDOW, Budget
+from filterd.text.bounds import WINDOW, Budget, let_others_run
 from filterd.text.charset import decode
 from filterd.text.files.sandbox import Enclosure, read_files
 from filterd.text.mail.fields import header_start, read_header
@@ -125,6 +125,7 @@ def _with_lf(raw: bytes) -> bytes:
         piece = piece.replace(b"\r", b"")
         converted.write(piece if end < len(raw) else piece.rstrip())
         start = end
+        let_others_run()
     return converted.getvalue().rstrip()
 
 
