@@ -1,7 +1,7 @@
 """How often each term stands in each class, kept exact as examples come and go."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,9 +9,13 @@ from numpy.typing import NDArray
 from filterd.classifier.arrays import pack, unpack
 from filterd.classifier.recipe import Recipe
 from filterd.classifier.selection import Tally
+from filterd.classifier.spellings import Spellings
+from filterd.classifier.terms import Terms
 from filterd.config import ClassifierSettings
 from filterd.errors import InputError
-from filterd.message import LABELS, Channel, Example
+from filterd.message import LABELS, Channel, Document, Example
+
+_AT_ONCE = 256
 
 
 class Counts:
@@ -34,24 +38,31 @@ class Counts:
 
     @property
     def tally(self) -> Tally:
-        return Tally(self.examples, self.messages, self.occurrences)
+        messages = self.messages
+        return Tally(
+            self.examples, messages, self.occurrences if self._recipe.textbook else messages
+        )
 
-    def add(self, examples: Sequence[Example]) -> None:
-        self._count(examples, np.int32(1))
+    def add(self, examples: Sequence[Example], spellings: Spellings | None = None) -> None:
+        self._count(examples, np.int32(1), spellings.keep if spellings else self._recipe.terms)
 
     def remove(self, examples: Sequence[Example]) -> None:
         """Undo the `add` of these examples."""
-        self._count(examples, np.int32(-1))
+        self._count(examples, np.int32(-1), self._recipe.terms)
 
-    def _count(self, examples: Sequence[Example], step: np.int32) -> None:
+    def _count(
+        self, examples: Sequence[Example], step: np.int32, terms_of: Callable[[Document], Terms]
+    ) -> None:
         for side, label in enumerate(LABELS):
             documents = [example.document for example in examples if example.label == label]
             self.examples[side] += step * len(documents)
             messages, occurrences = self.messages[side], self.occurrences[side]
-            for terms in map(self._recipe.terms, documents):
-                np.add.at(occurrences, terms, step)
+            for start in range(0, len(documents), _AT_ONCE):
+                rows = list(map(terms_of, documents[start : start + _AT_ONCE]))
+                np.add.at(occurrences, np.concatenate(rows), step)
                 if self._recipe.textbook:
-                    messages[terms] += step
+                    for terms in rows:
+                        messages[terms] += step
                 else:
                     messages[0] = 0  # Term 0 is in every message, and says nothing.
 

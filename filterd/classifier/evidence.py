@@ -10,10 +10,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from filterd.classifier.parts import fields, link_terms, shown_text, windows
 from filterd.classifier.recipe import Recipe
 from filterd.classifier.scanner import scanner
 from filterd.classifier.table import Floats
-from filterd.classifier.terms import Terms, fields, link_terms, shown_text, windows
+from filterd.classifier.terms import Terms
 from filterd.message import Document
 from filterd.text.fold import IDEOGRAPH, SPACE, STOP
 

@@ -1,3 +1,4 @@
+# cython: cpow=True
 """Unfamiliar is not spam: how far a score is believed, given what it rests on.
 
 A site's model is good on traffic like the site's examples, and can be far off on any other. So the
@@ -5,17 +6,21 @@ fit also learns to tell those examples from the starter's written ones, and a me
 the site's is scored by the starter. docs/method.md gives the formulas.
 """
 
-from filterd.message import LIKELY
+import cython
 
-STARTER_TRUST = 0.3
+from filterd import message
+
+LIKELY = cython.declare(cython.double, message.LIKELY)
+
+STARTER_TRUST = cython.declare(cython.double, 0.3)
 """The share of the starter's score above `LIKELY` that stands. On corpora that it has not seen, it
 is far too sure of itself."""
 
-_RAMP = 0.5
-_RAISING_BELOW = -0.25
-_MOST_MORE_NEEDED = 0.75
-_KNOWN_ENOUGH = 0.5
-_MOST_ON_NARROW = 2.3
+_RAMP = cython.declare(cython.double, 0.5)
+_RAISING_BELOW = cython.declare(cython.double, -0.25)
+_MOST_MORE_NEEDED = cython.declare(cython.double, 0.75)
+_KNOWN_ENOUGH = cython.declare(cython.double, 0.5)
+_MOST_ON_NARROW = cython.declare(cython.double, 2.3)
 
 
 def site_share(likeness: float, site: float, starter: float) -> float:
@@ -32,9 +37,10 @@ def site_share(likeness: float, site: float, starter: float) -> float:
     return 1 - unlike * most
 
 
+@cython.ccall
 def needed(starter: float) -> float:
     """The likeness that it takes to overrule this score of the starter's in full."""
-    return _RAMP + min(max(-starter / 4, 0), _MOST_MORE_NEEDED)
+    return _RAMP + min(max(-starter / 4, 0.0), _MOST_MORE_NEEDED)
 
 
 def headers_share(known: int, words: int) -> float:
@@ -42,12 +48,14 @@ def headers_share(known: int, words: int) -> float:
     return _ramp(known / words, _KNOWN_ENOUGH) ** 2
 
 
+@cython.cfunc
 def _ramp(value: float, full: float) -> float:
-    return min(max(value / full, 0), 1)
+    return min(max(value / full, 0.0), 1.0)
 
 
 def believed(score: float, narrow: float, own: float) -> float:
-    """The score that stands, which differs only above `LIKELY`. So it tags the same messages.
+    """The score as far as it is believed. Only its part above `LIKELY` is ever lowered, so the same
+    messages are tagged.
 
     `narrow` is the part that rests on the headers and on one term, and `own` the site's share.
     Without broad evidence it stays under odds of 90 to 1, and so holds nothing by default.

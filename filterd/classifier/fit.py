@@ -10,16 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from filterd.classifier import lessons, table
 from filterd.classifier.familiarity import needed, site_share
 from filterd.classifier.likeness import Likeness
 from filterd.classifier.model import DefaultModel
 from filterd.classifier.passages import bar_for, needless_below
+from filterd.classifier.presence import Presence
 from filterd.classifier.recipe import Recipe
 from filterd.classifier.selection import Tally, log_ratios, misses_phi, select
 from filterd.classifier.solver import Problem, calibrate, solve
+from filterd.classifier.spellings import Spellings
 from filterd.classifier.table import Fitted, Floats, Scale
 from filterd.classifier.twins import NO_TWINS, Twins
 from filterd.message import LIKELY, Example, Progress
@@ -48,7 +49,7 @@ MAX_BAR_HAM = 600
 """How much of each fold's ham is searched to set the bar for passages."""
 
 LATEST = 10
-"""So many of the newest lessons are remembered in full, however lopsided the feedback."""
+"""This many of the newest lessons are remembered in full, however lopsided the feedback."""
 LEAST_MOVE = 0.25
 """A lesson that moved its message by less is not taken back from its twins."""
 MIN_RARE_SHARE = 0.2
@@ -69,6 +70,7 @@ class TrainingSet:
         calibration: Sequence[Example],
         others: Sequence[Example] = (),
         written: Sequence[Example] = (),
+        spellings: Spellings | None = None,
     ) -> None:
         self.examples = [*calibration, *others, *written]
         self.spam = np.array([example.label == "spam" for example in self.examples])
@@ -76,23 +78,20 @@ class TrainingSet:
         self.new = self.taught > recipe.old_until(now)
         self.calibration = np.arange(len(self.examples)) < len(calibration)
         self.own = np.arange(len(self.examples)) < len(calibration) + len(others)
-        rows = [np.sort(recipe.terms(example.document)) for example in self.examples]
-        starts, found = np.cumsum([0, *map(len, rows)]), np.concatenate(rows)
-        del rows
-        used = np.zeros(recipe.size, bool)
-        used[found] = True
-        self.terms = np.flatnonzero(used)
-        columns = (np.cumsum(used, dtype=np.int32) - 1)[found]
-        self.present: csr_array[np.float32] = csr_array(
-            (np.ones(len(found), np.float32), columns, starts.astype(np.int32)),
-            (len(self.examples), len(self.terms)),
-        )
+        spellings = spellings or Spellings(recipe)
+        rows = (spellings.take(example.document) for example in self.examples)
+        self.present = Presence(rows, recipe.size)
+        spellings.clear()
+        self.terms: NDArray[np.intp] = self.present.terms
+        """Term 0 comes first, since every message begins with it."""
 
     def without(self, tally: Tally, rows: NDArray[np.bool_]) -> Tally:
         """The tally less some of the examples that it counts."""
-        sides = [np.flatnonzero(rows & ~self.spam), np.flatnonzero(rows & self.spam)]
-        messages = np.maximum(tally.messages - [self.present[at].sum(axis=0) for at in sides], 0)
-        return Tally(tally.examples - [len(at) for at in sides], messages, messages)
+        sides = [rows & ~self.spam, rows & self.spam]
+        messages = np.empty(tally.messages.shape, np.float32)
+        for own, counted, side in zip(messages, tally.messages, sides, strict=True):
+            np.maximum(counted - self.present.column_sums(side), 0, out=own)
+        return Tally(tally.examples - np.count_nonzero(sides, axis=1), messages, messages)
 
 
 class _Learned(NamedTuple):
@@ -118,7 +117,7 @@ class Fit:
         unit = table.WEIGHT_UNIT * self.prior_factor
         self.base = (table.weights(self.prior) * unit).astype(np.float32)
         self.base[0] = -table.DOUBT
-        self.base_sums = sample.present @ self.base
+        self.base_sums = sample.present.row_sums(self.base)
 
         sizes = np.bincount(sample.spam[sample.own], minlength=2)
         allowed = MAX_LOPSIDEDNESS * sizes.min() + recipe.starter
@@ -146,7 +145,7 @@ class Fit:
             tally = sample.without(self.tally, held)
             new = self.new and sample.without(self.new, held & sample.new)
             trial = self._learn(tally, new, self.costs * ~held, whole.duals * ~held)
-            margins[held] = (sample.present @ trial.weights / trial.problem.lengths)[held]
+            margins[held] = (sample.present.row_sums(trial.weights) / trial.problem.lengths)[held]
             if likeness and held.any():
                 likenesses[held] = likeness.held_out(held)
             trials.append((np.flatnonzero(held & ~sample.spam)[:MAX_BAR_HAM], trial))
@@ -172,7 +171,7 @@ class Fit:
         weights = scale.slope * whole.weights
         if remember:
             lengths = whole.problem.lengths
-            scores = result.bias + sample.present @ weights.astype(np.float32) / lengths
+            scores = result.bias + sample.present.row_sums(weights) / lengths
             own = likeness.of_examples() if likeness else np.full(len(scores), np.inf)
             # A variant is less like the site's traffic than the example itself is.
             of_variants = self._mixed(scores, lessons.LIKENESS * (own + 1) - 1)
@@ -180,7 +179,7 @@ class Fit:
             weights += more
             before = self._mixed(result.bias + scale.slope * margins, likenesses)
             moved = np.where(sample.calibration, self._mixed(scores, own) - before, 0)
-            self.twins = self._twins(moved, sample.present @ more / lengths)
+            self.twins = self._twins(moved, sample.present.row_sums(more) / lengths)
         result.cells[sample.terms] = table.cells(weights, levels, whole.problem.strengths)
         if likeness:
             fallback = table.fallback(self.starter.cells, sample.terms, likeness.weights)
@@ -190,9 +189,9 @@ class Fit:
     @cached_property
     def _starter_scores(self) -> Floats:
         present = self.sample.present
-        strength = present @ (table.strengths(self.prior) * np.float32(table.STRENGTH_UNIT))
-        weight = present @ (table.weights(self.prior) * np.float32(table.WEIGHT_UNIT))
-        lengths = table.length(strength, np.diff(present.indptr) * 1.0)
+        strength = present.row_sums(table.strengths(self.prior) * np.float32(table.STRENGTH_UNIT))
+        weight = present.row_sums(table.weights(self.prior) * np.float32(table.WEIGHT_UNIT))
+        lengths = table.length(strength, present.sizes)
         return np.asarray(self.starter.bias + weight / lengths)
 
     def _likeness(self) -> Likeness:
@@ -229,14 +228,14 @@ class Fit:
             ratios[kept], own = self._leanings(tally.over(kept), self.sample.terms[kept])
             strengths[kept] += self.site_share * (own - strengths[kept])
         stored = table.storable(strengths)
-        lengths = table.length(present @ stored, np.diff(present.indptr).astype(np.float32))
+        lengths = table.length(present.row_sums(stored), present.sizes)
         signs = np.where(self.sample.spam, 1, -1).astype(np.float32)
         gaps = 1 - signs * self.base_sums / lengths
         problem = Problem(present, stored, lengths, signs, gaps, costs)
         weights, duals = solve(problem, duals)
         share = COUNTS_SHARE[self.recipe.channel] * self.site_share
-        if share and (spread := np.std(present @ ratios / lengths)):
-            weights += ratios * (share * np.std(present @ weights / lengths) / spread)
+        if share and (spread := np.std(present.row_sums(ratios) / lengths)):
+            weights += ratios * (share * np.std(present.row_sums(weights) / lengths) / spread)
         return _Learned(problem, self.base + weights, duals)
 
     def _leanings(self, tally: Tally, terms: NDArray[np.intp]) -> tuple[Floats, Floats]:
@@ -266,7 +265,5 @@ class Fit:
         wanting = np.flatnonzero(steps)
         earlier = wanting[self.sample.taught[wanting].argsort(kind="stable")[:-LATEST]]
         steps[earlier] *= self.class_weights[earlier]
-        spread = np.maximum(present @ shares, np.diff(present.indptr) * MIN_RARE_SHARE)
-        return np.asarray(
-            shares * (present.T @ (steps * problem.lengths / spread).astype(np.float32))
-        )
+        spread = np.maximum(present.row_sums(shares), present.sizes * MIN_RARE_SHARE)
+        return np.asarray(shares * (present.column_sums(steps * problem.lengths / spread)))

@@ -7,11 +7,13 @@ None of it goes on headers: one that is new to the model may be in every mail of
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from filterd.classifier.sieve import Sieve
 from filterd.classifier.table import Floats
 from filterd.message import Document, Example, Label
 
@@ -42,16 +44,20 @@ def keys(examples: Sequence[Example]) -> NDArray[np.int64]:
     return np.fromiter(found, np.int64, len(examples))
 
 
-class TaughtLabels(NamedTuple):
+class TaughtLabels:
     """The messages that have been taught."""
 
-    fitted: NDArray[np.int64]
-    """The sorted `keys` of the examples of the last fit."""
-    since: dict[int, bool] = {}  # noqa: RUF012 - never changed in place
+    def __init__(self, fitted: NDArray[np.int64], since: dict[int, bool] | None = None) -> None:
+        self.fitted = fitted
+        """The sorted `keys` of the examples of the last fit."""
+        self.since = since or {}
+        """Whether each message that was taught after that fit is spam, by its `key`."""
+        self._sieve = Sieve(fitted & ~1)
 
     def adding(self, examples: Sequence[Example]) -> "TaughtLabels":
-        since = {key(example.document): example.label == "spam" for example in examples}
-        return TaughtLabels(self.fitted, self.since | since)
+        more = copy(self)
+        more.since = self.since | {key(each.document): each.label == "spam" for each in examples}
+        return more
 
     def of(self, document: Document) -> Label | None:
         if not self.since and not len(self.fitted):
@@ -59,6 +65,8 @@ class TaughtLabels(NamedTuple):
         wanted = key(document)
         spam = self.since.get(wanted)
         if spam is None:
+            if not self._sieve.may_hold(wanted):
+                return None
             at = bisect_left(self.fitted.data, wanted)
             if at == len(self.fitted) or self.fitted.item(at) & ~1 != wanted:
                 return None

@@ -2,15 +2,15 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from filterd.classifier import table
+from filterd.classifier.presence import Presence
 from filterd.classifier.solver import Problem, solve
 from filterd.classifier.table import Floats
 
 COST = 3
 _MOST_FAVOUR = 10
-"""A site's first few examples each count for so many written ones."""
+"""A site's first few examples each count for at most this many written ones."""
 
 
 class Likeness:
@@ -18,7 +18,7 @@ class Likeness:
 
     def __init__(
         self,
-        present: "csr_array[np.float32]",
+        present: Presence,
         is_text: NDArray[np.bool_],
         own: NDArray[np.bool_],
         margins: Floats,
@@ -27,7 +27,7 @@ class Likeness:
         self._problem = Problem(
             present,
             is_text * np.float32(table.TERM_LENGTH),
-            table.length(0 * ones, np.diff(present.indptr) * ones),
+            table.length(0 * ones, present.sizes),
             np.where(own, ones, -ones),
             margins.astype(np.float32),
             np.where(own, COST * np.clip((~own).sum() / own.sum(), 1, _MOST_FAVOUR), COST).astype(
@@ -38,10 +38,10 @@ class Likeness:
         """For each term."""
 
     def of_examples(self) -> Floats:
-        return np.asarray(self._problem.present @ self.weights / self._problem.lengths)
+        return np.asarray(self._problem.present.row_sums(self.weights) / self._problem.lengths)
 
     def held_out(self, rows: NDArray[np.bool_]) -> Floats:
         """The likeness that these examples have if they are not learned from."""
         problem = self._problem._replace(costs=self._problem.costs * ~rows)
         weights, _ = solve(problem, self._duals * ~rows)
-        return np.asarray((problem.present @ weights / problem.lengths)[rows])
+        return np.asarray((problem.present.row_sums(weights) / problem.lengths)[rows])

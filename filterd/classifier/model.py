@@ -11,29 +11,24 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from filterd.classifier import evidence, familiarity, lessons, passages, table
+from filterd.classifier import evidence, lessons, table
 from filterd.classifier.arrays import Buffer, pack, unpack
 from filterd.classifier.lessons import Shifts, TaughtLabels
 from filterd.classifier.recipe import Recipe
-from filterd.classifier.scanner import NO_SEARCH, Weights, scanner
+from filterd.classifier.scanner import NO_SEARCH, Weights
+from filterd.classifier.scorer import Scorer
 from filterd.classifier.starter import load_starter
 from filterd.classifier.table import NO_FALLBACK, Cells, Fitted, Floats
-from filterd.classifier.terms import Scheme, Terms, attached_text, shown_text
+from filterd.classifier.terms import Terms
 from filterd.classifier.twins import NO_TWINS, Twins
 from filterd.config import ClassifierSettings
 from filterd.message import LIKELY, Assessment, Channel, Document, Evidence, Example
-from filterd.text.fold import fold_letters
-from filterd.text.reading import Trie
 
 MAX_CORRECTIONS = 200
-"""Of the examples of one call, how many move their like at once. The rest wait for the refit."""
-TINY = 24
-MAX_SCORE_A_LETTER = 0.4
-"""In a tiny message. It takes 6 letters to reach 90%, and 12 to reach 99%."""
+"""At most this many examples of one call change the weights at once. The rest wait for a refit."""
 
 _NOTHING_TAUGHT = TaughtLabels(np.zeros(0, np.int64))
 _NO_SHIFTS = Shifts()
@@ -55,7 +50,7 @@ class Model(ABC):
 
     def assess(self, document: Document, enough: float = math.inf) -> Assessment:
         """A message that scores above `enough` as a whole is not searched for a worse passage."""
-        assessment = self._assess(document, enough)
+        assessment = self._assess(document, enough, True)
         assessment.taught = self.taught.of(document)
         return assessment
 
@@ -69,7 +64,7 @@ class Model(ABC):
         """This model as it is until the next fit, once the examples have been taught."""
         model = replace(self, taught=self.taught.adding(examples))
         for example in examples[-MAX_CORRECTIONS:]:
-            now = model._plain(example.document, LIKELY)
+            now = model._assess(example.document, LIKELY, False)
             step = lessons.steps(
                 np.array(max(now.score, now.passage)), np.array(example.label == "spam")
             )
@@ -82,10 +77,11 @@ class Model(ABC):
         return model
 
     def to_bytes(self) -> bytes:
+        # A term's two cells are stored side by side, so that one cache miss fetches both.
+        tables = (self.table, self.fallback) if len(self.fallback) else (self.table,)
         arrays = {
             "numbers": np.array([self.bias, self.bar, self.fallback_bias]),
-            "table": self.table,
-            "fallback": self.fallback,
+            "tables": np.column_stack(tables),
             "fitted": self.taught.fitted,
             "since": np.array(list(self.taught.since.items()), np.int64).reshape(-1, 2),
             "shifted": self.shifts.terms,
@@ -98,11 +94,8 @@ class Model(ABC):
     def weights(self, terms: Terms) -> Floats: ...
 
     @abstractmethod
-    def _plain(self, document: Document, enough: float) -> Assessment:
-        """By the weights as they are."""
-
-    def _assess(self, document: Document, enough: float) -> Assessment:
-        return self._plain(document, enough)
+    def _assess(self, document: Document, enough: float, cautious: bool) -> Assessment:
+        """Unless it is `cautious`, the score is that of the weights as they are."""
 
     @abstractmethod
     def _shares(self, document: Document) -> dict[str, float]:
@@ -117,9 +110,9 @@ class TextbookModel(Model):
     """The table holds log p(t|spam) - log p(t|ham), and the bias is the log of the prior odds."""
 
     def weights(self, terms: Terms) -> Floats:
-        return np.asarray(self.table.take(terms) + self.shifts.of(terms))
+        return np.asarray(self.table[terms] + self.shifts.of(terms))
 
-    def _plain(self, document: Document, enough: float) -> Assessment:
+    def _assess(self, document: Document, enough: float, cautious: bool) -> Assessment:
         weights = self.weights(self.recipe.terms(document))
         return Assessment(self.bias + float(weights.sum()) if weights.any() else min(self.bias, 0))
 
@@ -144,95 +137,51 @@ class DefaultModel(Model):
         )
 
     def weights(self, terms: Terms) -> Floats:
-        weights = table.weights(self.table.take(terms)) * table.WEIGHT_UNIT
+        weights = table.weights(self.table[terms]) * table.WEIGHT_UNIT
         return weights + self.shifts.of(terms)
 
     def weigh(self, document: Document, enough: float) -> tuple[float, float, Document]:
         """The score as a whole, that of the worst passage, and the message cut to that passage."""
-        scan, (scheme, words, weights) = scanner(), self._loop_inputs
-        whole = scan.score(document, scheme, words, weights, enough)
-        worst, telling = 0.0, document
-        for _, text, apart in scan.passages:
-            subject = passages.subject_over(text, document.subject)
-            cut = msgspec.structs.replace(
-                document, subject=subject, text=text, asides="", links=(), files=()
-            )
-            score = scan.score(cut, scheme, words, weights, NO_SEARCH)
-            if apart:
-                score = passages.apart(score, len(text))
-            else:
-                score = passages.inside(score, len(text), len(document.text) - len(text))
-            if score > worst:
-                worst, telling = score, cut
-        return whole, worst, telling
+        found = self._scorer.weigh(document, enough)
+        return found.whole, found.passage, found.cut
 
     @cached_property
-    def _loop_inputs(self) -> tuple[Scheme, Trie, Weights]:
+    def _scorer(self) -> Scorer:
+        recipe, is_starter = self.recipe, self.recipe.starter and not len(self.fallback)
         weights = Weights(self.bias, self.table, self.fallback_bias, self.fallback, self.shifts)
-        return self.recipe.scheme, self.recipe.words.trie, weights
+        return Scorer(
+            recipe.scheme, recipe.words.trie, weights, self.twins, self.bar, is_starter=is_starter
+        )
 
-    def _plain(self, document: Document, enough: float) -> Assessment:
-        unearned = self.twins.unearned(document, self._by_lessons)
-        whole, passage, _ = self._worst(document, enough + unearned)
-        return Assessment(_within_reason(document, whole - unearned), passage - unearned)
-
-    def _assess(self, document: Document, enough: float) -> Assessment:
-        assessment = self._plain(document, enough)
-        if assessment.score > LIKELY:
-            scan = scanner()
-            if assessment.score <= enough:
-                # A passage may have been the last thing scanned.
-                scan.score(document, *self._loop_inputs, NO_SEARCH)
-            is_starter = self.recipe.starter and not len(self.fallback)
-            own = 0 if is_starter else scan.site_share
-            assessment.score = familiarity.believed(assessment.score, scan.narrow, own)
-        return assessment
-
-    def _by_lessons(self, document: Document) -> float:
-        scan = scanner()
-        scan.score(document, *self._loop_inputs, NO_SEARCH)
-        return float(scan.by_lessons)
-
-    def _worst(self, document: Document, enough: float) -> tuple[float, float, Document]:
-        """As `weigh`, with the files too, and with what the passage says of the whole message."""
-        whole, passage, cut = self.weigh(document, enough)
-        worst = passages.discounted(passage, self.bar)
-        for text in filter(None, map(attached_text, document.files if whole <= enough else ())):
-            own, inside, part = self.weigh(alone := Document(text), math.inf)
-            score = max(
-                passages.attached(_within_reason(alone, own)),
-                passages.discounted(inside, self.bar),
-            )
-            if score > worst:
-                worst, cut = score, alone if own >= inside else part
-        return whole, worst, cut
+    def _assess(self, document: Document, enough: float, cautious: bool) -> Assessment:
+        return self._scorer.assess(document, enough, cautious)
 
     def _telling(self, document: Document) -> Document:
         """The message, or the passage or file of it that says more."""
-        whole, passage, cut = self._worst(document, LIKELY)
-        return cut if passage > whole else document
+        found = self._scorer.worst(document, LIKELY)
+        return found.cut if found.passage > found.whole else document
 
     def _shares(self, document: Document) -> dict[str, float]:
         document = self._telling(document)
-        scanner().score(document, *self._loop_inputs, NO_SEARCH)
-        share, found = scanner().site_share, self.recipe.terms(document)
-        length = _length(self.table.take(found))
-        starter_length = _length(self.fallback.take(found)) if share < 1 else 1
+        share = self._scorer.weigh(document, NO_SEARCH).site_share
+        found = self.recipe.terms(document)
+        length = _length(self.table[found])
+        starter_length = _length(self.fallback[found]) if share < 1 else 1
 
         def weigh(terms: Terms) -> Floats:
-            cells = self.table.take(terms)
+            cells = self.table[terms]
             fitted = table.weights(cells) * table.WEIGHT_UNIT * (table.commonness(cells) > 0)
             own: Floats = (self.weights(terms) - (1 - share) * fitted) / length
             if share == 1:
                 return own
-            starter = (self.fallback.take(terms) >> table.STARTER_SHIFT) * table.STARTER_UNIT
+            starter = (self.fallback[terms] >> table.STARTER_SHIFT) * table.STARTER_UNIT
             return np.asarray(own + (1 - share) * starter / starter_length)
 
         return evidence.shares(self.recipe, document, weigh)
 
     def _spread(self, document: Document) -> tuple[Terms, Floats]:
         terms = self.recipe.terms(self._telling(document))
-        cells = self.table.take(terms)
+        cells = self.table[terms]
         taught = self.recipe.scheme.of_text(terms)
         rarity = table.rarity(table.commonness(cells[taught]))
         return terms[taught], rarity * (_length(cells) / max(rarity.sum(), lessons.MIN_RARITY))
@@ -242,32 +191,22 @@ def _length(cells: table.Cells) -> float:
     return table.length(int(table.strengths(cells).sum()) * table.STRENGTH_UNIT, len(cells))
 
 
-def _within_reason(document: Document, score: float) -> float:
-    """A greeting passes, even where only spam has ever been polite."""
-    if (
-        score <= 0
-        or len(document.text) > TINY
-        or len(text := shown_text(document) + document.asides) > TINY
-    ):
-        return score
-    return min(score, MAX_SCORE_A_LETTER * len(fold_letters(text)))
-
-
 def load_model(buffer: Buffer, channel: Channel, settings: ClassifierSettings) -> Model:
     """The model that `to_bytes` gave. It reads from `buffer` for as long as it lives."""
     recipe = Recipe.of(channel, settings)
     arrays = unpack(recipe.fingerprint, buffer)
     bias, bar, fallback_bias = arrays["numbers"].tolist()
     since = {key: bool(spam) for key, spam in arrays["since"].tolist()}
+    own, *fallback = arrays["tables"].T
     return (TextbookModel if recipe.textbook else DefaultModel)(
         recipe,
         bias,
-        arrays["table"],
+        own,
         bar,
         TaughtLabels(arrays["fitted"], since),
         Shifts(arrays["shifted"], arrays["shifts"]),
         Twins(arrays["twins"]),
-        arrays["fallback"],
+        fallback[0] if fallback else NO_FALLBACK,
         fallback_bias,
     )
 

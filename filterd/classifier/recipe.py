@@ -17,7 +17,7 @@ from filterd.text.domains import SUFFIX_LIST
 from filterd.text.fold import DATA
 from filterd.text.words import WordList, with_built_in, word_list
 
-METHOD = 9
+METHOD = 10
 """Raise this with any change to the terms, the fit or the layout of a model."""
 
 _TABLES = ("fold.npz", "alikes.npz", "words.txt", "disguised.txt")

@@ -1,4 +1,4 @@
-# cython: boundscheck=False, wraparound=False, initializedcheck=False
+# cython: boundscheck=False, wraparound=False, initializedcheck=False, cpow=True
 """The scoring loop: a message's different terms, the sum of their weights, and its worst passage.
 
 Training, scoring, passages and evidence all go through it. This module is compiled, as
@@ -12,19 +12,10 @@ import cython
 import numpy as np
 from msgspec.structs import replace
 
-from filterd.classifier import familiarity, table, terms
+from filterd.classifier import familiarity, parts, table, terms
 from filterd.classifier.lessons import Shifts
-from filterd.classifier.terms import (
-    Scheme,
-    Speller,
-    Terms,
-    attached_text,
-    fields,
-    link_terms,
-    names,
-    shown_text,
-    windows,
-)
+from filterd.classifier.parts import attached_text, fields, link_terms, names, shown_text, windows
+from filterd.classifier.terms import Scheme, Speller, Terms
 from filterd.message import Document
 from filterd.text import fold
 from filterd.text.reading import Trie
@@ -33,7 +24,7 @@ COMPILED: bool = cython.compiled
 NO_SEARCH = -math.inf
 
 _WINDOW = cython.declare(cython.long, terms.WINDOW)
-_FIELD_SIZE = cython.declare(cython.long, terms.MAX_FIELD_CHARACTERS)
+_FIELD_SIZE = cython.declare(cython.long, parts.MAX_FIELD_CHARACTERS)
 _WEIGHT_SHIFT = cython.declare(cython.long, table.WEIGHT_SHIFT)
 _STRENGTH_MASK = cython.declare(cython.long, table.MAX_STRENGTH)
 _COMMONNESS_MASK = cython.declare(cython.long, table.COMMONNESS_MASK)
@@ -42,6 +33,10 @@ _LIKENESS_SHIFT = cython.declare(cython.long, table.LIKENESS_SHIFT)
 _LIKENESS_SIGN = cython.declare(cython.long, 1 << table.LIKENESS_BITS - 1)
 _WEIGHT_UNIT = cython.declare(cython.double, table.WEIGHT_UNIT)
 _STARTER_UNIT = cython.declare(cython.double, table.STARTER_UNIT)
+_LIKENESS_UNIT = cython.declare(cython.double, table.LIKENESS_UNIT)
+_STRENGTH_UNIT = cython.declare(cython.double, table.STRENGTH_UNIT)
+_TERM_LENGTH = cython.declare(cython.double, table.TERM_LENGTH)
+_LENGTH_FLOOR = cython.declare(cython.double, table.LENGTH_FLOOR)
 _SPACE = cython.declare(cython.long, fold.SPACE)
 _STOP = cython.declare(cython.long, fold.STOP)
 _IDEOGRAPH = cython.declare(cython.long, fold.IDEOGRAPH)
@@ -51,7 +46,8 @@ _OTHER_TOLL = cython.declare(cython.long, _ONE * 5 // 64)
 """What a character costs a passage, so that it stops where the text says nothing."""
 _IN_SENTENCE_TOLL = cython.declare(cython.long, 25 * _ONE)
 _IN_CLAUSE_TOLL = cython.declare(cython.long, 40 * _ONE)
-"""What it costs to begin or end there. Cut anywhere, ham would yield its worst few words."""
+"""What it costs a passage to begin or end inside a sentence or a clause. If that were free, the
+worst few words of any ham would make a passage."""
 _MIN_GAIN = cython.declare(cython.long, 10 * _ONE)
 """The least sum of weights that a passage needs to be scored at all."""
 _INSIDE = cython.declare(cython.long, 1)
@@ -59,11 +55,12 @@ _APART = cython.declare(cython.long, 2)
 """Where a search is: in the text that shows, or in the names or what seems hidden."""
 _ROOM_FOR_PADDING = cython.declare(cython.long, 50)
 _FEW_TERMS = cython.declare(cython.double, 24)
-"""Text that seems hidden counts in the whole from so many terms, and fully from twice as many."""
+"""Text that seems hidden begins to count in the whole score once it adds this many terms, and
+counts fully once it adds twice as many."""
 _MOST_PASSAGES = 3
-"""With one, a decoy could stand in for the spam."""
+"""If only the worst were scored, a decoy passage could hide the real spam."""
 _RECENT_TERMS = cython.declare(cython.long, 128)
-"""Within about so many terms a repeat adds nothing to a passage, so filler is none."""
+"""A term that repeats within about this many adds nothing, so repetition makes no passage."""
 _MOST_SLOTS = 1 << 17
 
 
@@ -74,8 +71,8 @@ class Weights:
 
     bias = cython.declare(cython.double)
     fallback_bias = cython.declare(cython.double)
-    fallback = cython.declare(cython.const[cython.int][::1])
-    cells = cython.declare(cython.const[cython.int][::1])
+    fallback = cython.declare(cython.const[cython.int][:])
+    cells = cython.declare(cython.const[cython.int][:])
     shifted = cython.declare(cython.const[cython.int][::1])
     amounts = cython.declare(cython.int[::1])
     starts = cython.declare(cython.int[::1])
@@ -117,12 +114,9 @@ class Scanner:
     speller = cython.declare(object, visibility="readonly")
     passages = cython.declare(list, visibility="readonly")
     """The stretches that lean most to spam: each one's sum, its text, and whether it is apart."""
-    site_share = cython.declare(cython.double, visibility="readonly")
-    """How far the last score is the model's own, and not its fallback's."""
-    narrow = cython.declare(cython.double, visibility="readonly")
-    """How much of the last score rests on its strongest term or header."""
-    by_lessons = cython.declare(cython.double, visibility="readonly")
-    """How much of it comes from the steps that single lessons took."""
+    _site_share = cython.declare(cython.double)
+    _narrow = cython.declare(cython.double)
+    _by_lessons = cython.declare(cython.double)
     _least_gain = cython.declare(cython.longlong)
     _recent = cython.declare(cython.int[::1])
     # The terms of one window, with their places, weights and cells, and the window's characters.
@@ -135,9 +129,12 @@ class Scanner:
     _codes = cython.declare(cython.int[::1])
     _kinds = cython.declare(cython.int[::1])
     _gains = cython.declare(cython.int[::1])
-    # The message's different terms: a hash set of each plus 1, and the slots that they took.
+    # The message's different terms: a hash set that holds each term plus 1, the slots that they
+    # took, and the terms in order.
     _slots = cython.declare(cython.int[::1])
     _taken = cython.declare(cython.int[::1])
+    _found = cython.declare(cython.int[::1])
+    _found_array = cython.declare(object)
     _mask = cython.declare(cython.long)
     _count = cython.declare(cython.long)
     _weight = cython.declare(cython.longlong)
@@ -159,17 +156,19 @@ class Scanner:
         rows = np.zeros((3, terms.MOST_TERMS), "i")
         self._weights, self._cells, self._fallbacks = (row.data for row in rows)
         self._slots, self._taken = (row.data for row in np.zeros((2, _MOST_SLOTS), "i"))
+        self._found_array = np.zeros(_MOST_SLOTS, "i")
+        self._found = self._found_array.data
         self._gains = np.zeros(terms.WINDOW, "i").data
         self._recent = np.zeros(_RECENT_TERMS, "i").data
         self._count = 0
 
     def terms(self, document: Document, scheme: Scheme, words: Trie) -> Terms:
-        """Each once, with those of the files and of the text that seems hidden."""
+        """The message's terms, each once, including those of its files and hidden text."""
         if document.files:
             apart = (document.asides, *map(attached_text, document.files))
             document = replace(document, asides="\n".join(apart).strip())
         self.score(document, scheme, words, None, NO_SEARCH)
-        found: Terms = np.asarray(self._slots)[np.asarray(self._taken)[: self._count]] - 1
+        found: Terms = self._found_array[: self._count].copy()
         return found
 
     def score(
@@ -180,7 +179,7 @@ class Scanner:
         weights: Weights | None,
         enough: float,
     ) -> float:
-        """The message's log-odds as a whole. Up to `enough`, find `passages`."""
+        """The message's log-odds as a whole. Unless they are above `enough`, find `passages`."""
         text: str = shown_text(document)
         asides: str = document.asides
         allowance: cython.int = scheme.allowance
@@ -213,14 +212,22 @@ class Scanner:
             shown: cython.int = self._count
             self._add_text(asides, scheme, words, weights, allowance, _APART * search)
             share: cython.double = min((self._count - shown) / _FEW_TERMS - 1, 1)
-            grounds: tuple[float, float] = self.site_share, self.narrow
+            grounds: tuple[float, float] = self._site_share, self._narrow
             score += max(self._score(weights) - score, 0) * max(share, 0)
-            self.site_share, self.narrow = grounds
+            self._site_share, self._narrow = grounds
         if score > enough:
             self.passages = []
         elif not search_now and len(text) >= _ROOM_FOR_PADDING:
             self._search(self.speller.count, self.speller.reading.size, _INSIDE)
         return score
+
+    def grounds(self) -> tuple[float, float, float]:
+        """What the last score rests on.
+
+        First, how far it is the model's own score and not the fallback's. Second, how much of it
+        comes from its strongest term or header. Third, how much comes from single lessons.
+        """
+        return self._site_share, self._narrow, self._by_lessons
 
     @cython.cfunc
     def _begin(self, characters: cython.longlong) -> cython.void:
@@ -243,21 +250,24 @@ class Scanner:
         if headers > 0:
             headers *= familiarity.headers_share(self._known_words, self._words)
         score: cython.double = weights.bias + self._weight * unit + headers
-        self.site_share = 1
+        self._site_share = 1
         if len(weights.fallback):
             other: cython.double = _STARTER_UNIT / self._length(self._starter_strength)
             starter: cython.double = weights.fallback_bias + self._starter_weight * other
-            likeness: cython.double = self._likeness * table.LIKENESS_UNIT / self._length(0)
-            self.site_share = familiarity.site_share(likeness, score, starter)
-            score = starter + self.site_share * (score - starter)
-        self.narrow = self.site_share * self._strongest * unit
-        self.by_lessons = self._taught * unit
-        return float(score + self.by_lessons)
+            likeness: cython.double = self._likeness * _LIKENESS_UNIT / self._length(0)
+            self._site_share = familiarity.site_share(likeness, score, starter)
+            score = starter + self._site_share * (score - starter)
+        self._narrow = self._site_share * self._strongest * unit
+        self._by_lessons = self._taught * unit
+        return float(score + self._by_lessons)
 
     @cython.cfunc
     def _length(self, strength: cython.longlong) -> cython.double:
-        length: cython.double = table.length(strength * table.STRENGTH_UNIT, self._count)
-        return length
+        """`table.length`, for the message so far."""
+        root: cython.double = (
+            strength * _STRENGTH_UNIT + self._count * _TERM_LENGTH + _LENGTH_FLOOR
+        ) ** 0.5
+        return root
 
     @cython.cfunc
     def _add_text(
@@ -320,8 +330,11 @@ class Scanner:
                 slot = slot + 1 & self._mask
             if not self._slots[slot]:
                 self._slots[slot], self._taken[self._count] = entry, slot
+                if weights is None:
+                    self._found[self._count] = entry - 1
+                else:
+                    self._sum(at)
                 self._count += 1
-                self._sum(at)
 
     @cython.cfunc
     @cython.inline

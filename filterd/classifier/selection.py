@@ -1,6 +1,6 @@
 """Which terms count, and how far each leans: selection, smoothed counts and the `phi` gate.
 
-docs/method.md gives the formulas. Ties go to the term with the lower number.
+docs/method.md gives the formulas. Ties go to the term that comes first in the tally.
 """
 
 import math
@@ -22,7 +22,11 @@ class Tally(NamedTuple):
     occurrences: Numbers
 
     def over(self, terms: NDArray[np.intp]) -> "Tally":
-        return Tally(self.examples, self.messages[:, terms], self.occurrences[:, terms])
+        messages = self.messages.take(terms, axis=1)
+        is_same = self.occurrences is self.messages
+        return Tally(
+            self.examples, messages, messages if is_same else self.occurrences.take(terms, axis=1)
+        )
 
 
 def select(recipe: Recipe, tally: Tally, new: Tally | None) -> NDArray[np.bool_]:

@@ -1,29 +1,28 @@
 """The arithmetic of a fit: weights that part ham from spam, and the scale that makes them odds.
 
-The weights minimise a regularised squared hinge loss, by the finite Newton method of Keerthi and
-DeCoste (2005). Only examples inside the margin take part in a step, and those are few, which makes
-it many times cheaper than a logistic fit. The scale is Platt's, with a prior.
+The weights minimise a regularised squared hinge loss, by the dual coordinate descent of Hsieh and
+others (2008). Most passes take only the examples at or inside the margin, and those are few, which
+makes it many times cheaper than a logistic fit. The scale is Platt's, with a prior.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.linalg import LinearOperator, cg
 
+from filterd.classifier.presence import Presence
 from filterd.classifier.table import Floats, Scale
 
-_NEWTON_STEPS = 12
-_GRADIENT_STEPS = 20
+_MOST_PASSES = 60
 _TOLERANCE = 1e-4
 """The mean squared error in the margins at which to stop."""
-_ERROR_LEFT = 0.06
+_NEAR = 0.2
+"""An example that is further outside the margin than this is left out of the passes that follow."""
+_NEWTON_STEPS = 12
 _STEP_SIZES = (1, 0.7, 0.4, 0.2, 0.05)
 
 
 class Problem(NamedTuple):
-    present: "csr_array[np.float32]"
-    """A row for each example and a column for each term."""
+    present: Presence
     strengths: Floats
     lengths: Floats
     signs: Floats
@@ -38,45 +37,31 @@ def solve(problem: Problem, duals: Floats) -> tuple[Floats, Floats]:
     """Each term's weight, and each example's dual variable, starting from a guess at those."""
     present, strengths, lengths, signs, gaps, costs = problem
 
-    def weights_from(duals: Floats) -> Floats:
-        return np.asarray(strengths * (present.T @ (duals / lengths)))
+    counted = np.flatnonzero(costs > 0).astype(np.int32)
+    factors = signs / lengths
+    slacks = np.divide(0.5, costs, out=np.zeros(len(costs)), where=costs > 0)
+    curvatures = present.row_sums(strengths) * factors**2 + slacks
+    constants = np.stack((factors, gaps, slacks, curvatures), axis=1, dtype=np.float32)
+    duals, gradients = duals.astype(np.float32), np.zeros(len(duals), np.float32)
+    # A term's weight and its strength stand side by side, so that one cache miss fetches both.
+    weights = strengths * present.column_sums(duals * factors)
+    of_terms = np.stack((weights, strengths), axis=1, dtype=np.float32)
 
-    def loss(duals: Floats, outputs: Floats) -> float:
-        return float(duals @ outputs / 2 + costs @ np.maximum(gaps - signs * outputs, 0) ** 2)
-
-    outputs = present @ weights_from(duals) / lengths
-    for _ in range(_NEWTON_STEPS):
-        inside = np.flatnonzero((signs * outputs < gaps) & (costs > 0))
-        goal = np.zeros_like(duals)
-        goal[inside], weights = _on_margin(problem, inside, duals[inside])
-        moved = present @ weights / lengths - outputs
-        step = min(_STEP_SIZES, key=lambda s: loss(duals + s * (goal - duals), outputs + s * moved))
-        duals, outputs = duals + step * (goal - duals), outputs + step * moved
-        if moved @ moved < _TOLERANCE * len(moved):
+    chance, rows = np.random.RandomState(0), counted
+    for _ in range(_MOST_PASSES):
+        was_inside = duals[rows] > 0
+        present.descend(
+            chance.permutation(rows).data, constants.data, duals.data, gradients.data, of_terms.data
+        )
+        errors = np.where(was_inside, gradients[rows], np.minimum(gradients[rows], 0))
+        if errors @ errors > _TOLERANCE * len(counted):
+            rows = rows[(duals[rows] > 0) | (gradients[rows] < _NEAR)]
+        elif len(rows) < len(counted):
+            # Those that were left out may have come inside the margin since.
+            rows = counted
+        else:
             break
-    return weights_from(duals), duals
-
-
-def _on_margin(problem: Problem, inside: np.ndarray, duals: Floats) -> tuple[Floats, Floats]:
-    """Least squares on the examples inside the margin, by conjugate gradients."""
-    rows, lengths = problem.present[inside], problem.lengths[inside]
-    columns, slack = rows.T, 1 / (2 * problem.costs[inside])
-
-    def weights_from(duals: Floats) -> Floats:
-        return np.asarray(problem.strengths * (columns @ (duals / lengths)))
-
-    def effect(duals: Floats) -> Floats:
-        return np.asarray(rows @ weights_from(duals) / lengths + slack * duals)
-
-    # It solves for the change, so that the relative tolerance is of the error that is left.
-    change, _ = cg(
-        LinearOperator((len(inside), len(inside)), effect, dtype=duals.dtype),
-        (problem.signs * problem.gaps)[inside] - effect(duals),
-        rtol=_ERROR_LEFT,
-        atol=(_TOLERANCE / 2 * len(inside)) ** 0.5,
-        maxiter=_GRADIENT_STEPS,
-    )
-    return duals + change, weights_from(duals + change)
+    return of_terms[:, 0].copy(), duals
 
 
 def calibrate(

@@ -1,4 +1,4 @@
-# cython: boundscheck=False, wraparound=False, initializedcheck=False
+# cython: boundscheck=False, wraparound=False, initializedcheck=False, cdivision=True
 """The default preset's terms, each hashed to a number below `Scheme.size`.
 
 They are the words that maximum matching finds in the cleaned text, n-grams of the folded
@@ -7,29 +7,20 @@ links, and the words of a mail's subject and headers. Every message also has ter
 compiled, as `text.reading` is.
 """
 
-import re
-from functools import lru_cache
-from zlib import crc32
-
 import cython
 import numpy as np
 from numpy.typing import NDArray
 
-from filterd.message import Channel, Document, File
+from filterd.message import Channel
 from filterd.text import fold
-from filterd.text.links import sure_links
-from filterd.text.mail.headers import display_name
 from filterd.text.reading import Reading, Trie
 
 WINDOW = 4096
 """How many characters are spelled at a time."""
-OVERLAP = 512
 MOST_TERMS = 11 * WINDOW + 1
-"""Those of one window, and one more."""
-MAX_FIELD_CHARACTERS = 100
-MAX_HEADERS, MAX_ATTACHMENT_NAMES = 20, 5
-MAX_LINKS, MAX_HOST_WORDS = 50, 8
+"""The most terms that one window can have, and one more."""
 SKETCH_BANDS = 8
+"""A power of two."""
 SKETCHED_CHARACTERS = 1000
 
 FIRST = cython.declare(cython.long, fold.FIRST_CHINESE)
@@ -39,6 +30,7 @@ STOP = cython.declare(cython.long, fold.STOP)
 DIGIT = cython.declare(cython.long, fold.DIGIT)
 LETTER = cython.declare(cython.long, fold.LETTER)
 IDEOGRAPH = cython.declare(cython.long, fold.IDEOGRAPH)
+_WINDOW = cython.declare(cython.long, WINDOW)
 NOWHERE = cython.declare(cython.long, -1)
 _DOT = cython.declare(cython.long, ord("."))
 _LEAST_SHINGLES = cython.declare(cython.long, 12)
@@ -102,8 +94,13 @@ class Scheme:
             return hashed >> 32 - self.text_bits
         return self.first_header + self.field_terms + hashed % self.field_terms
 
-    def length_term(self, characters: int) -> int:
-        size: cython.uint = ((min(characters, WINDOW) + 1) ** 2).bit_length() - 1
+    def length_term(self, characters: cython.longlong) -> int:
+        """There is a term for each half of an octave."""
+        square: cython.longlong = min(characters, _WINDOW) + 1
+        square *= square
+        size: cython.uint = 0
+        while square >> size + 1:
+            size += 1
         return _joined(_AS_LENGTH, _scrambled(size)) >> 32 - self.text_bits
 
 
@@ -292,7 +289,7 @@ class Speller:
                     shingle <<= 11 if self._kinds[at] == IDEOGRAPH else 4
                     shingle = shingle + _scrambled(self._codes[at]) & _BITS
                     hashed: cython.longlong = _scrambled(shingle) >> 4
-                    part: cython.int = (hashed >> 20) % parts
+                    part: cython.int = hashed >> 20 & parts - 1
                     if not self._least[part] or hashed < self._least[part]:
                         self._least[part] = hashed
                     shingles += 1
@@ -339,54 +336,3 @@ class Speller:
     def _is_plain(self, at: cython.int) -> cython.bint:
         plain: cython.bint = self._codes[at] < 128 and self._kinds[at] >= DIGIT
         return plain
-
-
-def shown_text(document: Document) -> str:
-    return f"{document.subject}\n{document.text}" if document.subject else document.text
-
-
-def names(document: Document) -> str:
-    """The sender's and the files'. Only an advert in them counts, and not a firm's name."""
-    return "\n".join((display_name(document.sender), *document.attachments))
-
-
-def link_terms(document: Document, scheme: Scheme) -> dict[int, str]:
-    """Each term of the message's links, with its domain. Here digits keep their values."""
-    return {
-        scheme.link_term(hashed): domain
-        for domain, link in sure_links(document)[:MAX_LINKS]
-        for hashed in _link_hashes(domain, link.host, _file_type(link.path))
-    }
-
-
-def _file_type(path: str) -> str:
-    _, dot, ending = path.rpartition("/")[2].rpartition(".")
-    return ending[:5] if dot else ""
-
-
-@lru_cache(maxsize=4096)
-def _link_hashes(domain: str, host: str, file_type: str) -> list[int]:
-    suffix = domain.partition(".")[2]
-    words = re.split("[.-]", host.removesuffix(f".{suffix}"))[-MAX_HOST_WORDS:]
-    parts = [f"domain {domain}", f"suffix {suffix}", *(f"host {word}" for word in words)]
-    return [crc32(part.encode()) for part in (*parts, *[f"type {file_type}"] * bool(file_type))]
-
-
-def attached_text(file: File) -> str:
-    return "\n".join(filter(None, (file.text, *file.codes)))
-
-
-def windows(text: str) -> list[str]:
-    """They overlap, so that what one cuts in two is whole in the next."""
-    starts = range(0, max(len(text) - OVERLAP, 1), WINDOW - OVERLAP)
-    return [text[start : start + WINDOW] for start in starts] if len(text) > WINDOW else [text]
-
-
-def fields(document: Document) -> list[tuple[str, str]]:
-    named = [
-        ("subject", document.subject),
-        ("from", document.sender),
-        *document.headers[:MAX_HEADERS],
-    ]
-    named += [("attachment", name) for name in document.attachments[:MAX_ATTACHMENT_NAMES]]
-    return [(name, value[:MAX_FIELD_CHARACTERS]) for name, value in named if value]

@@ -1,7 +1,6 @@
 """From examples to a model, under either preset.
 
 The model depends on the starter, the examples and the settings, and not on the examples' order.
-Importing this module loads scipy, so only what trains should import it.
 """
 
 import math
@@ -15,16 +14,19 @@ from filterd.classifier.counts import Counts, tallies
 from filterd.classifier.fit import Fit, TrainingSet
 from filterd.classifier.lessons import TaughtLabels
 from filterd.classifier.model import DefaultModel, Model, TextbookModel, initial_model
+from filterd.classifier.parts import shown_text
 from filterd.classifier.recipe import Recipe
 from filterd.classifier.selection import Tally, log_ratios, misses_phi, select
+from filterd.classifier.spellings import Spellings
 from filterd.classifier.starter import load_starter, load_written
-from filterd.classifier.terms import WINDOW, shown_text
+from filterd.classifier.terms import WINDOW
 from filterd.config import ClassifierSettings
 from filterd.message import Channel, Example, Progress
 
 MAX_SOLVED_CHARACTERS = 5_000_000
-"""Past twice this much text the solver sees a random sample, and as much again of what that
-sample leaves in doubt. The rest lie outside the margin, and add their counts alone."""
+"""With more than twice this much text, a first fit is made on a random sample of this size. The
+last fit adds as much again, of the examples that the first does worst on. The rest lie outside the
+margin, and add only their counts."""
 
 
 def fit(
@@ -35,8 +37,9 @@ def fit(
     *,
     now: float,
     progress: Progress | None = None,
+    spellings: Spellings | None = None,
 ) -> Model:
-    """`counts`, if given, are those of `examples`."""
+    """`counts`, if given, are those of `examples`, and `spellings` what counting them kept."""
     if not examples:
         return initial_model(channel, settings)
     recipe = Recipe.of(channel, settings)
@@ -45,7 +48,7 @@ def fit(
     if recipe.textbook:
         model: Model = _textbook(recipe, tally, new)
     else:
-        model = _default(recipe, examples, tally, new, now, progress)
+        model = _default(recipe, examples, tally, new, now, progress, spellings)
     progress(1)
     return model
 
@@ -69,6 +72,7 @@ def _default(
     new: Tally | None,
     now: float,
     progress: Progress,
+    spellings: Spellings | None,
 ) -> DefaultModel:
     keys = lessons.keys(examples)
     order = keys.argsort()
@@ -77,9 +81,8 @@ def _default(
     starter, written = load_starter(recipe), load_written(recipe)
 
     def fitted(calibration: Sequence[Example], hard: Sequence[Example] = ()) -> Fit:
-        return Fit(
-            recipe, starter, TrainingSet(recipe, now, calibration, hard, written), tally, new
-        )
+        sample = TrainingSet(recipe, now, calibration, hard, written, spellings)
+        return Fit(recipe, starter, sample, tally, new)
 
     sizes = np.array([min(len(shown_text(example.document)), WINDOW) + 1 for example in examples])
     if sizes.sum() <= 2 * MAX_SOLVED_CHARACTERS:
@@ -90,7 +93,7 @@ def _default(
         pilot = fitted(examples[:first]).run(lambda done: progress(done * 0.3))
         rest = examples[first:]
         assess = DefaultModel.of(recipe, pilot).assess
-        scores = np.array([assess(example.document, -math.inf).score for example in rest])
+        scores = np.fromiter((assess(each.document, -math.inf).score for each in rest), float)
         progress(0.5)
         hardest = np.where(keys[order][first:] & 1, scores, -scores).argsort(kind="stable")
         hard = [rest[at] for at in hardest[: _fitting(sizes[first:][hardest])].tolist()]

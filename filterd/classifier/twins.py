@@ -14,14 +14,16 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
+from filterd.classifier.parts import shown_text
 from filterd.classifier.scanner import scanner
-from filterd.classifier.terms import SKETCH_BANDS, shown_text
+from filterd.classifier.sieve import Sieve
+from filterd.classifier.terms import SKETCH_BANDS
 from filterd.message import Document, Example
 from filterd.text.links import sure_links
 
 MOST_LESSONS = 2000
 SHARED_BANDS = 3
-"""Of a sketch. Two texts that share two thirds of their words mostly have this many."""
+"""Twins share this many bands of their sketches, as most texts do that share two words in three."""
 
 TAKEN_BACK = 1.1
 """How far the fit has moved a twin is only known roughly, so a little more is taken back."""
@@ -61,9 +63,9 @@ class Twins:
 
         `taught` gives what the steps of all lessons have added to a message.
         """
-        bands = self._bands
-        if not bands or bands.keys().isdisjoint(sketch := _sketch(document)):
+        if not len(self.rows) or self._sieve.count(sketch := _sketch(document)) < SHARED_BANDS:
             return 0
+        bands = self._bands
         shared = Counter(at for band in sketch for at in bands.get(band, ()))
         alike = [self.rows[at, :_FACTS].tolist() for at, n in shared.items() if n >= SHARED_BANDS]
         total = 0.0
@@ -74,6 +76,11 @@ class Twins:
                 fitted = sum(moved for moved, _ in own) * _UNIT * TAKEN_BACK
                 total += towards(fitted, 0) + towards(taught(document), 0)
         return total
+
+    @cached_property
+    def _sieve(self) -> Sieve:
+        sketches = self.rows[:, _FACTS:]
+        return Sieve(sketches[sketches != 0])
 
     @cached_property
     def _bands(self) -> dict[int, list[int]]:

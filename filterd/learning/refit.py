@@ -9,6 +9,9 @@ from filterd import state
 from filterd.classifier import modelfile
 from filterd.classifier.counts import Counts
 from filterd.classifier.model import fingerprint
+from filterd.classifier.recipe import Recipe
+from filterd.classifier.spellings import Spellings
+from filterd.classifier.train import fit
 from filterd.config import Settings
 from filterd.errors import InputError
 from filterd.message import Channel, Example, Progress
@@ -16,19 +19,26 @@ from filterd.store import Store
 from filterd.store.examples import History
 
 
-def current_counts(settings: Settings, channel: Channel, history: History) -> Counts:
+def current_counts(
+    settings: Settings, channel: Channel, history: History, spellings: Spellings | None = None
+) -> Counts:
     """The stored counts, brought up to the end of the example log. `InputError` if damaged."""
     if history.counts is None:
-        return recount(settings, channel, history.examples)
+        return recount(settings, channel, history.examples, spellings)
     counts = Counts.from_bytes(history.counts, channel, settings.classifier)
-    counts.add(history.added)
+    counts.add(history.added, spellings)
     counts.remove(history.removed)
     return counts
 
 
-def recount(settings: Settings, channel: Channel, examples: Sequence[Example]) -> Counts:
+def recount(
+    settings: Settings,
+    channel: Channel,
+    examples: Sequence[Example],
+    spellings: Spellings | None = None,
+) -> Counts:
     counts = Counts(channel, settings.classifier)
-    counts.add(examples)
+    counts.add(examples, spellings)
     return counts
 
 
@@ -41,15 +51,13 @@ def fitted(
     rebuild: bool = False,
 ) -> tuple[modelfile.Stamp, bytes, Counts]:
     """Fit the stored examples, and change nothing. `rebuild` distrusts the stored counts."""
-    # Only a process that fits pays for importing scipy.
-    from filterd.classifier.train import fit
-
     made_under = fingerprint(channel, settings.classifier)
     history = store.examples.history(channel, "" if rebuild else made_under)
+    spellings = Spellings(Recipe.of(channel, settings.classifier))
     try:
-        counts = current_counts(settings, channel, history)
+        counts = current_counts(settings, channel, history, spellings)
     except InputError:
-        counts = recount(settings, channel, history.examples)
+        counts = recount(settings, channel, history.examples, spellings)
     now = time.time()
     model = fit(
         channel,
@@ -58,6 +66,7 @@ def fitted(
         counts,
         now=now,
         progress=progress,
+        spellings=spellings,
     )
     labels = Counter(example.label for example in history.examples)
     stamp = modelfile.Stamp(made_under, int(now * 1e6), history.position, dict(labels))
@@ -81,7 +90,7 @@ def refit(
         if replacing not in (None, store.counters()[f"{channel}.edition"]):
             return
         stamp, packed, counts = fitted(settings, store, channel, progress, rebuild=rebuild)
-        # Under the file's lock, so that no live fetches what is about to be written here.
+        # Under the file's lock, so that no live model fetches what is about to be written here.
         file = modelfile.path(settings, channel)
         stored_counts, stored_model = counts.to_bytes(), zlib.compress(packed, 1)
         with state.lock(file.with_suffix(".lock")):

@@ -2,8 +2,6 @@
 
 import mmap
 import random
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -235,8 +233,3 @@ def test_the_fingerprint_follows_whatever_shapes_a_model(tmp_path):
         settings = ClassifierSettings(preset="textbook", dictionary=str(tmp_path / "words"))
         seen.append(fingerprint("sms", settings))
     assert len({*seen, fingerprint("mail", ON)}) == len(seen) + 1
-
-
-def test_scoring_does_not_load_scipy():
-    code = "import sys, filterd.learning.live; exit('scipy' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from filterd.classifier.parts import MAX_FIELD_CHARACTERS
 from filterd.classifier.recipe import Recipe
-from filterd.classifier.terms import MAX_FIELD_CHARACTERS, SCHEMES, WINDOW
+from filterd.classifier.terms import SCHEMES, WINDOW
 from filterd.config import ClassifierSettings
 from filterd.message import CHANNELS, Document
 

@@ -4,7 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from filterd.classifier.model import initial_model, load_model
-from filterd.classifier.terms import SCHEMES, link_terms
+from filterd.classifier.parts import link_terms
+from filterd.classifier.terms import SCHEMES
 from filterd.classifier.train import fit
 from filterd.config import ClassifierSettings
 from filterd.learning.evaluate.trials import scores_of
