@@ -1,5 +1,6 @@
 """The main figures of docs/robustness.md, held to their targets on the hardest corpus."""
 
+import math
 import random
 
 import numpy as np
@@ -13,6 +14,15 @@ from filterd.learning.evaluate.trials import scores_of
 from filterd.message import Document
 from filterd.policy.costs import probability
 from tests.harness import corpora
+
+GREETINGS = (
+    *robustness.GREETINGS,
+    "您好，请问在吗？方便回个电话吗",
+    "早上好，今天过得怎么样",
+    "好的，收到了，明天见",
+    "新年快乐，万事如意！",
+    "Thanks, see you tomorrow",
+)
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +49,9 @@ def test_scores_rank_well_and_mean_what_they_say(data, model):
 def test_lopsided_feedback_holds_little_ham_and_passes_greetings(data, sizes):
     model = fit("sms", NO_STARTER, data.some(*sizes), now=0)
     assert np.mean(scores_of(model, data.ham) > HOLD) <= 0.005
-    assert scores_of(model, [Document(text) for text in robustness.GREETINGS]).max() < TAG
+    # `assess` caps the score of a tiny text whatever the fit does, so this asks the weights alone.
+    scores = {text: model.weigh(Document(text), math.inf)[0] for text in GREETINGS}
+    assert {text: score for text, score in scores.items() if score >= TAG} == {}
 
 
 @pytest.mark.parametrize("name", sorted(set(DISGUISES) - {"traditional"}))

@@ -223,7 +223,7 @@ class Fit:
         present = self.sample.present
         kept = np.flatnonzero(select(self.recipe, tally, new))
         ratios = np.zeros(len(self.base), np.float32)
-        strengths = table.strengths(self.prior) * table.STRENGTH_UNIT
+        strengths = table.strengths(self.prior).astype(np.float32) * table.STRENGTH_UNIT
         if len(kept):
             ratios[kept], own = self._leanings(tally.over(kept), self.sample.terms[kept])
             strengths[kept] += self.site_share * (own - strengths[kept])

@@ -1,7 +1,8 @@
 """`filterd check`: verdicts, with no side effect and no daemon."""
 
+import gc
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import click
@@ -13,7 +14,7 @@ from filterd.cli.inputs import encoding_option
 from filterd.cli.terminal import inert, one_line, print_json
 from filterd.learning.sources import files, mailstore
 from filterd.message import CHANNELS, DIRECTIONS, Channel, Direction, Document, Message
-from filterd.pipeline.judge import Judge
+from filterd.pipeline.judge import Judge, Judgement
 from filterd.pipeline.live import LiveJudge
 from filterd.policy.outcome import RecipientVerdict, Verdict
 from filterd.text.charset import decode
@@ -83,20 +84,22 @@ def command(
         note = f"Going by this node's copy of the models and rules. {live.outage}"
         click.echo(one_line(note), err=True)
     judge = live.judge
+    # All that is loaded by now lasts until the end, so the collector need not look through it.
+    gc.freeze()
     for batch in _batches(judge, text, lines, mail, encoding):
         own = channel or batch.channel
         context = judge.settings.context(own, account, typed_client(client), direction)
-        messages = [
-            Message(own, "check", content, sender, recipients, context=context)
+        # One at a time, so that each message's objects are freed while they are in the cache.
+        judged = (
+            judge.one(
+                Message(own, "check", content, sender, recipients, context=context), explain=explain
+            )
             for content in batch.contents
-        ]
-        judged = [judge.one(message, explain=explain) for message in messages]
-        verdicts = [Verdict.of(each.case.message, each.outcome()) for each in judged]
+        )
         if as_json:
-            print_json(verdicts)
+            print_json(Verdict.of(each.case.message, each.outcome()) for each in judged)
         else:
-            documents = [each.case.document for each in judged]
-            click.echo("".join(_described(batch.names, documents, verdicts, explain)), nl=False)
+            click.echo("".join(_described(batch.names, judged, explain)), nl=False)
 
 
 def _batches(
@@ -126,10 +129,9 @@ def _batches(
         yield _Batch("mail", [raw for _, raw in some], [name for name, _ in some])
 
 
-def _described(
-    names: Sequence[str], documents: Sequence[Document], verdicts: Sequence[Verdict], explain: bool
-) -> Iterator[str]:
-    for at, (document, verdict) in enumerate(zip(documents, verdicts, strict=True)):
+def _described(names: Sequence[str], judged: Iterable[Judgement], explain: bool) -> Iterator[str]:
+    for at, each in enumerate(judged):
+        document, verdict = each.case.document, Verdict.of(each.case.message, each.outcome())
         shown = document.subject or document.text or document.asides
         preview = " ".join(shown[:_PREVIEW].split()) + "…" * (len(shown) > _PREVIEW)
         line = (f"{names[at]}  " if names else "") + _grounds(verdict) + preview
@@ -150,8 +152,5 @@ def _explained(document: Document, verdict: Verdict) -> Iterator[str]:
 
 
 def _grounds(verdict: Verdict | RecipientVerdict) -> str:
-    notes = (
-        verdict.reason != "model" and verdict.reason,
-        verdict.policy and f"policy {verdict.policy}",
-    )
-    return "".join(f"[{note}]  " for note in notes if note)
+    reason = "" if verdict.reason == "model" else f"[{verdict.reason}]  "
+    return f"{reason}[policy {verdict.policy}]  " if verdict.policy else reason
