@@ -233,8 +233,8 @@ class Sms:
         text: str,
         tickets: Mapping[str, Sequence[str]],
         limit: int,
-    ) -> Literal["joined", "released", "gone"]:
-        """Add late parts to a message if it is still held for all its recipients.
+    ) -> bool:
+        """Add late parts to a message if it is still held for all its recipients, and say so.
 
         `text` is now its whole text, and `tickets` has the new ones for each recipient.
         """
@@ -244,10 +244,8 @@ class Sms:
             rows = transaction.rows(
                 "UPDATE recipients SET lease = lease WHERE id = ? RETURNING state", (id,)
             )
-            states = {state for (state,) in rows}
-            if states != {"held"}:
-                released = states and states <= {"queued", "sending", "released"}
-                return "released" if released else "gone"
+            if {state for (state,) in rows} != {"held"}:
+                return False
             [(last,)] = transaction.rows("SELECT max(number) FROM parts WHERE id = ?", (id,))
             insert(transaction, PARTS, part_rows(id, "sms", parts, last + 1))
             lengthen(transaction, id, text, size)
@@ -258,4 +256,4 @@ class Sms:
             )
             if counters.add(transaction, "held.bytes", size) > limit:
                 raise UnavailableError("the quarantine is full")
-        return "joined"
+        return True

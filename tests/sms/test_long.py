@@ -117,12 +117,13 @@ def test_late_and_retried_parts_join_their_held_message(own_rig, engine):
     until(lambda: client.receipts == [(id, "DELETED") for id in ids])
 
 
-def test_a_late_part_follows_a_release_and_is_held_after_a_deletion(smpp):
+def test_a_late_part_is_held_after_a_release_or_a_deletion(smpp):
     client, pdus = smpp.client(), SMPP.messages(SPAM + PREAMBLE, 1)
     client.call(pdus[0])
     assert smpp.release() == []
     client.call(pdus[1])
-    assert smpp.sent() == pdus
+    assert (smpp.sent(), smpp.texts()) == (pdus[:1], [SPAM + PREAMBLE])
+    assert smpp.release() == []
 
     first, second = SMPP.messages(SPAM + PREAMBLE, 2)
     client.call(first)

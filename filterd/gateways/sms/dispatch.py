@@ -170,7 +170,7 @@ class Dispatcher:
         late = _numbered(requests)
         tickets = dict(zip(requests[0].part.recipients, stored.tickets(late), strict=False))
         try:
-            result = await asyncio.to_thread(
+            joined = await asyncio.to_thread(
                 services.store.sms.join,
                 outcome.id,
                 stored.parts(late),
@@ -182,10 +182,9 @@ class Dispatcher:
             metrics.count_error("hold")
             self._carrier.log.warning("late_part", id=outcome.id, error=str(error))
             raise
-        if result == "joined":
+        if joined:
             return outcome
-        if result == "released":
-            return Outcome("deliver", outcome.decision, outcome.decisions)
+        # A decision covered only the parts that were shown, so these wait for their own.
         group.lost_held_copy()
         return await services.screen.repeat(self._message(late, text), outcome)
 
