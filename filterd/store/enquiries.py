@@ -73,8 +73,11 @@ def _whereabouts(rows: Sequence[Row]) -> Whereabouts:
 
 
 def _upstream_id(transaction: Transaction, route: str, client_id: str) -> str:
+    """Empty once the upstream has given that id to another message."""
     rows = transaction.rows(
-        "SELECT upstream_id FROM sms_aliases WHERE client_id = ? AND route = ?"
+        "SELECT upstream_id FROM sms_aliases AS own WHERE client_id = ? AND route = ?"
+        " AND NOT EXISTS (SELECT 1 FROM sms_aliases WHERE upstream_id = own.upstream_id"
+        " AND route = own.route AND serial > own.serial AND client_id <> own.client_id)"
         " ORDER BY serial DESC LIMIT 1",
         (client_id, route),
     )

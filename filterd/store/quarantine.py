@@ -170,7 +170,8 @@ class Quarantine:
                 rows = transaction.rows(
                     "UPDATE recipients SET event = NULL,"
                     " state = CASE state WHEN 'deleted' THEN 'held' ELSE 'tagged' END"
-                    f" WHERE id IN (SELECT id FROM parts WHERE id IN ({slots(ids)}))"
+                    " WHERE id IN (SELECT id FROM messages WHERE shelf || '' <> 'emptied'"
+                    f" AND id IN ({slots(ids)}))"
                     f" AND {discarded} RETURNING id",
                     (*ids, event),
                 )
@@ -222,12 +223,15 @@ class Quarantine:
                     f" WHERE id IN ({slots(some)}) AND shelf || '' = 'settled' RETURNING id",
                     some,
                 )
-                emptied = [id for (id,) in ids]
-                for table in ("parts", "searched") if emptied else ():
-                    transaction.run(f"DELETE FROM {table} WHERE id IN ({slots(emptied)})", emptied)
+                if emptied := [id for (id,) in ids]:
+                    among = f"id IN ({slots(emptied)})"
+                    transaction.run(f"DELETE FROM searched WHERE {among}", emptied)
+                    # The sender of an SMS may still ask after it by the id that it was given.
+                    transaction.run(f"DELETE FROM parts WHERE {among} AND client_id = ''", emptied)
+                    transaction.run(f"UPDATE parts SET content = ? WHERE {among}", (b"", *emptied))
         for some in paced(self._ids(settled, "emptied", states_before)[:MOST_AT_ONCE]):
             with moving(self._engine, some) as transaction:
-                for table in ("recipients", "messages"):
+                for table in ("recipients", "parts", "messages"):
                     transaction.run(f"DELETE FROM {table} WHERE id IN ({slots(some)})", some)
 
     def _ids(self, source: str, *values: object) -> list[str]:

@@ -197,7 +197,7 @@ class Queue:
         with self._engine.read() as transaction:
             rows = id in self._copies(transaction, [id]) and transaction.rows(
                 "SELECT channel, text, content FROM messages JOIN parts USING (id)"
-                " WHERE id = ? ORDER BY parts.number",
+                " WHERE id = ? AND shelf <> 'emptied' ORDER BY parts.number",
                 (id,),
             )
         return Content(rows[0][0], rows[0][1], b"".join(row[2] for row in rows)) if rows else None

@@ -1,6 +1,7 @@
 """Cancelling and querying a message by the id that filterd gave it."""
 
 import re
+import time
 
 from tests.harness import until
 from tests.peers.sms_wire import RECIPIENT, SENDER, SMPP
@@ -79,3 +80,23 @@ def test_cancelling_between_two_addresses_stops_a_queued_release_too(smpp):
     found = smpp.store.enquiries.find(route, "", SENDER, OTHER)
     assert len(found.copies) == 2 and smpp.store.enquiries.withdraw(found.copies, event())
     assert smpp.held() == [] and route not in smpp.store.releases.backlog()
+
+
+def test_a_deleted_message_is_answered_for_after_its_content_is_gone(smpp):
+    client = smpp.client()
+    id = client.submit(SPAM).id
+    smpp.decide("delete", *smpp.held())
+    smpp.store.quarantine.purge(time.time() + 1, 0)
+    assert re.fullmatch(id.encode() + DELETED, client.call(SMPP.query(id)).body)
+
+
+def test_a_cancellation_spares_a_later_message_that_has_the_same_upstream_id(smpp):
+    client, smsc = smpp.client(), smpp.smsc
+    id = client.submit(SPAM).id
+    assert smpp.release() == []
+    ids, smsc.ids = smsc.ids, iter([smsc.messages[0].id])
+    client.submit(HAM)
+    smsc.ids = ids
+    until(lambda: not smpp.store.sms.news("smpp", 0, 1).aliases[0].client_id)
+    client.call(SMPP.cancel(id))
+    assert forwarded(smpp) == [SMPP.cancel(id)]

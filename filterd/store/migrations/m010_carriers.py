@@ -47,6 +47,7 @@ def migrate(schema: Schema) -> None:
         )
     schema.run("CREATE INDEX parts_client_id ON parts (client_id) WHERE client_id <> ''")
     schema.run("CREATE INDEX sms_aliases_client_id ON sms_aliases (client_id)")
+    schema.run("CREATE INDEX sms_aliases_upstream_id ON sms_aliases (upstream_id)")
 
     schema.column("rules", "transactional", int)
     schema.column("events", "reason", str)
