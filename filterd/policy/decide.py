@@ -119,6 +119,8 @@ def decide(
     action, score = case.weigh(policy.thresholds)
     stop = _FATE_OF.get(settings.on_spam, "held")
     by_limits = False
+    if policy.reviews and rule and rule.effect == "allow" and not _spares_from_review(rule):
+        rule = None
     if message.channel == "sms" and is_opt_out(document.text):
         action, reason = "pass", Reason("opt-out")
     elif rule and (rule.kind, rule.effect) == ("to", "block"):
@@ -134,12 +136,12 @@ def decide(
         action, reason = "pass", _by_rule(rule)
     elif limit:
         action, reason, stop = _by_limit(limit)
-    elif rule and (rule.approves or not policy.reviews):
+    elif rule:
         action, reason, by_limits = "pass", _by_rule(rule), True
     else:
         action, reason = _by_model(case, action, policy)
         reason, by_limits = Reason("report") if said and reason is MODEL else reason, True
-        if policy.reviews and (rule or action != "quarantine"):
+        if policy.reviews and action != "quarantine":
             action, reason, stop = "quarantine", Reason("review"), "held"
 
     if message.channel == "sms":
@@ -153,6 +155,11 @@ def decide(
         stop = "reject"
     fate: Fate = "observe" if settings.observe else stop if action == "quarantine" else "deliver"
     return Decision(action, fate, reason, score, policy, by_limits)
+
+
+def _spares_from_review(rule: Rule) -> bool:
+    """A customer chooses its own sender and words, so the rule must be meant for its account."""
+    return rule.approves or rule.kind == "account" or bool(rule.account and not is_on_content(rule))
 
 
 def _by_model(case: Case, action: Action, policy: Policy) -> tuple[Action, Reason]:

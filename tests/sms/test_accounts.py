@@ -71,7 +71,13 @@ def test_an_approved_template_is_held_only_by_a_rule_that_always_applies(rig):
 def test_review_holds_what_matches_no_template_and_rejects_what_the_policy_would(rig):
     approve(rig, "review", CODE, LONG)
     add(rig, "allow", "phrase", "六点下班", account="review")
+    add(rig, "allow", "sender", "95588")
+    add(rig, "allow", "sender", "95599", account="review")
     client = rig.client(account="review")
+    assert accepted([client.submit("明天见", RECIPIENT, sender) for sender in ("95588", "95599")])
+    assert [pdu.sender for pdu in rig.smsc.messages] == ["95599"]
+    rig.decide("delete", *rig.held())
+    rig.smsc.messages.clear()
     texts = CODE.format(digits=482913), HAM, SPAM
     assert [client.submit(text).status for text in texts] == [0, 0, REJECTED]
     assert client.submit(b"\1\2", coding=BINARY).status == REJECTED
