@@ -120,7 +120,7 @@ def is_role(address: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def ip_of(text: str) -> IPv4Address | IPv6Address | None:
-    """Also as Postfix and Sendmail write one, after `IPv6:`."""
+    """None if it is no IP address. It may follow `IPv6:`, as Postfix and Sendmail write it."""
     try:
         address = ip_address(text.lower().removeprefix("ipv6:"))
     except ValueError:
@@ -147,7 +147,7 @@ def _networks(networks: tuple[str, ...]) -> list[IPv4Network | IPv6Network]:
 
 
 def plain(text: str) -> str:
-    """As if it were typed without a Chinese keyboard."""
+    """With full-width characters and Chinese full stops turned into their ASCII forms."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).replace("。", ".")
     return text.strip()
@@ -207,7 +207,7 @@ def _typed_party(text: str) -> str:
 
 
 def _is_two_numbers(text: str, digits: str) -> bool:
-    """Too long for one, or two of a length that no grouping of one number gives."""
+    """Whether it has too many digits for one number, or two groups that each look like one."""
     groups = re.fullmatch(r"([0-9]{5,}) +([0-9]{5,})", text)
     return digits.isdigit() and (
         len(digits) > MAX_DIGITS

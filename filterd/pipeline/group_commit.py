@@ -16,16 +16,17 @@ from filterd.store.quarantine import Copy
 MAX_WAITING_BYTES = 256 * 2**20
 MAX_WAITING_COPIES = 50_000
 TAGGED_DELAY = 0.25
-"""Nobody waits for a tagged copy, so it waits for company and saves a sync."""
+"""Nobody waits for a tagged copy, so it is delayed this long to share a commit with others."""
 
 SPACING = {"mail": 0.010, "sms": 0.002}
-"""The least time between commits while holds come in company. A commit costs as much CPU as ten
-copies in it. A lone client, who would only wait, is not slowed."""
+"""The least time between commits while several messages are being held at once, since a commit
+costs as much CPU as ten copies in it. A client that sends one at a time is not slowed."""
 
 COMMIT_SECONDS = 20
-"""A store that hangs gives no error. If it commits after all, the retry is a duplicate."""
+"""A commit that takes longer counts as failed. If it succeeds later, the retry is a duplicate."""
 
 FAILING_SECONDS = 10
+"""How long after a failed hold the health check still reports it."""
 
 Done = Callable[[UnavailableError | None], None]
 _Batch = list[tuple[Copy, Done]]
@@ -63,7 +64,7 @@ class GroupCommit:
             self._schedule()
 
     def failing(self) -> bool:
-        """Whether the last hold failed, and lately."""
+        """Whether the store hangs, or the last hold failed a short while ago."""
         return self._hung or self._loop.time() < self._failing_until
 
     async def finish(self) -> None:

@@ -154,7 +154,7 @@ class Judge(Struct, frozen=True):
         }
 
     def spares_an_account(self, message: Message) -> bool:
-        """Whether some login might keep a `to` rule from refusing a recipient."""
+        """Whether a recipient whom a `to` rule refuses might be accepted from some account."""
         rules = (rule for to in Envelope.of(message).recipients for rule in self.rules.naming(to))
         return any(rule.account and rule.effect == "allow" for rule in rules) or any(
             table.accounts and table.observe is not None for table in self.settings.policy

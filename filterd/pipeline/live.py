@@ -35,7 +35,7 @@ class LiveJudge:
     ) -> None:
         self._store, self._read_only, self._or_copy = store, read_only, or_copy
         self.outage: UnavailableError | None = None
-        """Why it began by the node's copy, if it did."""
+        """The store's failure, if that made it start from the node's copy."""
         self._lock = threading.RLock()
         self._rules = LiveRules(Path(settings.state), read_only=read_only)
         self.correspondents = LiveCorrespondents()
@@ -60,7 +60,7 @@ class LiveJudge:
 
     def refresh(self) -> None:
         with self._lock:
-            # The trainer reads the word list as it is now, so an edit to it is a new setting.
+            # The trainer always reads the current word list, so scoring must follow an edit too.
             with suppress(InputError):
                 if file_version(self.judge.settings.classifier.dictionary) != self._words_mark:
                     self.configure(self.judge.settings)

@@ -27,18 +27,18 @@ class OptOuts:
 
     def note(self, case: Case, rules: Rulebook) -> None:
         text, account = case.document.text, canonical_account(case.message.context.account)
-        # With no account the rule would be everyone's.
+        # Without an account, the rule would block the number for every account.
         if not (account and (is_opt_out(text) or is_complaint(text))):
             return
         form = Rule("block", "to", account=account, direction="out", list=f"opt-outs-{account}")
-        # A sender's name is no number to block.
+        # A sender that is a name, and not a number, cannot be blocked.
         with suppress(InputError):
             number = checked_pattern("to", case.message.sender)
             if all(rule.list != form.list for rule in rules.naming(number)):
                 self.unsaved.add((form, number))
 
     def save(self, store: Store) -> None:
-        """Blocks."""
+        """Add the waiting numbers to their lists. It blocks, so call it in a thread."""
         lists: dict[Rule, list[str]] = {}
         for form, number in self.unsaved.copy():
             lists.setdefault(form, []).append(number)

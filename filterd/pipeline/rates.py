@@ -1,7 +1,7 @@
 """The counts behind the limits, in a table of fixed size that all of a node's processes share.
 
-A window is kept as eight slices, and the oldest is dropped whole. When the table is crowded the
-lowest count gives way. So a count may be too low, and is never too high.
+A window is kept as eight slices, and the oldest is dropped whole. When the table is crowded, a new
+key replaces the one with the lowest count. So a count may be too low, but is never too high.
 """
 
 import fcntl

@@ -1,7 +1,7 @@
 """Which passed messages to keep for labelling: half at random, and half the most doubtful.
 
-The day's first are all kept, and later ones take their places, so the list is full at once however
-much is yet to come. The store drops those that have lost their place.
+The day's first messages are all kept, and later ones may replace them. So there is a full list to
+label at any time of day. The store drops those that have been replaced.
 """
 
 from heapq import heappush, heappushpop
@@ -21,7 +21,7 @@ class Sampler:
     def wants(self, id: str, score: float, now: float, per_day: int) -> bool:
         if self._since != (since := (now // DAY, per_day)):
             self._since, self._draws, self._scores = since, [], []
-        # One that is picked at random may be doubtful too, so there is room for all of those.
+        # The most doubtful may also be picked at random, so a whole day's worth of them is tracked.
         at_random = _is_among_highest(self._draws, -draw(id), per_day // 2)
         return _is_among_highest(self._scores, score, per_day) or at_random
 

@@ -48,7 +48,7 @@ class Screen:
         self._loop = asyncio.get_running_loop()
         self._readers = ThreadPoolExecutor(2, "reader")
         self._openers = ThreadPoolExecutor(2, "opener")
-        """They wait for the sandbox, so a slow file delays only other mail that has files."""
+        """Only these threads wait for the sandbox, so a slow file delays only mail with files."""
         self.commits = GroupCommit(store, lambda: live.judge.settings.quarantine.max_bytes)
         self.records, self.opt_outs = Records(), OptOuts()
         self._copies = Copies(self.commits)
@@ -72,7 +72,7 @@ class Screen:
             return future
 
     def many(self, messages: Sequence[Message]) -> list[asyncio.Future[Outcome]]:
-        """The same for messages that came together, with one write to the log."""
+        """Screen messages that came together, with one write to the log for them all."""
         with output.gathered():
             return list(map(self, messages))
 
@@ -187,7 +187,7 @@ class Screen:
         return self._live.judge.failed(message)
 
     def _limited(self, judgement: Judgement, *, charge: bool) -> Outcome:
-        """Only what goes on is counted, so a flood that is stopped cannot keep a limit shut."""
+        """Apply the limits. Only what is sent on counts, so a stopped flood uses up nothing."""
         limits, case = self._live.judge.limits, judgement.case
         if limits.is_empty:
             return judgement.outcome()

@@ -10,8 +10,8 @@ from filterd.message import LIKELY, Action, Assessment
 CLEARANCE = 1.0
 """How far past its threshold a taught message is put, in log-odds."""
 LEAST_FOR_WORDS, MOST_FOR_WORDS = -2.0, 9.0
-"""What a message's words count for beside strong signals. An attack is worded to look like ham,
-and the answer to an enquiry like an advert."""
+"""Beside strong signals, the score of a message's words is kept within these. An attack is worded
+to look like ham, and a real answer to an enquiry can read like an advert."""
 
 
 def threshold(cost: float) -> float:

@@ -92,3 +92,13 @@ def test_retries_after_the_next_hops_451_leave_one_held_copy(site, sink):
     sink.refuse.clear()
     one.send(attempt(2), recipients=[ANN, BOB])
     assert stored(Desk(one, sink)) == {one.events("message")[-1]["id"]}
+
+
+def test_copies_that_share_a_commit_are_each_searched_by_their_own_letters(site):
+    store = Desk(site(), None).store
+    texts = "代開*發票", "。。", "长" * 3000, "😀Ｈi 1"
+    copies = [copy(mail(text, subject="-"), [ANN]) for text in texts]
+    store.quarantine.keep(copies, 2**30)
+    with store.engine.read() as transaction:
+        found = dict(transaction.rows("SELECT id, letters FROM searched"))
+    assert [found[each.id] for each in copies] == ["代开发票", "", "长" * 1998, "hi1"]

@@ -42,14 +42,14 @@ def _spellings(id: str) -> Iterator[str]:
 
 
 def _numbers(route: str, addresses: Iterable[str]) -> list[tuple[str, str]]:
-    """By their ends, since an SMSC may add a country code."""
+    """Numbers are compared by their last digits, since an SMSC may add a country code."""
     return [(route, address[-7:]) for address in addresses]
 
 
 def client_ids(
     codec: Codec, answer: Answer | None, id: str, everyone: Sequence[str], sent: Collection[str]
 ) -> dict[str, str]:
-    """By the upstream's ids, for a message that the client knows as `id` and that went to some."""
+    """Map the upstream's ids to the client's, for message `id` that went only to `sent`."""
     if not answer or answer.status != "ok":
         return {}
     positions = [position for position, to in enumerate(everyone) if to in sent]
@@ -103,7 +103,7 @@ class Aliases:
         self._review_early()
 
     def watch(self, request: Request) -> Answered:
-        """For a passing message, whose id may be one that the upstream has used before."""
+        """How to relay a passing message's response. If it reuses an id, that alias is dropped."""
         return partial(self._passed, request) if self._known else request.relay
 
     def pass_receipt(self, request: Request, receipt: Receipt) -> None:
