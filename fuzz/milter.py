@@ -31,7 +31,7 @@ def _events(stream: bytes, size: int) -> list[bytes]:
     from filterd.gateways.mail.headers import header_edits
     from filterd.gateways.mail.milter import wire
 
-    conversation, events = wire.Conversation(asks_recipients=True), []
+    conversation, events = wire.Conversation(answers_recipients=True), []
     with suppress(ProtocolError):
         for start in range(0, len(stream), size):
             conversation.receive(stream[start : start + size])

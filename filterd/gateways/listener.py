@@ -6,10 +6,11 @@ A refused peer gets its protocol's own words for that, if it has any, and is dis
 import asyncio
 import socket
 import ssl
-from typing import Protocol, cast
+from typing import Any, Protocol
 
 from filterd import metrics
 from filterd.addresses import in_networks
+from filterd.config import Settings
 from filterd.log import log
 from filterd.pipeline.services import Services
 
@@ -33,17 +34,23 @@ class Gateway(Protocol):
         """
 
 
-class Listener:
+class Listener(asyncio.Protocol):
+    """It is the first protocol of every connection, and hands those that it admits on."""
+
     def __init__(self, name: str, gateway: Gateway, services: Services) -> None:
         self._name, self._gateway, self._services = name, gateway, services
         self._open: list[asyncio.Transport] = []
         self._sweep_at = 0
+        self._read_settings(services.settings)
+
+    def _read_settings(self, settings: Settings) -> None:
+        self._settings, self._table = settings, settings.listeners()[self._name]
 
     async def start(self, listening: socket.socket) -> None:
         await self._gateway.start()
         self._unix = listening.family == socket.AF_UNIX
         self._server = await asyncio.get_running_loop().create_server(
-            lambda: _Admission(self),
+            lambda: self,
             sock=listening,
             ssl=self._gateway.tls,
             backlog=socket.SOMAXCONN,
@@ -53,7 +60,7 @@ class Listener:
         self._server.close()
         await self._gateway.finish()
 
-    def admit(self, transport: asyncio.Transport) -> None:
+    def connection_made(self, transport: Any) -> None:
         if cause := self._objection(transport):
             log.warning("refused", gateway=self._name, cause=cause)
             metrics.count_error("refused_connection")
@@ -66,7 +73,9 @@ class Listener:
         protocol.connection_made(transport)
 
     def _objection(self, transport: asyncio.Transport) -> str | None:
-        settings = self._services.settings.listeners()[self._name]
+        if self._services.settings is not self._settings:
+            self._read_settings(self._services.settings)
+        settings = self._table
         # A Unix socket is guarded by its file's permissions.
         if not self._unix:
             peer = transport.get_extra_info("peername")
@@ -77,11 +86,3 @@ class Listener:
             self._open = [other for other in self._open if not other.is_closing()]
             self._sweep_at = 2 * len(self._open) + 16
         return "max_connections" if len(self._open) >= settings.max_connections else None
-
-
-class _Admission(asyncio.Protocol):
-    def __init__(self, listener: Listener) -> None:
-        self._listener = listener
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._listener.admit(cast(asyncio.Transport, transport))

@@ -6,19 +6,24 @@ reading of a small mail.
 
 import asyncio
 import ssl
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
+from functools import partial
+from math import inf
 from time import monotonic
-from typing import Any, Protocol, cast
+from typing import Any, Protocol, TypeVar
 
 from filterd import metrics
+from filterd.config.listeners import Address
 from filterd.log import log, log_bug
 from filterd.pipeline.services import Services
 
 PROGRESS_BYTES = 64 * 1024
-"""A client must send this much of a mail in each `idle_seconds`, so a trickle counts as silence."""
+"""A client that sends less of its mail than this in `idle_seconds` is treated as silent."""
 
 _GRACE_SECONDS = 0.5
-"""At shutdown, a client that was just heard may be about to send its mail."""
+"""At shutdown, a client that spoke this recently is left open: its mail may be on the way."""
+
+_Result = TypeVar("_Result")
 
 
 class Connection(Protocol):
@@ -44,6 +49,8 @@ class MailGateway:
         self._protocol = protocol
         self.open: set[Connection] = set()
         self.finishing = False
+        listen = getattr(services.settings, name).listen
+        self.over_unix_socket = bool(Address.parse(listen).path)
 
     async def start(self) -> None:
         self._sweeper = asyncio.create_task(self._sweep())
@@ -80,17 +87,19 @@ class MailGateway:
 class Answering(asyncio.Protocol):
     """A connection whose peer sends a mail and waits: the milter's and spamd's."""
 
+    __slots__ = ("gateway", "heard", "transport", "waiting")
+
     def __init__(self, gateway: MailGateway) -> None:
         self.gateway = gateway
         self.heard = monotonic()
-        self.waiting: asyncio.Task[None] | None = None
+        self.waiting: asyncio.Future[Any] | None = None
 
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self.transport = cast(asyncio.Transport, transport)
-        self.gateway.open.add(cast(Connection, self))
+    def connection_made(self, transport: Any) -> None:
+        self.transport: asyncio.Transport = transport
+        self.gateway.open.add(self)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self.gateway.open.discard(cast(Connection, self))
+        self.gateway.open.discard(self)
 
     def pause_writing(self) -> None:
         self.transport.pause_reading()
@@ -98,24 +107,27 @@ class Answering(asyncio.Protocol):
     def resume_writing(self) -> None:
         self.transport.resume_reading()
 
+    def in_flight(self) -> bool:
+        raise NotImplementedError
+
     def expire(self) -> None:
         self.transport.abort()
 
-    def over_unix_socket(self) -> bool:
-        return isinstance(self.transport.get_extra_info("peername"), str | bytes)
+    def wait(
+        self, pending: asyncio.Future[_Result], then: Callable[[asyncio.Future[_Result]], None]
+    ) -> None:
+        """Call `then` once `pending` is done. The peer cannot time out until then."""
+        self.heard, self.waiting = inf, pending
+        pending.add_done_callback(partial(self._resume, then))
 
-    def wait(self, answer: Coroutine[None, None, bytes], send: Callable[[bytes], None]) -> None:
-        """Send an answer that takes time, unless the peer has gone by then."""
-
-        async def run() -> None:
-            try:
-                reply = await answer
-                self.waiting, self.heard = None, monotonic()
-                if not self.transport.is_closing():
-                    send(reply)
-            except Exception as error:
-                log_bug(error, gateway=self.gateway.name)
-                self.transport.abort()
-
-        self.heard = float("inf")
-        self.waiting = asyncio.create_task(run())
+    def _resume(
+        self, then: Callable[[asyncio.Future[_Result]], None], done: asyncio.Future[_Result]
+    ) -> None:
+        self.heard, self.waiting = monotonic(), None
+        if done.cancelled():
+            return
+        try:
+            then(done)
+        except Exception as error:
+            log_bug(error, gateway=self.gateway.name)
+            self.transport.abort()

@@ -10,7 +10,6 @@ from base64 import b64encode
 from codecs import BOM_UTF8
 from collections.abc import Sequence
 from functools import cache
-from itertools import islice
 
 from msgspec import Struct
 
@@ -31,15 +30,6 @@ _LETTERS_PER_WORD = 11
 """At four bytes each, these fit the 75 characters of an encoded word (RFC 2047 2)."""
 
 
-class SpamStatus(Struct, gc=False):
-    """A verdict in SpamAssassin's terms: it is spam exactly when `score >= required`."""
-
-    spam: bool
-    score: float
-    required: float
-    text: str
-
-
 class Edits(Struct, gc=False):
     added: list[tuple[bytes, bytes]]
     """Names and values for the top of the header."""
@@ -48,54 +38,57 @@ class Edits(Struct, gc=False):
     """The first Subject and its new value. Folds in a value end as the mail's own lines do."""
 
 
-def status(outcome: Outcome) -> SpamStatus:
-    decision, observed = outcome.decision, outcome.fate == "observe"
-    spam, (score, required) = decision.action != "pass" and not observed, decision.points()
-    if observed:
-        figures = f"Observed, score={decision.score:.2f}"
+def is_spam(outcome: Outcome) -> bool:
+    """In SpamAssassin's terms. It is true exactly when the decision's `points` reach the bar."""
+    return outcome.decision.action != "pass" and outcome.fate != "observe"
+
+
+def status(outcome: Outcome) -> bytes:
+    """The value of our status field."""
+    decision = outcome.decision
+    score, required = decision.points()
+    if outcome.fate == "observe":
+        verdict, score = "Observed", decision.score
     else:
-        figures = f"{'Yes' if spam else 'No'}, score={score:.2f}"
+        verdict = "Yes" if is_spam(outcome) else "No"
     # A rule goes by its number: its pattern is the postmaster's business, and may not be ASCII.
     cause, number = decision.reason.cause, decision.reason.number
     reason = f"{cause}-{number}" if number else cause
-    text = f"{figures} required={required:.2f} action={decision.action} reason={reason}"
-    return SpamStatus(spam, score, required, text)
+    figures = f"score={score:.2f} required={required:.2f}"
+    return f"{verdict}, {figures} action={decision.action} reason={reason}".encode()
 
 
 def header_edits(
     mail: bytes, outcome: Outcome, settings: MailSettings, *, outbound: bool = False
 ) -> Edits:
     """Our own users' mail leaves with no mark."""
-    summary = status(outcome)
     if outcome.fate == "observe":
-        return Edits([] if outbound else [(b"X-Filterd-Status", summary.text.encode())])
+        return Edits([] if outbound else [(b"X-Filterd-Status", status(outcome))])
     head = mail[: MAX_HEADER_BYTES + 1000]
     start = header_start(head)
     end = header_end(head, start)
     if end > MAX_HEADER_BYTES:
         raise InputError(HEADER_TOO_BIG)
     lowered = b"\n" + head[start:end].lower()
-
-    def field(line: re.Match[bytes]) -> Field:
-        return next(split_fields(head, start + line.start()))
-
-    removed = list(map(field, islice(_MARK.finditer(lowered), MAX_FOREIGN_MARKS + 1)))
-    if len(removed) > MAX_FOREIGN_MARKS:
-        raise InputError(TOO_MANY_MARKS)
+    removed: list[Field] = []
+    for line in _MARK.finditer(lowered):
+        if len(removed) == MAX_FOREIGN_MARKS:
+            raise InputError(TOO_MANY_MARKS)
+        removed.append(next(split_fields(head, start + line.start())))
     if outbound:
         return Edits([], removed)
     if settings.upstream_flags:
         is_flag = settings.is_upstream_flag
         removed = [f for f in removed if not is_flag(f.name, head[f.value_start : f.end])]
-    edits = Edits([(b"X-Spam-Status", summary.text.encode())], removed)
-    if not summary.spam:
+    edits = Edits([(b"X-Spam-Status", status(outcome))], removed)
+    if not is_spam(outcome):
         return edits
     edits.added.insert(0, (b"X-Spam-Flag", b"YES"))
     if tag := settings.subject_tag.strip():
-        if not (line := _SUBJECT.search(lowered)):
+        if not (found := _SUBJECT.search(lowered)):
             edits.added.append((b"Subject", _tagged(b"", tag)))
         else:
-            subject = field(line)
+            subject = next(split_fields(head, start + found.start()))
             value = head[subject.value_start : subject.end].strip(b" \t\r\n")
             if not f"{decode_value(value)} ".startswith(f"{decode_value(tag.encode())} "):
                 edits.subject = subject, _tagged(value, tag)

@@ -7,6 +7,7 @@ discard it. A broken connection gets the mail server's default action, a tempora
 import asyncio
 import socket
 from contextlib import suppress
+from functools import partial
 from time import monotonic
 
 from filterd.errors import InputError, ProtocolError, UnavailableError
@@ -28,11 +29,11 @@ def gateway(services: Services) -> Gateway:
 
 
 class _MilterConnection(Answering):
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        super().connection_made(transport)
-        self._conversation = wire.Conversation(
-            asks_recipients=self.gateway.services.screen.refuses_recipients
-        )
+    __slots__ = ("_conversation",)
+
+    def __init__(self, gateway: MailGateway) -> None:
+        Answering.__init__(self, gateway)
+        self._conversation = wire.Conversation(gateway.services.screen.refuses_recipients)
 
     def in_flight(self) -> bool:
         return self._conversation.mail is not None
@@ -44,31 +45,41 @@ class _MilterConnection(Answering):
             return
         self._advance()
         if len(data) >= PROGRESS_BYTES and not self.transport.get_write_buffer_size():
-            # The loop would read on for megabytes, and a flood of tiny packets is slow to parse.
+            # Give other connections a turn. The loop would otherwise read megabytes from this one.
             self.transport.pause_reading()
             asyncio.get_running_loop().call_soon(self.transport.resume_reading)
 
     def _advance(self, first: bytes = b"") -> None:
-        replies = bytearray(first)
-        conversation, settings = self._conversation, self.gateway.services.settings.mail
+        """Answer all that has come, up to a mail whose verdict must be waited for."""
+        replies = [first] if first else []
+        conversation, max_bytes = self._conversation, self.gateway.services.settings.mail.max_bytes
         try:
-            while not self.waiting and (event := conversation.next(settings.max_bytes)):
-                if isinstance(event, wire.Mail):
-                    replies += self._screen(event)
-                else:
-                    replies += event if isinstance(event, bytes) else self._admit(event.mail)
+            while not self.waiting and (event := conversation.next(max_bytes)):
+                if isinstance(event, bytes):
+                    replies.append(event)
+                elif isinstance(event, wire.Recipient):
+                    replies.append(self._admit(event.mail))
+                elif reply := self._screen(event):
+                    replies.append(reply)
         except ProtocolError as error:
             refusals.refused("milter", str(error))
             conversation.ended = True
         if conversation.progressed and not self.waiting:
             self.heard = monotonic()
         if replies:
-            self.transport.write(replies)
+            self.transport.write(b"".join(replies))
         if conversation.ended:
             self.transport.close()
-        elif not replies and _QUICKACK and not self.over_unix_socket():
-            # The mail server's next write waits for our ACK (Nagle), which would wait 40 ms for a
-            # reply to ride on.
+        elif not replies and not self.waiting:
+            self._acknowledge()
+
+    def _acknowledge(self) -> None:
+        """Send TCP's ACK now.
+
+        The mail server holds back its next write until the ACK comes (Nagle's algorithm), and the
+        kernel would delay it by 40 ms in the hope of sending it with a reply.
+        """
+        if _QUICKACK and not self.gateway.over_unix_socket:
             with suppress(OSError):
                 self.transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, _QUICKACK, 1)
 
@@ -78,10 +89,10 @@ class _MilterConnection(Answering):
             "milter",
             mail.content,
             wire.address(mail.sender),
-            [wire.address(recipient) for recipient in recipients],
+            list(map(wire.address, recipients)),
             MAIL_ROUTE,
             sender_options=wire.options(mail.sender),
-            recipient_options=[wire.options(recipient) for recipient in recipients],
+            recipient_options=list(map(wire.options, recipients)),
             context=self.gateway.services.settings.context("mail", mail.account, mail.client),
             gateway_id=mail.queue_id,
         )
@@ -106,38 +117,48 @@ class _MilterConnection(Answering):
                 wire.CONTINUE if services.screen.observes(message) else wire.refusal(mail.refusal)
             )
         screening = services.screen(message)
-        if screening.done() and not screening.exception() and not screening.result().is_refused:
-            return self._accept(mail, message, screening.result())
-        self.wait(self._answer_later(mail, message, screening), self._resume)
+        if screening.done():
+            return self._answer(mail, message, screening)
+        self.wait(screening, partial(self._answer_late, mail, message))
         return b""
 
-    async def _answer_later(
+    def _answer(
         self, mail: wire.Mail, message: Message, screening: asyncio.Future[Outcome]
     ) -> bytes:
+        """The answer to a mail that has been screened, or nothing if it will be sent later."""
         try:
-            outcome = await screening
+            outcome = screening.result()
         except UnavailableError as error:
-            # It leads back to this frame, and the cycle would keep the mail in memory.
+            # The traceback leads back to this frame, and that cycle would keep the mail in memory.
             error.__traceback__ = None
             return wire.refusal(refusals.CANNOT_HOLD)
+        services = self.gateway.services
         if outcome.is_refused:
-            settings = self.gateway.services.settings.mail
-            return wire.refusal(await refusals.stopped(settings, message, outcome))
-        return self._accept(mail, message, outcome)
-
-    def _resume(self, reply: bytes) -> None:
-        self.transport.resume_reading()
-        self._advance(reply)
-
-    def _accept(self, mail: wire.Mail, message: Message, outcome: Outcome) -> bytes:
+            stopping = refusals.stopped(services.settings.mail, message, outcome)
+            self.wait(asyncio.create_task(stopping), self._refuse_late)
+            return b""
         if self.gateway.finishing:
             self._conversation.ended = True
         if outcome.fate == "held":
             return wire.DISCARD
-        settings, outbound = self.gateway.services.settings.mail, message.context.direction == "out"
+        outbound = message.context.direction == "out"
         try:
-            edits = header_edits(mail.content, outcome, settings, outbound=outbound)
+            edits = header_edits(mail.content, outcome, services.settings.mail, outbound=outbound)
         except InputError as error:
-            self.gateway.services.screen.records.answered(outcome, taken=False)
+            services.screen.records.answered(outcome, taken=False)
             return wire.refusal(refusals.refused("milter", str(error), message.sender))
         return self._conversation.acceptance(mail, edits, outcome.held)
+
+    def _answer_late(
+        self, mail: wire.Mail, message: Message, screening: asyncio.Future[Outcome]
+    ) -> None:
+        if reply := self._answer(mail, message, screening):
+            self._go_on(reply)
+
+    def _refuse_late(self, stopped: asyncio.Future[str]) -> None:
+        self._go_on(wire.refusal(stopped.result()))
+
+    def _go_on(self, reply: bytes) -> None:
+        if not self.transport.is_closing():
+            self.transport.resume_reading()
+            self._advance(reply)

@@ -5,6 +5,7 @@ be answered gets an error code and a line in the log, and the client decides abo
 """
 
 import asyncio
+from functools import partial
 from time import monotonic
 
 from filterd.errors import FilterdError, InputError, ProtocolError, UnavailableError
@@ -26,17 +27,18 @@ def gateway(services: Services) -> Gateway:
 
 
 class _SpamdConnection(Answering):
+    __slots__ = ("_reader", "_spool")
+
     def __init__(self, gateway: MailGateway) -> None:
-        super().__init__(gateway)
+        Answering.__init__(self, gateway)
         self._spool, max_bytes = Spool(), gateway.services.settings.mail.max_bytes
         self._reader: wire.Reader | None = wire.Reader(self._spool, max_bytes)
         """`None` once the request is read, or refused."""
 
     def in_flight(self) -> bool:
-        return bool(self._reader.received if self._reader else self._unsent())
-
-    def _unsent(self) -> int:
-        return self.transport.get_write_buffer_size()
+        if self._reader:
+            return self._reader.received > 0
+        return self.transport.get_write_buffer_size() > 0
 
     def data_received(self, data: bytes) -> None:
         if not (reader := self._reader):
@@ -73,50 +75,50 @@ class _SpamdConnection(Answering):
             self._tell(request)
         else:
             user = self._mailbox_user(request)
-            outcome = self.gateway.services.screen(
-                Message("mail", "spamd", request.mail, recipients=[user] * bool(user))
+            screening = self.gateway.services.screen(
+                Message("mail", "spamd", request.mail, "", [user] if user else [])
             )
-            if outcome.done() and not outcome.exception():
-                self._send(self._answer(request, outcome.result()))
+            if screening.done():
+                self._answer(request, screening)
             else:
-                self.wait(self._answer_later(request, outcome), self._send)
+                self.wait(screening, partial(self._answer, request))
 
-    async def _answer_later(
-        self, request: wire.SpamdRequest, outcome: asyncio.Future[Outcome]
-    ) -> bytes:
+    def _answer(self, request: wire.SpamdRequest, screening: asyncio.Future[Outcome]) -> None:
         try:
-            return self._answer(request, await outcome)
-        except UnavailableError as error:
-            # It leads back to this frame, and the cycle would keep the mail in memory.
+            reply = wire.answer(request, screening.result(), self.gateway.services.settings.mail)
+        except (InputError, UnavailableError) as error:
+            # The traceback leads back to this frame, and that cycle would keep the mail in memory.
             error.__traceback__ = None
-            return _refusal(error)
-
-    def _answer(self, request: wire.SpamdRequest, outcome: Outcome) -> bytes:
-        try:
-            return wire.answer(request, outcome, self.gateway.services.settings.mail)
-        except InputError as error:
-            return _refusal(error)
+            reply = _refusal(error)
+        self._send(reply)
 
     def _mailbox_user(self, request: wire.SpamdRequest) -> str:
-        """Empty for one who speaks for the whole site."""
-        settings, user = self.gateway.services.settings.spamd, wire.user(request)
+        """Empty if no user is named, or one of `spamd.teachers`, who speak for the whole site."""
+        if not (user := wire.user(request)):
+            return ""
+        settings = self.gateway.services.settings.spamd
         return "" if settings and user in map(str.lower, settings.teachers) else user
 
     def _tell(self, request: wire.SpamdRequest) -> None:
         services = self.gateway.services
         settings = services.settings.spamd
-        if self.over_unix_socket() or (settings and settings.allow_tell):
+        if self.gateway.over_unix_socket or (settings and settings.allow_tell):
             label, user = wire.lesson(request), self._mailbox_user(request)
-            self.wait(asyncio.to_thread(_learn, services, request, label, user), self._send)
+            learning = asyncio.to_thread(_learn, services, request, label, user)
+            self.wait(asyncio.create_task(learning), lambda done: self._send(done.result()))
         else:
             cause = refused("spamd", "TELL over TCP is off; see spamd.allow_tell")
             self._send(wire.failure(wire.NOPERM, cause))
 
     def _send(self, reply: bytes) -> None:
-        self.transport.write(reply)
-        # The answer may be the whole mail, and stays in memory until the client has read it.
-        self._spool.give_way(self.transport.abort)
-        self.transport.close()
+        transport = self.transport
+        if transport.is_closing():
+            return
+        transport.write(reply)
+        if transport.get_write_buffer_size():
+            # The answer may be the whole mail, and stays in memory until the client has read it.
+            self._spool.give_way(transport.abort)
+        transport.close()
 
 
 def _refusal(error: FilterdError) -> bytes:

@@ -6,13 +6,14 @@ there is no room for `UnavailableError`.
 
 import re
 import zlib
+from functools import lru_cache
 
 from msgspec import Struct
 
 from filterd.addresses import canonical_address
 from filterd.config import MailSettings
 from filterd.errors import InputError, ProtocolError, UnavailableError
-from filterd.gateways.mail.headers import edited, header_edits, status
+from filterd.gateways.mail.headers import edited, header_edits, is_spam, status
 from filterd.message import Label
 from filterd.pipeline.spool import Spool
 from filterd.policy.outcome import Outcome
@@ -127,8 +128,9 @@ def failure(code: int, cause: object) -> bytes:
 
 
 def answer(request: SpamdRequest, outcome: Outcome, settings: MailSettings) -> bytes:
-    summary, command, version = status(outcome), request.command, request.minor_version
-    verdict = f"Spam: {summary.spam} ; {summary.score:.2f} / {summary.required:.2f}\r\n".encode()
+    spam, command, version = is_spam(outcome), request.command, request.minor_version
+    score, required = outcome.decision.points()
+    verdict = b"Spam: %s ; %.2f / %.2f\r\n" % (b"True" if spam else b"False", score, required)
     if command == b"CHECK":
         return _OK + verdict + b"\r\n"
     rewritten = command in (b"PROCESS", b"HEADERS")
@@ -139,7 +141,7 @@ def answer(request: SpamdRequest, outcome: Outcome, settings: MailSettings) -> b
     elif command == b"SYMBOLS":
         body = _symbols(outcome) + (b"\r\n" if version < 3 else b"")
     else:
-        body = summary.text.encode() + b"\n" if summary.spam or command == b"REPORT" else b""
+        body = status(outcome) + b"\n" if spam or command == b"REPORT" else b""
     length = b"Content-length: %d\r\n" % len(body)
     # Before version 1.3 a client reads one header. Exim defers the mail if it is the wrong one.
     if version >= 3:
@@ -159,8 +161,12 @@ def _symbols(outcome: Outcome) -> bytes:
 
 def user(request: SpamdRequest) -> str:
     """spamc sends its `--username`, or else the login that runs it."""
-    name = request.headers.get(b"user", b"").decode(errors="replace")
-    return canonical_address("".join(filter(str.isprintable, name)))
+    return _user(name) if (name := request.headers.get(b"user")) else ""
+
+
+@lru_cache(maxsize=64)
+def _user(name: bytes) -> str:
+    return canonical_address("".join(filter(str.isprintable, name.decode(errors="replace"))))
 
 
 def lesson(request: SpamdRequest) -> Label | None:
