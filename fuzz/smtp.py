@@ -53,7 +53,7 @@ async def _read(stream: bytes, size: int) -> tuple[bytes | None, bytes]:
     from filterd.gateways.mail.smtp.unread import Unread
     from filterd.pipeline.spool import Spool
 
-    unread, client, spool = Unread(), _Client(), Spool()
+    unread, client, spool = Unread(asyncio.get_running_loop()), _Client(), Spool()
 
     async def read() -> tuple[bytes | None, bytes]:
         data, ended = wire.Data(spool, MAX_BYTES), False

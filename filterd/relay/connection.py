@@ -8,9 +8,9 @@ import re
 import socket
 import ssl
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cache, lru_cache
 from hashlib import blake2b
+from time import monotonic
 from typing import cast
 
 import aiosmtplib
@@ -25,7 +25,7 @@ KEEP_SECONDS = 5
 """An idle connection is closed after this, since it occupies one of the next hop's processes."""
 
 MAILS_PER_CONNECTION = 100
-"""Postfix begins to punish a client for its RSETs after this many."""
+"""Postfix slows down a client that has sent more RSETs than this."""
 
 # A host name that cannot be one raises UnicodeError.
 FAILURES = (aiosmtplib.SMTPException, OSError, UnicodeError)
@@ -67,7 +67,7 @@ def _tls(settings: MailSettings) -> ssl.SSLContext:
 class Connection:
     """With `inbound`, its EHLO says that it brings back mail from outside the site.
 
-    The way back in that plugins/postfix/install sets up then routes it as the way in would have.
+    The Postfix service that plugins/postfix/install adds then routes it like any incoming mail.
     """
 
     def __init__(self, settings: MailSettings, *, inbound: bool = False) -> None:
@@ -84,7 +84,7 @@ class Connection:
         self._transport: asyncio.Transport | None = None
         self.settings = settings
         self.mails = 0
-        self.expiry: asyncio.TimerHandle | None = None
+        self.idle_since = 0.0
 
     async def open(self) -> None:
         await self._client.connect()
@@ -104,7 +104,7 @@ class Connection:
     def keeps_private(self) -> bool:
         """Whether a mail with REQUIRETLS may go this way (RFC 8689 4.2.1).
 
-        To this machine's own mail server it crosses no network, so that is no hop.
+        A mail server on this machine needs no TLS, since the mail crosses no network.
         """
         peer = self._client.get_transport_info("peername")
         is_local = not isinstance(peer, tuple) or in_networks(peer[0], _LOOPBACK)
@@ -115,10 +115,21 @@ class Connection:
         line = wire.command(command, options, self._client.esmtp_extensions)
         if _CONTROL.search(line):
             return Reply(501, "5.5.2 Control character in the envelope", is_ours=True)
-        return _checked(await self._client.execute_command(line))
+        return await self._exchange(line + b"\r\n")
+
+    async def _exchange(self, *pieces: bytes) -> Reply:
+        """Write, and read one reply. After a failure the caller must close the connection."""
+        if not (self._transport and (protocol := self._client.protocol) and protocol.is_connected):
+            raise aiosmtplib.SMTPServerDisconnected("Connection lost")
+        self._transport.writelines(pieces)
+        response = await protocol.read_response(self.settings.relay_seconds)
+        # RFC 5321 3.8: 421 ends the connection, and is no verdict on this mail.
+        if response.code == 421 or not 200 <= response.code < 600:
+            raise aiosmtplib.SMTPResponseException(response.code, response.message)
+        return Reply(response.code, response.message)
 
     async def forward(self, origin: Sequence[str]) -> None:
-        """Name the original client (Postfix's XFORWARD_README). A refusal costs only that."""
+        """Name the original client (Postfix's XFORWARD_README). The mail goes on if refused."""
         offered = self._client.esmtp_extensions.get("xforward", "").upper().split()
         commands: list[str] = []
         for attribute in origin:
@@ -136,11 +147,7 @@ class Connection:
             if pieces:
                 await asyncio.sleep(0)
             pieces.append(piece)
-        if not self._transport or not self.is_open:
-            raise aiosmtplib.SMTPServerDisconnected("Connection lost")
-        for piece in pieces:
-            self._transport.write(piece)
-        return _checked(await self._client.execute_command(b"."))
+        return await self._exchange(*pieces, b".\r\n")
 
     def hang_up(self) -> None:
         """Say QUIT, and do not wait for the answer."""
@@ -149,18 +156,10 @@ class Connection:
         self._client.close()
 
     def abort(self) -> None:
-        """Drop what is unsent too, so that the end of a mail given up on does not arrive later."""
+        """Close, and drop what is unsent, so that an abandoned mail cannot arrive after all."""
         if self._transport:
             self._transport.abort()
         self._client.close()
-
-
-def _checked(response: aiosmtplib.SMTPResponse) -> Reply:
-    code, text = response
-    # RFC 5321 3.8: 421 ends the connection, and is no verdict on this mail.
-    if code == 421 or not 200 <= code < 600:
-        raise aiosmtplib.SMTPResponseException(code, text)
-    return Reply(code, text)
 
 
 class Pool:
@@ -168,12 +167,12 @@ class Pool:
 
     def __init__(self) -> None:
         self._idle: list[Connection] = []
+        """The one that has waited longest is first."""
+        self._timer: asyncio.TimerHandle | None = None
 
     def take(self, settings: MailSettings) -> Connection | None:
         while self._idle:
             connection = self._idle.pop()
-            if connection.expiry:
-                connection.expiry.cancel()
             if connection.settings is settings and connection.is_open:
                 return connection
             connection.hang_up()
@@ -184,15 +183,23 @@ class Pool:
         if connection.mails >= MAILS_PER_CONNECTION:
             connection.hang_up()
             return
-        loop = asyncio.get_running_loop()
-        connection.expiry = loop.call_later(KEEP_SECONDS, self._expire, connection)
+        connection.idle_since = monotonic()
         self._idle.append(connection)
+        if not self._timer:
+            self._expire()
 
     def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
         while self._idle:
             self._idle.pop().hang_up()
 
-    def _expire(self, connection: Connection) -> None:
-        with suppress(ValueError):
-            self._idle.remove(connection)
-        connection.hang_up()
+    def _expire(self) -> None:
+        """Close those that have waited too long, and set the timer for the next."""
+        self._timer, overdue = None, monotonic() - KEEP_SECONDS
+        while self._idle and self._idle[0].idle_since <= overdue:
+            self._idle.pop(0).hang_up()
+        if self._idle:
+            seconds = self._idle[0].idle_since - overdue
+            self._timer = asyncio.get_running_loop().call_later(seconds, self._expire)

@@ -91,12 +91,14 @@ class Delivery:
             self._connection = None
 
     async def _ask(self, command: str, options: Sequence[str]) -> Reply:
-        # Once is enough: a next hop that is silent would cost `relay_seconds` for each recipient.
+        # A next hop that has failed is not tried again: each try could take `relay_seconds`.
         if self.failure:
             return self.failure
         may_be_stale = self._connection is not None
         try:
-            connection = await self._connection_in_step()
+            connection = self._connection
+            if not (connection and self._in_step):
+                connection = await self._catch_up()
             if self._requires_tls and not connection.keeps_private():
                 return _NOT_PRIVATE
             reply = await connection.ask(command, options)
@@ -112,17 +114,17 @@ class Delivery:
         self._refused |= reply.code >= 400
         return reply
 
-    async def _connection_in_step(self) -> Connection:
+    async def _catch_up(self) -> Connection:
+        """Connect if need be, and repeat the commands that were accepted so far."""
         if not self._connection:
             self._connection = Connection(self._settings, inbound=self._inbound)
             await self._connection.open()
-        if not self._in_step:
-            if self._origin:
-                await self._connection.forward(self._origin)
-            for command, options in self._accepted:
-                if not (reply := await self._connection.ask(command, options)).ok:
-                    raise ConnectionError(f"it now refuses what it had accepted: {reply}")
-            self._in_step = True
+        if self._origin:
+            await self._connection.forward(self._origin)
+        for command, options in self._accepted:
+            if not (reply := await self._connection.ask(command, options)).ok:
+                raise ConnectionError(f"it now refuses what it had accepted: {reply}")
+        self._in_step = True
         return self._connection
 
     def _fail(self, why: str) -> Reply:

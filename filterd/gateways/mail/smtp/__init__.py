@@ -64,7 +64,7 @@ class _Transaction:
         self.client = client_address(origin.get("ADDR", ""))
         self.queue_id = wire.known(origin.get("IDENT", ""))
         self.all_or_none = bool(origin) and not self.queue_id
-        """Before its queue, Postfix with speed_adjust refuses all if one recipient is refused."""
+        """As a before-queue client with speed_adjust, Postfix refuses all if we refuse one."""
         self.recipients: list[str] = []
         self.recipient_options: list[list[str]] = []
 
@@ -108,7 +108,7 @@ class _Session(SMTP):
         self._read_afresh()
 
     def _read_afresh(self) -> None:
-        self._unread = Unread()
+        self._unread = Unread(self.loop)
         self._reader = cast(asyncio.StreamReader, self._unread)
 
     def data_received(self, data: bytes) -> None:
@@ -157,13 +157,16 @@ class _Session(SMTP):
         if grouped and not turn_is_over and self._unread.has_line():
             return
         self._flush()
-        await self._writer.drain()
+        transport = self._writer.transport
+        if transport.get_write_buffer_size() or transport.is_closing():
+            await self._writer.drain()
         if turn_is_over:
             await asyncio.sleep(0)
 
     def _flush(self) -> None:
-        if not self._writer.is_closing():
-            self._writer.write("".join(self._replies).encode(errors="replace"))
+        transport = self._writer.transport
+        if not transport.is_closing():
+            transport.write("".join(self._replies).encode(errors="replace"))
         self._replies.clear()
 
     async def smtp_EHLO(self, hostname: str) -> None:
@@ -190,8 +193,8 @@ class _Session(SMTP):
             return await self.push("503 5.5.1 TLS is not offered")
         self._replies.append("220 2.0.0 Ready to start TLS\r\n")
         self._flush()
-        # RFC 3207 4.2: nothing that was said in the clear counts any more. No more of it is
-        # read while our reply drains; the handshake takes up reading again.
+        # RFC 3207 4.2: all that was said in the clear is forgotten. Reading stops so that no
+        # more of it comes in, and the handshake starts reading again.
         cast(asyncio.Transport, self.transport).pause_reading()
         self._read_afresh()
         self._set_post_data_state()
@@ -231,8 +234,8 @@ class _Session(SMTP):
         sender, options = path
         if refusals.too_long(sender):
             return refusals.refused("smtp", refusals.ADDRESS_TOO_LONG)
-        names = self.session.host_name, self._origin.get("HELO", "")
-        if any(is_own_name(name, settings.relay) for name in names):
+        helo, first_helo = self.session.host_name, self._origin.get("HELO", "")
+        if is_own_name(helo, settings.relay) or is_own_name(first_helo, settings.relay):
             return refusals.refused("smtp", refusals.LOOP, sender)
         if wire.declared_size(options) > settings.max_bytes:
             return refusals.refused("smtp", refusals.TOO_BIG, sender)
@@ -268,7 +271,7 @@ class _Session(SMTP):
         return self._relayed(transaction.delivery, reply, transaction.sender)
 
     def _is_refused(self, transaction: _Transaction, recipient: str) -> bool:
-        """Whether they must not be sent to, whoever the mail's header will say had logged in."""
+        """Whether a rule refuses this recipient for any login, since the login comes later."""
         services = self._proxy.services
         if transaction.all_or_none or not services.screen.refuses_recipients:
             return False
@@ -344,7 +347,7 @@ class _Session(SMTP):
         if not reply.ok:
             services.screen.refund(outcome)
         if not reply.ok and not delivery.failure:
-            # The screen's line says "deliver". The reply's text may quote the mail, so it is left.
+            # The screen has logged "deliver". The reply's text may quote the mail, so is left out.
             log.warning("relay", code=reply.code, sender=sender)
         return self._relayed(delivery, reply, sender)
 

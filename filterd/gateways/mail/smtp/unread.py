@@ -1,7 +1,7 @@
 """What an SMTP client has sent, and the proxy has yet to read.
 
 It stands in for asyncio's `StreamReader`, which has no way to look ahead, to put bytes back or to
-forget them. It knows no end of input, since aiosmtpd then cancels the task that reads.
+forget them. It never reports the end of input, since aiosmtpd cancels the reading task then.
 """
 
 import asyncio
@@ -12,7 +12,8 @@ MAX_COMMAND_BYTES = 4096
 
 
 class Unread:
-    def __init__(self) -> None:
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
         self._buffer = bytearray()
         self._arrival: asyncio.Future[None] | None = None
         self._paused: asyncio.ReadTransport | None = None
@@ -32,7 +33,10 @@ class Unread:
         self._buffer[:0] = data
 
     async def piece(self, mark: bytes) -> tuple[bytes, bool]:
-        """The bytes through `mark`, or else many that hold no part of it; and whether it came."""
+        """The bytes up to the end of `mark`, and true.
+
+        If many bytes come without the mark, those that cannot be its start, and false.
+        """
         buffer, searched = self._buffer, 0
         while (found := buffer.find(mark, searched)) < 0:
             searched = max(len(buffer) - len(mark) + 1, 0)
@@ -41,7 +45,7 @@ class Unread:
             if self._paused:
                 paused, self._paused = self._paused, None
                 paused.resume_reading()
-            self._arrival = asyncio.get_running_loop().create_future()
+            self._arrival = self._loop.create_future()
             await self._arrival
         end = searched if found < 0 else found + len(mark)
         piece = bytes(buffer[:end])
@@ -49,7 +53,7 @@ class Unread:
         return piece, found >= 0
 
     async def readuntil(self) -> bytes:
-        """The next command, for aiosmtpd. Of an endless one it gets just enough to refuse it."""
+        """The next command, for aiosmtpd. One that is too long is replaced by one just too long."""
         line, ended = await self.piece(b"\n")
         while not ended:
             line = b"?" * (MAX_COMMAND_BYTES + 1)
