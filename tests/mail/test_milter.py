@@ -61,12 +61,22 @@ def test_postfix_is_asked_for_one_reply_a_mail_and_an_old_server_gets_them_all()
         negotiation() + packet(b"?"),
         negotiation() + packet(b"L", b"Subject\0"),
         negotiation() + packet(b"L", b"Subject\0no end"),
+        negotiation() + packet(b"B", b"text") + packet(b"L", b"Subject\0late\0"),
         negotiation() + struct.pack("!I", wire.MAX_PACKET_BYTES + 1) + b"B",
     ],
 )
 def test_a_broken_packet_is_refused(data):
     with pytest.raises(ProtocolError):
         events(data)
+
+
+def test_a_macro_is_known_by_its_name_and_a_login_lasts_for_one_mail():
+    # The value of the first macro is the name of the one that we want.
+    macros = packet(b"D", b"M{mail_addr}\0{auth_authen}\0i\0004F2A\0")
+    login = packet(b"D", b"M{auth_authen}\0li\0")
+    mail = b"".join(mail_packets(HAM))
+    _, *mails = events(negotiation() + macros + mail + login + mail + mail)
+    assert [each.account for each in mails] == ["", "li", ""]
 
 
 def test_size_and_recipients_are_bounded():
