@@ -1,6 +1,6 @@
 """What stands before every gateway: who may connect, and how many at once.
 
-A refused peer gets its protocol's own words for that, if it has any, and is disconnected.
+A refused peer is told so, if its protocol has a reply for that, and is disconnected.
 """
 
 import asyncio
@@ -35,7 +35,7 @@ class Gateway(Protocol):
 
 
 class Listener(asyncio.Protocol):
-    """It is the first protocol of every connection, and hands those that it admits on."""
+    """Every connection begins with this as its protocol. An admitted one gets the gateway's."""
 
     def __init__(self, name: str, gateway: Gateway, services: Services) -> None:
         self._name, self._gateway, self._services = name, gateway, services

@@ -17,9 +17,10 @@ from filterd.review.choices import MAX_CHOSEN
 from filterd.store.filters import Words
 
 MAX_JSON_BYTES = 16 * 2**20
-_Shape = TypeVar("_Shape")
 MAX_FORM_BYTES = 2**20
 MAX_UPLOAD_BYTES = 64 * 2**20
+
+_Shape = TypeVar("_Shape")
 _Fields = TypeVar("_Fields", bound=msgspec.Struct)
 
 
@@ -43,13 +44,13 @@ def refuse_unknown(fields: Mapping[str, object], *shapes: type[msgspec.Struct]) 
 
 
 async def read_body(request: web.Request, limit: int, seconds: float) -> bytes:
-    """Refuse a body over `limit` bytes, or one that brings less than a step in `seconds`."""
+    """Refuse a body over `limit` bytes, or one that grows by under `STEP_BYTES` in `seconds`."""
     stream = request.content
     _check_size(request.content_length or 0, limit)
     if stream.is_eof() and stream.total_bytes < STEP_BYTES:
         _check_size(stream.total_bytes, limit)
         return stream.read_nowait()
-    # aiohttp gives each request a task, and the body is in memory until that has answered.
+    # The body stays in memory until the request is answered, which is when its task ends.
     spool, task = Spool(), asyncio.current_task()
     assert task
     task.add_done_callback(lambda _: spool.close())
@@ -78,7 +79,7 @@ async def read_json(services: Services, request: web.Request, shape: type[_Shape
     assert services.settings.http
     body = await read_body(request, MAX_JSON_BYTES, services.settings.http.idle_seconds)
     try:
-        # Unlike the faster parsers, json takes half a surrogate pair, as a cut-off emoji leaves.
+        # A cut-off emoji leaves half a surrogate pair, which only the slower `json` accepts.
         return msgspec.convert(json.loads(body), shape)
     except msgspec.ValidationError as error:
         raise InputError(str(error)) from error
@@ -135,6 +136,6 @@ def _refuse_other_sites(request: web.Request) -> None:
 
 
 def pressed(form: MultiDict[str]) -> tuple[str, list[str]]:
-    """The action and what it is for. A row's button names its row; the others take the ticks."""
+    """The button that was pressed, and its rows: the one that it is in, or else those ticked."""
     action, _, row = form.get("action", "").partition(" ")
     return action, [row] if row else form.getall("pick", [])

@@ -83,6 +83,8 @@ class Http:
             loop=asyncio.get_running_loop(),
             access_log=None,  # type: ignore[arg-type]
             keepalive_timeout=settings.idle_seconds,
+            # That timeout already closes a dead connection, so TCP need not probe for one.
+            tcp_keepalive=False,
         )
 
     async def finish(self) -> None:

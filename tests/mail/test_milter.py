@@ -1,6 +1,8 @@
 """The milter's wire format, and a real Sendmail. The other modules run it with Postfix."""
 
+import runpy
 import struct
+from pathlib import Path
 
 import pytest
 
@@ -12,17 +14,20 @@ from tests.mail.doors import listen, split_marks
 from tests.mail.samples import HAM, HELD, SPAM
 from tests.peers.exim import Sendmail
 
+UNCOMPILED = runpy.run_path(str(Path(wire.__file__).with_name("wire.py")))["Conversation"]
 
-def events(data, size=None, max_bytes=10**6):
-    conversation, found = wire.Conversation(), []
+
+def events(data, size=None, max_bytes=10**6, kind=wire.Conversation):
+    conversation, found = kind(), []
     for start in range(0, len(data), size or len(data)):
         conversation.receive(data[start : start + (size or len(data))])
         found += iter(lambda: conversation.next(max_bytes), None)
     return found
 
 
+@pytest.mark.parametrize("kind", [wire.Conversation, UNCOMPILED], ids=["installed", "source"])
 @pytest.mark.parametrize("size", [None, 1, 7])
-def test_a_mail_is_rebuilt_below_a_received_field(size):
+def test_a_mail_is_rebuilt_below_a_received_field(size, kind):
     opening = [
         negotiation(),
         packet(b"D", b"Cj\0mx.test\0v\0Postfix\0"),
@@ -33,7 +38,7 @@ def test_a_mail_is_rebuilt_below_a_received_field(size):
     ]
     *packets, end = mail_packets(HAM)
     data = b"".join([*opening, *packets, packet(b"D", b"Ei\x004F2A\0"), end])
-    _, mail = events(data + b"\0\0", size)
+    _, mail = events(data + b"\0\0", size, kind=kind)
     assert mail.content.startswith(
         b"Received: from X-Evil:x (far.test [192.0.2.7])\r\n\tby mx.test (filterd) id 4F2A;\r\n\t"
     )
@@ -72,7 +77,7 @@ def test_a_broken_packet_is_refused(data):
 
 def test_a_macro_is_known_by_its_name_and_a_login_lasts_for_one_mail():
     # The value of the first macro is the name of the one that we want.
-    macros = packet(b"D", b"M{mail_addr}\0{auth_authen}\0i\0004F2A\0")
+    macros = packet(b"D", b"M{mail_addr}\0{auth_authen}\0i\0ID\0")
     login = packet(b"D", b"M{auth_authen}\0li\0")
     mail = b"".join(mail_packets(HAM))
     _, *mails = events(negotiation() + macros + mail + login + mail + mail)

@@ -35,7 +35,7 @@ class Edits(Struct, gc=False):
     """Names and values for the top of the header."""
     removed: Sequence[Field] = ()
     subject: tuple[Field, bytes] | None = None
-    """The first Subject and its new value. Folds in a value end as the mail's own lines do."""
+    """The first Subject and its new value. A folded value keeps the mail's own line ends."""
 
 
 def is_spam(outcome: Outcome) -> bool:
@@ -51,7 +51,7 @@ def status(outcome: Outcome) -> bytes:
         verdict, score = "Observed", decision.score
     else:
         verdict = "Yes" if is_spam(outcome) else "No"
-    # A rule goes by its number: its pattern is the postmaster's business, and may not be ASCII.
+    # A rule is named by its number, since its pattern is private and may not be ASCII.
     cause, number = decision.reason.cause, decision.reason.number
     reason = f"{cause}-{number}" if number else cause
     figures = f"score={score:.2f} required={required:.2f}"
@@ -61,7 +61,7 @@ def status(outcome: Outcome) -> bytes:
 def header_edits(
     mail: bytes, outcome: Outcome, settings: MailSettings, *, outbound: bool = False
 ) -> Edits:
-    """Our own users' mail leaves with no mark."""
+    """Other filters' marks are removed. Ours are added, unless the mail is outbound."""
     if outcome.fate == "observe":
         return Edits([] if outbound else [(b"X-Filterd-Status", status(outcome))])
     head = mail[: MAX_HEADER_BYTES + 1000]
@@ -112,7 +112,8 @@ def _encoded(tag: str) -> bytes:
 
 def edited(mail: bytes, edits: Edits) -> bytes:
     """For the gateways that hand back the mail itself."""
-    # A mailbox's "From " line stays first. A byte order mark goes: it would spoil a field's name.
+    # An mbox "From " line stays first. A byte order mark is dropped, since below our fields it
+    # would become part of a field's name.
     first, top = len(BOM_UTF8) if mail.startswith(BOM_UTF8) else 0, header_start(mail)
     line_end = mail.find(b"\n", top)
     newline = b"\r\n" if line_end < 0 or mail.endswith(b"\r", 0, line_end) else b"\n"

@@ -32,7 +32,10 @@ _NAMED = 3
 
 
 async def stopped(settings: MailSettings, message: Message, outcome: Outcome) -> str:
-    """The reply to a mail that is rejected or deferred. Those who are spared get it first."""
+    """The reply to a mail that is rejected or deferred.
+
+    The reply covers every recipient, so the mail is first relayed to those who should get it.
+    """
     if outcome.fate == "deferred":
         return TOO_FAST
     if outcome.spared:
@@ -48,7 +51,7 @@ async def stopped(settings: MailSettings, message: Message, outcome: Outcome) ->
     if reason.cause == "limit":
         why = "by a limit on the number of messages"
     elif reason.cause == "rule" and message.context.direction == "out":
-        # Our own sender can take the number to the postmaster.
+        # The sender is our own user, who can ask the postmaster about that rule.
         why = f"by rule {reason.number}"
     if len(outcome.rejected) < len(set(message.recipients)):
         sent = f"only {_some(outcome.spared)} got it" if outcome.spared else "nobody got it"
@@ -66,7 +69,7 @@ def too_long(address: str) -> bool:
 
 
 def refused(gateway: str, cause: str, sender: str = "") -> str:
-    """Log and count a refusal that is no verdict, and so has no line from the screen."""
+    """Log and count a refusal that the gateway makes itself. The screen logs its own."""
     log.warning("refused", gateway=gateway, cause=cause, sender=sender)
     metrics.count_error("refused_message")
     return cause

@@ -13,7 +13,7 @@ from time import monotonic
 from filterd.errors import InputError, ProtocolError, UnavailableError
 from filterd.gateways.listener import Gateway
 from filterd.gateways.mail import refusals
-from filterd.gateways.mail.connections import PROGRESS_BYTES, Answering, MailGateway
+from filterd.gateways.mail.connections import Answering, MailGateway
 from filterd.gateways.mail.headers import header_edits
 from filterd.gateways.mail.milter import wire
 from filterd.message import MAIL_ROUTE, Message
@@ -22,6 +22,8 @@ from filterd.policy.outcome import Outcome
 from filterd.relay import is_own_name
 
 _QUICKACK: int | None = getattr(socket, "TCP_QUICKACK", None)
+_FULL_READ_BYTES = 256_000
+"""After a read of this size, uvloop reads from the same connection again, up to 32 times."""
 
 
 def gateway(services: Services) -> Gateway:
@@ -44,8 +46,8 @@ class _MilterConnection(Answering):
             self.transport.pause_reading()
             return
         self._advance()
-        if len(data) >= PROGRESS_BYTES and not self.transport.get_write_buffer_size():
-            # Give other connections a turn. The loop would otherwise read megabytes from this one.
+        if len(data) >= _FULL_READ_BYTES and not self.transport.get_write_buffer_size():
+            # Give other connections a turn, since a flood of tiny packets is slow to parse.
             self.transport.pause_reading()
             asyncio.get_running_loop().call_soon(self.transport.resume_reading)
 

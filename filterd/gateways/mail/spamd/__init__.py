@@ -49,8 +49,8 @@ class _SpamdConnection(Answering):
             if request := reader.receive(data):
                 self._serve(request)
         except FilterdError as error:
-            # The client is left to finish and close. Closing on unread bytes would reset the
-            # connection, and it would never see the cause.
+            # Let the client finish and close. If we closed with bytes unread, the connection
+            # would be reset, and the client would never see the cause.
             self._reader = None
             self._spool.close()
             self.transport.write(_refusal(error))
