@@ -8,6 +8,7 @@ import asyncio
 import resource
 import signal
 import socket
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -28,6 +29,9 @@ from filterd.log import log
 from filterd.periodic import Job, repeat
 from filterd.pipeline.rates import Rates, shared_memory
 from filterd.pipeline.services import Services
+
+BUSY_SHARE = 0.2
+"""A process that uses more of a core than this is too busy to do much grouping."""
 
 _FIXED = ("state", "store", "workers")
 _FIXED_IN_LISTENER = ("listen", "tls_cert", "tls_key")
@@ -98,11 +102,17 @@ def _start_jobs(services: Services) -> list[asyncio.Task[None]]:
     async def expire() -> None:
         await asyncio.to_thread(review.expire, services.settings, services.store)
 
+    async def group() -> None:
+        spent = time.process_time()
+        await asyncio.sleep(1)
+        is_busy = time.process_time() - spent > BUSY_SHARE
+        await asyncio.to_thread(review.group, services.store, is_busy=is_busy)
+
     jobs = (
         repeat("watchdog", 1, watchdog),
         repeat("release", 1, release),
         repeat("expire", 60, expire),
-        repeat("group", 1, lambda: asyncio.to_thread(review.group, services.store)),
+        repeat("group", 0, group),
         repeat("refit", 0.5, Refits(services).run_due),
     )
     return [asyncio.create_task(job) for job in jobs]

@@ -25,7 +25,8 @@ RESEMBLANCE = 0.55
 """Enough for another name, number or link in an SMS of 40 characters."""
 LINE_RESEMBLANCE = 0.1
 """Of the subject, and of each of the first lines. A long footer alone makes no campaign."""
-TURN_SECONDS = 3
+TURN_SECONDS, BUSY_TURN_SECONDS = 3, 0.01
+"""Grouping a new text costs more than filtering it, so a busy daemon leaves most for later."""
 
 _FLOOD_BATCH = 2000
 _SKETCH = 48
@@ -59,10 +60,10 @@ class _Sketches(NamedTuple):
         )
 
 
-def group(store: Store) -> None:
+def group(store: Store, *, is_busy: bool) -> None:
     """The daemon's turn at it, which comes every second."""
     for shelf in SHELVES:
-        gather(store, shelf, TURN_SECONDS)
+        gather(store, shelf, BUSY_TURN_SECONDS if is_busy else TURN_SECONDS)
 
 
 def gather(store: Store, shelf: Shelf, seconds: float) -> None:
