@@ -96,7 +96,7 @@ class Document(Struct, frozen=True, omit_defaults=True, gc=False):
         if self.asides:
             written += f"\0{self.asides}"
         if self.links or self.attachments or self.files:
-            hosts = {host.lower() for link in self.links for host in _AUTHORITY.findall(link)[:1]}
+            hosts = {found[1].lower() for found in map(_AUTHORITY.match, self.links) if found}
             digests = (file.digest for file in self.files)
             written += "\0\0" + "\0".join((*sorted(hosts), *self.attachments, *digests))
         return blake2b(written.encode(), digest_size=16).digest()
