@@ -26,7 +26,7 @@ from filterd.classifier.twins import NO_TWINS, Twins
 from filterd.message import LIKELY, Example, Progress
 
 FIELD_STRENGTH = 5
-"""A word of the subject or a header is one among a thousand in the text, and says more."""
+"""A word of the subject or a header says this many times as much as a word of the text."""
 COST = {"sms": 3.0, "mail": 5.0}
 """What an example inside the margin costs, against the size of the weights."""
 COUNTS_SHARE = {"sms": 0.2, "mail": 0.0}
@@ -38,13 +38,13 @@ HALF_SHARE = 100
 """With this many examples in its smaller class, a site counts for as much as the starter."""
 
 WRITTEN_HAM_MARGIN = 1.5
-"""How unlike the site's traffic the written ham is taught to be, where the rest get 1."""
+"""The margin that `Likeness` asks of the written ham. Most other examples need a margin of 1."""
 FOLDS = 4
 PRIOR_PRECISION = Scale(slope=1.0, shift=2.0)
 PRIOR_PRECISION_WITH_STARTER = Scale(slope=8.0, shift=8.0)
 SLOPES = (1.0, 8.0)
 SPAM_ODDS = (1 / 9, 1.0)
-"""Feedback says little of the traffic's own mix, so its odds of spam are believed only so far."""
+"""Feedback says little of the traffic's own mix, so its odds of spam are kept within this range."""
 MAX_BAR_HAM = 600
 """How much of each fold's ham is searched to set the bar for passages."""
 
@@ -53,14 +53,16 @@ LATEST = 10
 LEAST_MOVE = 0.25
 """A lesson that moved its message by less is not taken back from its twins."""
 MIN_RARE_SHARE = 0.2
-"""A message with a smaller share of rare terms gives each no more than its part of the step."""
+"""A step is spread over the message's rare terms, counted as at least this share of its terms.
+Otherwise one or two rare terms would take the whole step."""
 
 
 class TrainingSet:
     """The examples that the solver sees, over the terms that stand in them.
 
-    First comes the `calibration` set, which sets the scale, then the `others` that the counts
-    hold, then the `written` ones, which they do not. Those keep the starter's service messages.
+    First comes the `calibration` set, which sets the scale, and then the site's `others`. The
+    counts hold both. Last come the starter's `written` examples, which the counts do not hold.
+    They keep a site from learning that service messages are spam.
     """
 
     def __init__(
@@ -90,7 +92,8 @@ class TrainingSet:
         sides = [rows & ~self.spam, rows & self.spam]
         messages = np.empty(tally.messages.shape, np.float32)
         for own, counted, side in zip(messages, tally.messages, sides, strict=True):
-            np.maximum(counted - self.present.column_sums(side), 0, out=own)
+            np.subtract(counted, self.present.column_sums(side), out=own)
+        np.maximum(messages, 0, out=messages)
         return Tally(tally.examples - np.count_nonzero(sides, axis=1), messages, messages)
 
 
@@ -99,6 +102,15 @@ class _Learned(NamedTuple):
     weights: Floats
     """In margins, with the starter's."""
     duals: Floats
+
+
+class _Trial(NamedTuple):
+    """What one fold leaves for setting the bar."""
+
+    ham: list[int]
+    """Some of the examples that it held out."""
+    cells: table.Cells
+    """Of the sample's terms, at the usual scale."""
 
 
 class Fit:
@@ -135,38 +147,27 @@ class Fit:
         sample = self.sample
         whole = self._learn(self.tally, self.new, self.costs, np.zeros_like(self.costs))
         progress(2 / (FOLDS + 2))
-        margins, trials = np.zeros(len(self.costs)), []
+        counted = table.commonness_of(self.tally.messages.sum(axis=0, dtype=np.float32))
+        levels = np.maximum(table.commonness(self.prior), counted, out=counted)
+        levels[0] = 1
         likeness = self._likeness() if self.recipe.starter else None
-        likenesses = np.full(len(self.costs), np.inf)
+        margins, likenesses = np.zeros(len(self.costs)), np.full(len(self.costs), np.inf)
+        trials = []
         # Each class is dealt out in turn, so that every fold has its share of both.
         folds = np.where(sample.spam, sample.spam.cumsum(), (~sample.spam).cumsum()) % FOLDS
         for fold in range(FOLDS):
             held = sample.calibration & (folds == fold)
-            tally = sample.without(self.tally, held)
-            new = self.new and sample.without(self.new, held & sample.new)
-            trial = self._learn(tally, new, self.costs * ~held, whole.duals * ~held)
-            margins[held] = (sample.present.row_sums(trial.weights) / trial.problem.lengths)[held]
+            margins[held], trial = self._hold_out(held, whole.duals, levels)
+            trials.append(trial)
             if likeness and held.any():
                 likenesses[held] = likeness.held_out(held)
-            trials.append((np.flatnonzero(held & ~sample.spam)[:MAX_BAR_HAM], trial))
             progress((fold + 3) / (FOLDS + 2))
         scale = self._scale(margins[sample.calibration], sample.spam[sample.calibration])
 
         # The table starts as the starter's. Each fold's terms are written over it, then the last.
         result = Fitted(table.scaled(self.starter.cells, scale.slope * self.prior_factor), scale, 0)
-        counted = table.commonness_of(self.tally.messages.sum(axis=0))
-        levels = np.maximum(table.commonness(self.prior), counted)
-        levels[0] = 1
-        worst = []
-        for ham, (problem, weights, _) in trials:
-            result.cells[sample.terms] = table.cells(
-                scale.slope * weights, levels, problem.strengths
-            )
-            model = DefaultModel.of(self.recipe, result)
-            worst += [model.weigh(sample.examples[at].document, LIKELY)[:2] for at in ham.tolist()]
-        spam = result.bias + scale.slope * margins[sample.calibration & sample.spam]
-        bar = max(bar_for(*np.reshape(worst, (-1, 2)).T), needless_below(spam))
-        bar = max(bar, (1 - self.site_share) * self.starter.bar)
+        bar = self._bar(result, trials, margins)
+        del trials, trial
 
         weights = scale.slope * whole.weights
         if remember:
@@ -185,6 +186,29 @@ class Fit:
             fallback = table.fallback(self.starter.cells, sample.terms, likeness.weights)
             result = result._replace(fallback=fallback, fallback_bias=self.starter.bias)
         return result._replace(bar=bar)
+
+    def _hold_out(
+        self, held: NDArray[np.bool_], duals: Floats, levels: table.Cells
+    ) -> tuple[Floats, _Trial]:
+        """Learn without these examples, and give their margins."""
+        sample = self.sample
+        tally = sample.without(self.tally, held)
+        new = self.new and sample.without(self.new, held & sample.new)
+        problem, weights, _ = self._learn(tally, new, self.costs * ~held, duals * ~held)
+        ham = np.flatnonzero(held & ~sample.spam)[:MAX_BAR_HAM].tolist()
+        cells = table.cells(table.USUAL_SCALE.slope * weights, levels, problem.strengths)
+        return (sample.present.row_sums(weights) / problem.lengths)[held], _Trial(ham, cells)
+
+    def _bar(self, result: Fitted, trials: Sequence[_Trial], margins: Floats) -> float:
+        """What a passage must score, going by held-out ham. It overwrites the `result`'s cells."""
+        sample, slope, worst = self.sample, result.scale.slope, []
+        for ham, cells in trials:
+            result.cells[sample.terms] = table.reweighted(cells, slope / table.USUAL_SCALE.slope)
+            model = DefaultModel.of(self.recipe, result)
+            worst += [model.weigh(sample.examples[at].document, LIKELY)[:2] for at in ham]
+        spam = result.bias + slope * margins[sample.calibration & sample.spam]
+        bar = max(bar_for(*np.reshape(worst, (-1, 2)).T), needless_below(spam))
+        return max(bar, (1 - self.site_share) * self.starter.bar)
 
     @cached_property
     def _starter_scores(self) -> Floats:
@@ -225,7 +249,7 @@ class Fit:
         ratios = np.zeros(len(self.base), np.float32)
         strengths = table.strengths(self.prior).astype(np.float32) * table.STRENGTH_UNIT
         if len(kept):
-            ratios[kept], own = self._leanings(tally.over(kept), self.sample.terms[kept])
+            ratios[kept], own = self._leanings(tally.over(kept), self._is_text[kept])
             strengths[kept] += self.site_share * (own - strengths[kept])
         stored = table.storable(strengths)
         lengths = table.length(present.row_sums(stored), present.sizes)
@@ -238,13 +262,13 @@ class Fit:
             weights += ratios * (share * np.std(present.row_sums(weights) / lengths) / spread)
         return _Learned(problem, self.base + weights, duals)
 
-    def _leanings(self, tally: Tally, terms: NDArray[np.intp]) -> tuple[Floats, Floats]:
+    def _leanings(self, tally: Tally, is_text: NDArray[np.bool_]) -> tuple[Floats, Floats]:
         """The log ratio of each selected term, after the gate, and its strength."""
-        ratios = log_ratios(tally.occurrences, self.recipe.smoothing)
+        ratios = log_ratios(tally.occurrences, self.recipe.smoothing, np.float32)
         ratios[misses_phi(ratios, self.recipe.phi)] = 0
-        messages = tally.messages.sum(axis=0)
-        strengths = np.abs(ratios) * np.log1p(tally.examples.sum() / (messages + 1))
-        strengths[~self.recipe.scheme.of_text(terms)] *= FIELD_STRENGTH
+        messages = tally.messages.sum(axis=0, dtype=np.float32)
+        strengths = np.abs(ratios) * np.log1p(int(tally.examples.sum()) / (messages + 1))
+        strengths[~is_text] *= FIELD_STRENGTH
         return ratios, strengths / (np.average(strengths, weights=messages) or 1)
 
     def _scale(self, margins: Floats, spam: NDArray[np.bool_]) -> Scale:
@@ -259,7 +283,7 @@ class Fit:
         return Scale(float(np.clip(scale.slope, *SLOPES)), scale.shift)
 
     def _remembered(self, scores: Floats, problem: Problem, rare: NDArray[np.bool_]) -> Floats:
-        """What to add to the terms that no other example has, so that its like follow it."""
+        """What to add to the terms that only one example has, so that its variants follow it."""
         present, shares = problem.present, rare.astype(np.float32)
         steps = lessons.steps(scores, self.sample.spam) * self.sample.own
         wanting = np.flatnonzero(steps)

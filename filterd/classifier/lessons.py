@@ -1,8 +1,8 @@
-"""What teaching promises: the taught message is known again, and its like follow it.
+"""What teaching promises: the taught message is known again, and similar messages follow it.
 
-The message itself is known by its identity, whatever other examples say. Its like are moved
-by a bounded step on its terms, most of it on the rare ones, which unrelated messages do not have.
-None of it goes on headers: one that is new to the model may be in every mail of the site.
+The message itself is known by its identity, whatever other examples say. Similar ones are moved by
+a bounded step on its terms. Most of the step goes to the rare terms, which unrelated messages do
+not have. None goes to headers, since one that is new to the model may be in all the site's mail.
 """
 
 from bisect import bisect_left

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from filterd.classifier.recipe import Recipe
+from filterd.classifier.table import Floats
 
 Numbers = NDArray[np.number]
 
@@ -74,13 +75,16 @@ def _steadiest(ranked: NDArray[np.intp], tally: Tally, new: Tally, pool: int) ->
     return ranked[shared[np.argsort(change.round(9), kind="stable")]]
 
 
-def log_ratios(occurrences: Numbers, smoothing: float) -> NDArray[np.float64]:
+def log_ratios(occurrences: Numbers, smoothing: float, dtype: type = float) -> Floats:
     """log p(t|spam) - log p(t|ham) for the selected terms, given their occurrences."""
-    smoothed = occurrences.astype(float) + smoothing
-    ham, spam = smoothed / smoothed.sum(axis=1, keepdims=True)
-    return np.asarray(np.log(spam / ham))
+    # In place, since there can be millions of terms.
+    shares = np.add(occurrences, smoothing, dtype=dtype)
+    shares /= shares.sum(axis=1, keepdims=True)
+    ratios: Floats = shares[1] / shares[0]
+    np.log(ratios, out=ratios)
+    return ratios
 
 
-def misses_phi(ratios: NDArray[np.float64], phi: float) -> NDArray[np.bool_]:
+def misses_phi(ratios: Floats, phi: float) -> NDArray[np.bool_]:
     """The first threshold: which terms lean to spam, but without p(t|ham) / p(t|spam) < phi."""
     return (ratios > 0) & (ratios <= -math.log(phi) + 1e-12)

@@ -122,11 +122,14 @@ def _units(amounts: Floats, bits: int) -> Cells:
 
 
 def scaled(table: Cells, factor: float) -> Cells:
-    """A copy with every weight multiplied."""
+    """A copy of a table that is mostly empty, with every weight multiplied."""
     copy = np.zeros(len(table), np.int32)
     used = np.flatnonzero(table)
-    old = table[used]
-    copy[used] = cells(
-        weights(old) * (WEIGHT_UNIT * factor), commonness(old), strengths(old) * STRENGTH_UNIT
-    )
+    copy[used] = reweighted(table[used], factor)
     return copy
+
+
+def reweighted(cells: Cells, factor: float) -> Cells:
+    """The same for cells that are mostly in use."""
+    units = _units(weights(cells).astype(np.float32) * factor, 32 - WEIGHT_SHIFT)
+    return np.asarray(units << WEIGHT_SHIFT | cells & 2**WEIGHT_SHIFT - 1)

@@ -74,33 +74,48 @@ def _default(
     progress: Progress,
     spellings: Spellings | None,
 ) -> DefaultModel:
-    keys = lessons.keys(examples)
-    order = keys.argsort()
-    examples = [examples[at] for at in order.tolist()]
-    taught = TaughtLabels(keys[order])
+    examples, taught = _by_key(examples)
     starter, written = load_starter(recipe), load_written(recipe)
 
     def fitted(calibration: Sequence[Example], hard: Sequence[Example] = ()) -> Fit:
         sample = TrainingSet(recipe, now, calibration, hard, written, spellings)
         return Fit(recipe, starter, sample, tally, new)
 
-    sizes = np.array([min(len(shown_text(example.document)), WINDOW) + 1 for example in examples])
-    if sizes.sum() <= 2 * MAX_SOLVED_CHARACTERS:
+    if _sizes(examples).sum() <= 2 * MAX_SOLVED_CHARACTERS:
         last = fitted(examples)
         result = last.run(progress, remember=True)
     else:
-        first = _fitting(sizes)
-        pilot = fitted(examples[:first]).run(lambda done: progress(done * 0.3))
-        rest = examples[first:]
-        assess = DefaultModel.of(recipe, pilot).assess
-        scores = np.fromiter((assess(each.document, -math.inf).score for each in rest), float)
+        first = examples[: _fitting(examples)]
+        pilot = DefaultModel.of(recipe, fitted(first).run(lambda done: progress(done * 0.3)))
+        hard = _hardest(pilot, examples[len(first) :])
+        del pilot, examples
         progress(0.5)
-        hardest = np.where(keys[order][first:] & 1, scores, -scores).argsort(kind="stable")
-        hard = [rest[at] for at in hardest[: _fitting(sizes[first:][hardest])].tolist()]
-        last = fitted(examples[:first], hard)
+        last = fitted(first, hard)
         result = last.run(lambda done: progress(0.5 + done / 2), remember=True)
     return replace(DefaultModel.of(recipe, result, taught), twins=last.twins)
 
 
-def _fitting(sizes: np.ndarray) -> int:
-    return int(sizes.cumsum().searchsorted(MAX_SOLVED_CHARACTERS))
+def _by_key(examples: Sequence[Example]) -> tuple[list[Example], TaughtLabels]:
+    """The examples in the order of their keys, which is as good as random, and those keys."""
+    keys = lessons.keys(examples)
+    order = keys.argsort()
+    return [examples[at] for at in order], TaughtLabels(keys[order])
+
+
+def _hardest(model: Model, examples: Sequence[Example]) -> list[Example]:
+    """Those that the model does worst on, as many as the solver takes."""
+    margins = (
+        model.assess(each.document, -math.inf).score * (1 if each.label == "spam" else -1)
+        for each in examples
+    )
+    ranked = [examples[at] for at in np.fromiter(margins, float).argsort(kind="stable")]
+    return ranked[: _fitting(ranked)]
+
+
+def _fitting(examples: Sequence[Example]) -> int:
+    """How many of them, from the first, fit into `MAX_SOLVED_CHARACTERS`."""
+    return int(_sizes(examples).cumsum().searchsorted(MAX_SOLVED_CHARACTERS))
+
+
+def _sizes(examples: Sequence[Example]) -> np.ndarray:
+    return np.fromiter((min(len(shown_text(each.document)), WINDOW) + 1 for each in examples), int)

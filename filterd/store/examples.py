@@ -71,7 +71,7 @@ class Examples:
                 (channel, fingerprint),
             ) or [(0, None)]
             history = History(position, [], counts, [], [])
-            after = 0
+            after, time = 0, 0.0
             # By the page, so that the encoded and the decoded examples are never both in memory.
             while page := transaction.rows(
                 "SELECT position, removed, document, label, taught FROM examples"
@@ -79,7 +79,9 @@ class Examples:
                 (channel, after),
             ):
                 for added, removed, document, label, taught in page:
-                    example = Example(_decode(document), _LABELS[label], taught)
+                    # The examples of a bulk load have one time, so they can share one float.
+                    time = time if taught == time else taught
+                    example = Example(_decode(document), _LABELS[label], time)
                     if not removed:
                         history.examples.append(example)
                         if added > counted:

@@ -19,15 +19,16 @@ from filterd.learning.sources.rows import RowError
 def records(text: str, chosen: Chosen, *, labelled: bool) -> Iterator[tuple[int, dict[str, Any]]]:
     """Unless the file is given as `labelled`, an object may lack the chosen label."""
     decode = msgspec.json.Decoder(dict[str, Any]).decode
+    choices = [(name, choice) for name, choice in chosen._asdict().items() if choice]
     for line, item in _items(text):
         try:
             fields = decode(item)
         except (msgspec.MsgspecError, RecursionError) as error:
             raise RowError(line, f"is not one JSON object: {error}") from error
         keys = dict(_keys(tuple(fields)))
-        for name, choice in chosen._asdict().items():
+        for name, choice in choices:
             required = name == "text" or labelled
-            if not choice or (choice.isdecimal() and not required):
+            if choice.isdecimal() and not required:
                 continue
             at = place_of(choice, list(fields))
             if at is not None and 0 <= at < len(fields):
