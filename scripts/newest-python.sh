@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 
 # The newest for which every dependency in Rust has a wheel.
 version=3.14
-chosen=(tests/mail/test_{proxy,relay,milter}.py tests/classifier/test_compiled.py)
+chosen=(tests/mail/test_{proxy,relay,milter}.py tests/*/test_compiled*.py)
 chosen+=(tests/daemon/test_service.py::test_workers_end_with_a_killed_daemon)
 
 work=$(mktemp -d)
