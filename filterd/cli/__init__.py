@@ -14,6 +14,10 @@ from typing import cast
 
 import click
 
+# A pool of BLAS threads would only cost start-up time and CPU. numpy reads this when it is first
+# imported, which the imports below do.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 from filterd import config
 from filterd.cli.terminal import one_line
 from filterd.errors import FilterdError, InputError
@@ -91,8 +95,6 @@ def root(context: click.Context, file: Path | None, state: Path | None) -> None:
 
 
 def main() -> None:
-    # filterd's arrays are small; a pool of BLAS threads only costs start-up time and CPU.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         sys.exit(root.main(prog_name="filterd", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
