@@ -28,6 +28,7 @@ from filterd.policy.origin import Origin, authors
 from filterd.policy.phrases import Phrases, phrase_key
 from filterd.policy.scope import Envelope
 from filterd.policy.templates import Templates, checked_template, template_key
+from filterd.text.files.kinds import leaf
 from filterd.text.fold import fold_letters, fold_text
 from filterd.text.links import canonical_path, links
 from filterd.text.mail.headers import all_values, decode_value, display_name
@@ -176,7 +177,7 @@ def _attachment(text: str) -> str:
 
 
 def _attachments(patterns: Sequence[str], subject: Subject) -> Iterator[Hit]:
-    members = (name.rpartition("/")[2] for file in subject.document.files for name in file.members)
+    members = (leaf(path) for file in subject.document.files for path in file.members)
     for number, written in enumerate((*subject.document.attachments, *members)):
         # Windows drops the dots and spaces at the end of a name.
         name = fold_text(written).rstrip(". ")

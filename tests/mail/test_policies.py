@@ -6,6 +6,7 @@ import smtplib
 
 import pytest
 
+from filterd.gateways.mail.refusals import MAX_FOREIGN_MARKS
 from tests.harness import until
 from tests.mail.clients import Smtp
 from tests.mail.doors import Door, split_marks, through, without_trace
@@ -185,4 +186,13 @@ def test_a_mail_that_the_next_hop_defers_is_not_counted_twice(door):
         assert door.send(HAM).startswith("452")
         del door.sink.refuse["."]
         assert [door.send(HAM)[:9] for _ in range(2)][1] == "451 4.7.1"
+    door.arrived(1)
+
+
+@through("smtp", "milter")
+def test_a_mail_that_is_refused_for_its_header_uses_up_no_limit(door):
+    flood, to = b"X-Spam-Flag: NO\r\n" * (MAX_FOREIGN_MARKS + 1), ["once@mx.test"]
+    limit = {"per": "recipient", "count": 1, "seconds": 3600, "then": "defer"}
+    with door.configured(limit=[limit]):
+        assert [door.send(mail, to)[:3] for mail in (flood + HAM, HAM)] == ["552", "250"]
     door.arrived(1)

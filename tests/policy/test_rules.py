@@ -14,6 +14,7 @@ from filterd.policy.rules import MAX_PATTERN, Rule, check_fit, checked_form, che
 from filterd.policy.scope import Envelope
 from filterd.text.mail.document import read_mail
 from filterd.text.words import word_list
+from tests.attacks import files
 
 
 def typed(effect, kind, pattern, **scope):
@@ -209,6 +210,12 @@ def attaching(name):
 def test_rules_on_what_a_mail_holds(kind, pattern, matched, missed):
     assert effect([block(kind, pattern)], raw=matched) == "block"
     assert effect([block(kind, pattern)], raw=missed) is None
+
+
+@pytest.mark.parametrize("path", ["db/names.mdb", "db\\names.mdb"])
+def test_an_attachment_rule_goes_by_a_members_name_without_its_folders(path):
+    raw = files.mail("a@b.example", "", files={"a.zip": files.zipped({path: b""})})
+    assert effect([block("attachment", "names.*")], raw=raw) == "block"
 
 
 def test_the_narrowest_scope_wins_and_then_the_narrowest_match():

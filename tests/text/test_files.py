@@ -176,7 +176,8 @@ def test_a_code_in_a_data_link():
 def test_an_archive_is_listed_and_its_members_are_known_by_content(pack):
     file = read("a.zip", pack({"资料/通知.docx": docx(TEXT), "photo.jpg": program()}))
     assert {"资料/通知.docx", "photo.jpg"} <= set(file.members)
-    assert (file.kind, file.text, file.traits) == ("archive", TEXT, (("program", "photo.jpg"),))
+    assert (file.kind, file.traits) == ("archive", (("program", "photo.jpg"),))
+    assert set(file.text.splitlines()) == {TEXT}
 
 
 def test_names_in_the_senders_code_page():
@@ -248,6 +249,14 @@ def test_names_in_the_senders_code_page():
         ("a.zip", qr("a") + blank("a.exe"), "program"),
         ("a.zip", b"%PDF-1.4\n" + blank("a.exe"), "program"),
         ("a.zip", zipped({"b.zip": b"GIF89a" + bytes(50_000) + blank("a.exe")}), "program"),
+        ("a.zip", tar({"a.txt": b"a"}) + blank("a.exe"), "program"),
+        ("a.zip", cabinet(b"a.log") + blank("a.exe"), "program"),
+        ("a.zip", rar(b"a.exe") + blank("a.txt"), "program"),
+        ("a.zip", b"7z" + blank("a.exe"), "program"),
+        ("a.rar", b"7z" + rar(b"a.exe"), "program"),
+        ("a.tar", tar({"7z2408.exe": b""}), "program"),
+        ("a.tar", tar({"BZ-report.txt": b"a"}), None),
+        ("a.tar", tar({"a.exe": b"", "b.txt": bytes(5000)})[:3000], "damaged program"),
         ("a.html", b"GIF89a" + LOGIN, "login_page"),
         ("a.html", b"<p>%PDF-1.4</p>" + LOGIN, "login_page"),
         ("a.zip", zipped({"a.eml": saved_mail(**{"a.exe": program()})}), "program"),

@@ -32,9 +32,9 @@ _KEPT_BYTES, _MOST_KEPT = 2**20, 64 * 2**20
 _UTF8_NAME, _ENCRYPTED = 0x800, 0x1
 _ZIP_END_BYTES = 22
 _STREAMS: dict[bytes, Callable[[IO[bytes]], IO[bytes]]] = {
-    b"\x1f\x8b": gzip.open,  # type: ignore[dict-item]
-    b"BZ": bz2.open,
-    b"\xfd7": lzma.open,
+    b"\x1f\x8b\x08": gzip.open,  # type: ignore[dict-item]
+    b"BZh": bz2.open,
+    b"\xfd7z": lzma.open,
 }
 
 
@@ -52,20 +52,47 @@ def head_bytes(number: int) -> int:
 
 def members(name: str, data: bytes) -> Iterator[Member]:
     """An archive whose very names are encrypted gives one member, with no name."""
-    if data.startswith(b"MSCF"):
-        return _of_cabinet(data)
+    others = _of_other_format(name, data)
+    if others is None:
+        yield from _of_zips(data)
+        return
+    if kinds.ending(name) == "zip":
+        # An unpacker finds a zip from its end, so another archive may stand before it as a decoy.
+        with suppress(zipfile.BadZipFile):
+            yield from _of_zips(data)
+    yield from others
+
+
+def _of_other_format(name: str, data: bytes) -> Iterator[Member] | None:
+    """`None` if it can only be a zip."""
     if kinds.ending(name) in kinds.MAILS and kinds.kind_of("", data) != "archive":
         return _of_mail(name, data)
-    if data.startswith(b"7z"):
-        return _of_7z(data)
     if data.startswith(kinds.RAR) or kinds.is_late_rar(name, data):
         return _of_rar(data)
-    if opener := _STREAMS.get(data[:2]):
-        if opener(BytesIO(data)).read(262).endswith(b"ustar"):
-            return _of_tar(data)
-        inner = name.rpartition(".")[0] or name
-        return iter([Member(inner, lambda size: opener(BytesIO(data)).read(size))])
-    return _of_tar(data) if data.startswith(b"ustar", 257) else _of_zips(data)
+    # A tar archive begins with a file's name, so a few letters are not enough of a signature.
+    if data.startswith(b"MSCF\0\0\0\0"):
+        return _of_cabinet(data)
+    if data.startswith(b"7z\xbc\xaf"):
+        return _of_7z(data)
+    if data[:3] in _STREAMS:
+        return _of_stream(name, data)
+    return _of_tar(data) if _is_tar(data) and not data.startswith(b"PK\3\4") else None
+
+
+def _is_tar(data: bytes) -> bool:
+    return data.startswith(b"ustar", 257)
+
+
+def _of_stream(name: str, data: bytes) -> Iterator[Member]:
+    """A compressed tar archive, or else one file, whose name lacks the last ending."""
+
+    def read(size: int) -> bytes:
+        return _STREAMS[data[:3]](BytesIO(data)).read(size)
+
+    if _is_tar(read(tarfile.BLOCKSIZE)):
+        yield from _of_tar(data)
+    else:
+        yield Member(name.rpartition(".")[0] or name, read)
 
 
 def _of_zips(data: bytes) -> Iterator[Member]:

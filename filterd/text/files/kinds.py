@@ -118,11 +118,15 @@ def _is_pe(data: bytes) -> bool:
     return data[:2] == b"MZ" and data.startswith(b"PE\0\0", int.from_bytes(data[60:64], "little"))
 
 
+def leaf(path: str) -> str:
+    """A file's name without its folders, which may be written as on Windows."""
+    return path.replace("\\", "/").rpartition("/")[2]
+
+
 @cached_if_short(200, 256)
 def _parts(name: str) -> list[str]:
     # Windows drops the dots and spaces at the end of a name.
-    leaf = re.split(r"[/\\]", name)[-1]
-    return [part.strip() for part in fold_text(leaf).rstrip(". ").split(".")]
+    return [part.strip() for part in fold_text(leaf(name)).rstrip(". ").split(".")]
 
 
 def ending(name: str) -> str:

@@ -84,7 +84,10 @@ class _Reader:
 
     def _read_archive(self, name: str, data: bytes, depth: int, in_project: bool) -> None:
         contents = self.contents
-        members = list(islice(archives.members(name, data), MAX_MEMBERS + 1))
+        members: list[Member] = []
+        # An unpacker gives the members that come before any damage, so those still count.
+        with self._trying(name):
+            members.extend(islice(archives.members(name, data), MAX_MEMBERS + 1))
         if len(members) > MAX_MEMBERS:
             contents.note("unreadable", name)
         names = [member.name for member in members]

@@ -129,7 +129,10 @@ def _parameters(value: bytes) -> dict[bytes, bytes]:
             text = unquote_to_bytes(text)
             if labels and name.lower().endswith(b"name"):
                 charsets[name.lower()] = labels[0].decode("latin-1")
-        sections.setdefault(name.lower(), {}).setdefault(index, text.replace(b"\n", b""))
+        pieces = sections.setdefault(name.lower(), {})
+        # A file may have a plain name too, for old clients. The others ignore it (RFC 6266 4.3).
+        if index not in pieces or ((number or extended) and name.lower().endswith(b"name")):
+            pieces[index] = text.replace(b"\n", b"")
     whole = {name: b"".join(map(s.__getitem__, sorted(s))) for name, s in sections.items()}
     for name, charset in charsets.items():
         whole[name] = decode(whole[name], charset).encode(errors="replace")

@@ -148,6 +148,7 @@ class _MilterConnection(Answering):
             edits = header_edits(mail.content, outcome, services.settings.mail, outbound=outbound)
         except InputError as error:
             services.screen.records.answered(outcome, taken=False)
+            services.screen.refund(outcome)
             return wire.refusal(refusals.refused("milter", str(error), message.sender))
         return self._conversation.acceptance(mail, edits, outcome.held)
 

@@ -341,6 +341,7 @@ class _Session(SMTP):
             edits = header_edits(mail, outcome, settings, outbound=outbound)
         except InputError as error:
             records.answered(outcome, taken=False)
+            services.screen.refund(outcome)
             return refusals.refused("smtp", str(error), sender)
         reply = await delivery.data(edited(mail, edits), without=outcome.held)
         records.answered(outcome, taken=reply.ok)
