@@ -23,13 +23,14 @@ from filterd.text.fold import DATA, fold_text
 UNIHAN = Path("/usr/share/unicode")
 WORD_LISTS = ("words.txt", "disguised.txt")
 EVERYDAY = 250
-"""So many characters are so often a word by themselves that they are always taken as written."""
+"""This many characters, those most often a word by themselves, are never taken for a disguise."""
 MOST_BY_SOUND = 6
 RADICAL = 60
-"""A component of more characters than this says little about their looks."""
+"""A component that more characters than this have is too common to make two look alike."""
 VARIANTS = ("kSpoofingVariant", "kZVariant", "kSemanticVariant")
 COMMON, KNOWN = 1500, 3500
-"""Among so many characters, one says little by its looks; past so many, any word may be meant."""
+"""Ranks by frequency. A character among the `COMMON` earns no points for its looks. One that is
+not among the `KNOWN` is so rare that it may be a disguise in any word."""
 BY_SOUND, BY_LOOKS = 0, 1
 
 

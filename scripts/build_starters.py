@@ -47,7 +47,7 @@ PUBLIC_COST = {"ham": 0.6, "spam": 0.2}
 """What a mistake on an old public example costs beside one on a written example. Ham has aged
 better than spam."""
 LOWEST_BAR = 0.85
-"""For passages, as a margin, since the ham of a new site is unlike any that set it."""
+"""The least bar for passages, as a margin. A new site's ham is unlike the held-out ham."""
 SHORT = 30
 NUMBERED = {"ham": 100, "spam": 250}
 _ENDINGS = ("13800000000", " 13800000000", "，电话13800000000", "，联系13800000000", "，60000000")

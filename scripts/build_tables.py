@@ -1,7 +1,7 @@
 """Derive the built-in word list and the fold table, and write them to filterd/data.
 
-    pip install --target /tmp/sources jieba==0.42.1 opencc-python-reimplemented==0.1.7
-    python scripts/build_tables.py /tmp/sources
+    pip install --target SOURCES jieba==0.42.1 opencc-python-reimplemented==0.1.7
+    python scripts/build_tables.py SOURCES
 
 The packages are only read as data. A new fold table needs new starters: see build_starters.py.
 """

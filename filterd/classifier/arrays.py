@@ -5,7 +5,6 @@ Bytes that are not such a pack raise `InputError`.
 
 import math
 from collections.abc import Mapping
-from mmap import mmap
 from typing import Any
 
 import msgspec
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 
 from filterd.errors import InputError
 
-Buffer = bytes | memoryview | mmap
+Buffer = bytes | memoryview
 _ALIGNMENT = 64
 _Header = tuple[str, list[tuple[str, str, tuple[int, ...]]]]
 

@@ -1,7 +1,8 @@
 """The default model's evidence in words.
 
-Its terms are hashes that overlap. Each term's weight is shared among the characters that it
-covers, and those are gathered into words by maximum matching. Shapes and length have no words.
+The model's terms are hashes of overlapping pieces of text, which mean nothing to a reader. So each
+term's weight is shared among the characters that it covers, and those are gathered into words by
+maximum matching. The terms for a text's shape and length cover no characters, and are not shown.
 """
 
 from collections import defaultdict
@@ -27,6 +28,7 @@ _MAX_WINDOWS = 4
 def shares(
     recipe: Recipe, document: Document, weigh: Callable[[Terms], Floats]
 ) -> dict[str, float]:
+    """Each word's share of the score. A term that repeats is divided among its places."""
     unshared, speller = recipe.terms(document), scanner().speller
     pieces: dict[str, float] = defaultdict(float)
     for text in filter(None, (shown_text(document), document.asides)):
@@ -50,7 +52,7 @@ def _add_text(pieces: dict[str, float], weights: Floats, firsts: Terms, lasts: T
     reading = scanner().speller.reading
     size = reading.size
     text, kinds = reading.text(0, size), np.asarray(reading.kinds)[:size]
-    # Marks inside a term get none of its weight, unless it has nothing else.
+    # Spaces and symbols inside a term get none of its weight, unless it has nothing else.
     telling = kinds >= STOP
     counted = np.append(0, telling.cumsum())
     spans = counted[lasts + 1] - counted[firsts]
@@ -66,7 +68,10 @@ def _add_text(pieces: dict[str, float], weights: Floats, firsts: Terms, lasts: T
 
 
 def _words(start: int, end: int, ends: list[int], before: list[float]) -> Iterator[tuple[int, int]]:
-    """The spans of a run's words. Lone characters that lean the same way make one, as in 免息."""
+    """The spans of the words in a run of ideographs. `before` has the weight before each place.
+
+    Single characters that lean the same way are joined into one word, as in 免息.
+    """
     at, joining = start, False
     while at < end:
         size = min(max(ends[at], at + 1), end) - at

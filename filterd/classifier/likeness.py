@@ -9,12 +9,12 @@ from filterd.classifier.solver import Problem, solve
 from filterd.classifier.table import Floats
 
 COST = 3
-_MOST_FAVOUR = 10
+_MAX_OWN_WEIGHT = 10
 """A site's first few examples each count for at most this many written ones."""
 
 
 class Likeness:
-    """The same solver as for spam, with the site's examples for one class."""
+    """A second classifier, by the same solver, whose classes are the site's and the written."""
 
     def __init__(
         self,
@@ -24,18 +24,17 @@ class Likeness:
         margins: Floats,
     ) -> None:
         ones = np.ones(len(own), np.float32)
+        own_weight = np.clip((~own).sum() / own.sum(), 1, _MAX_OWN_WEIGHT)
         self._problem = Problem(
             present,
             is_text * np.float32(table.TERM_LENGTH),
             table.length(0 * ones, present.sizes),
             np.where(own, ones, -ones),
             margins.astype(np.float32),
-            np.where(own, COST * np.clip((~own).sum() / own.sum(), 1, _MOST_FAVOUR), COST).astype(
-                np.float32
-            ),
+            np.where(own, COST * own_weight, COST).astype(np.float32),
         )
         self.weights, self._duals = solve(self._problem, 0 * ones)
-        """For each term."""
+        """How far each term marks a message as like the site's."""
 
     def of_examples(self) -> Floats:
         return np.asarray(self._problem.present.row_sums(self.weights) / self._problem.lengths)

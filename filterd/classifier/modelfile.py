@@ -1,8 +1,8 @@
 """A model as a file in the state folder.
 
-Each process reads a copy of its own. A mapped file that is cut short would kill it with SIGBUS,
-and one that is overwritten would give wrong verdicts. The copy is in numpy's memory, for which
-Linux uses huge pages, and those make a look-up in the tables quicker.
+Each process reads the file into memory, and does not map it. A mapped file that was cut short would
+kill the process with SIGBUS, and one that was overwritten would give wrong verdicts. The memory is
+numpy's, for which Linux uses huge pages, and those make a look-up in the tables quicker.
 
 The file is the model's own bytes, then a JSON stamp, the stamp's length and a CRC-32 of it all.
 A file that fails the check is treated as missing: it is only a copy of what the store can rebuild.
@@ -26,6 +26,7 @@ class Stamp(msgspec.Struct, frozen=True):
     edition: int = 0
     """When it was fitted, in Unix microseconds. Zero for a model that has had no examples."""
     position: int = 0
+    """How far through the store's history of lessons the fit had come."""
     examples: dict[Label, int] = {}
 
 

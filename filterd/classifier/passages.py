@@ -1,8 +1,8 @@
 """Spam that is padded with ordinary text: finding the passage that leans most to spam.
 
 Padding drags down the score of the whole, and can push the spam past the part that is scored.
-So the worst passage is scored as a message of its own. Ham has bad passages too, hence a bar that
-held-out ham sets, and below which a passage says nothing.
+So the worst passage is scored as a message of its own. Ham has bad passages too, so a passage
+counts only if it scores above a bar, which is set from held-out ham.
 """
 
 import math
@@ -15,7 +15,7 @@ from filterd.message import LIKELY
 from filterd.text.fold import HAN
 
 FULL_PASSAGE, FULL_PADDING = 60, 100
-"""With fewer characters than these in it, or around it, a passage says less."""
+"""A passage counts in full if it has this many characters, and the text around it that many."""
 
 _LOWEST_BAR, _BAR_WITHOUT_HAM, _HAM_FOR_HALF = 2.2, 7.0, 100
 _LEAST_APART = 4.0
@@ -23,7 +23,8 @@ _IDEOGRAPH = re.compile(f"[{HAN}]")
 _DOUBT_OF_FILES = 1.8
 _HAM_OVER_BAR = 0.0005
 _SHARE_OF_MISTAKES = 1 / 3
-"""Or passages may flag this share of as much ham as is flagged whole."""
+"""The bar lets passages flag `_HAM_OVER_BAR` of the ham. If whole scores flag much ham anyway,
+passages may instead flag this share of that amount."""
 
 
 def inside(score: float, size: int, padding: int) -> float:
@@ -36,7 +37,10 @@ def inside(score: float, size: int, padding: int) -> float:
 
 
 def apart(score: float, size: int) -> float:
-    """The same for one in a name or in hidden text. A firm's or an invoice's name leans to spam."""
+    """What a passage counts for if it stands in a name or in hidden text.
+
+    An honest firm's or invoice's name leans to spam, so a modest score counts for nothing.
+    """
     score += math.log(min(2 * size / FULL_PASSAGE, 1))
     return score if score >= _LEAST_APART else 0
 
@@ -44,26 +48,27 @@ def apart(score: float, size: int) -> float:
 def subject_over(passage: str, subject: str) -> str:
     """The subject that a passage is scored with.
 
-    The subject keeps the passages of ham under the bar. But Chinese under a subject that has none
-    is not the author's: it was put in, as through a form's name field. Latin text shows no such
-    thing, since Chinese ham quotes code and English.
+    Usually it is the mail's own, which helps to keep the passages of ham under the bar. But a
+    Chinese passage under a subject with no Chinese was probably put in by someone else, as through
+    a form's name field, and is scored alone. The reverse proves nothing, since Chinese ham quotes
+    code and English.
     """
     is_chinese = 2 * len(_IDEOGRAPH.findall(passage)) > len(passage)
     return "" if is_chinese and not _IDEOGRAPH.search(subject) else subject
 
 
 def discounted(passage: float, bar: float) -> float:
-    """What the score of its worst passage says of a message, given that it was picked as such."""
+    """A message's log-odds by its worst passage. The bar allows for having picked the worst."""
     return LIKELY + passage - bar if passage > bar else -math.inf
 
 
 def attached(score: float) -> float:
-    """The same for a whole attachment. Contracts and price lists are worded like adverts."""
+    """A message's log-odds by an attachment. Contracts and price lists are worded like adverts."""
     return score - _DOUBT_OF_FILES
 
 
 def bar_for(wholes: Floats, scores: Floats) -> float:
-    """The bar, from each held-out ham and its worst passage. It is higher when those are few."""
+    """The bar, from the scores of held-out ham and of its worst passages. Less ham raises it."""
     doubt = _HAM_FOR_HALF / (_HAM_FOR_HALF + len(scores))
     lowest = _LOWEST_BAR + doubt * (_BAR_WITHOUT_HAM - _LOWEST_BAR)
     flagged = np.count_nonzero(wholes > LIKELY) / max(len(wholes), 1)
@@ -72,5 +77,5 @@ def bar_for(wholes: Floats, scores: Floats) -> float:
 
 
 def needless_below(spam: Floats) -> float:
-    """Where held-out spam scores high, a lower bar than this would only flag more ham."""
+    """A floor for the bar, from held-out spam. A lower bar would flag more ham to no gain."""
     return float(np.median(spam)) / 2 if len(spam) else 0

@@ -87,7 +87,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
         return max(now - self.new_days * DAY, 0)
 
     def terms(self, document: Document) -> Terms:
-        """Only the textbook preset has repeats."""
+        """The textbook preset lists a term each time that it occurs, and the default only once."""
         if self.textbook:
             return np.array(
                 self.words.segment(document.subject + document.text + document.asides), np.int32

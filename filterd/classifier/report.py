@@ -64,7 +64,7 @@ def report(
 
 
 def _vocabulary(recipe: Recipe, examples: Sequence[Example], model: Model) -> list[str]:
-    """Words to try on a model that knows only hashes: those that tell in its own examples."""
+    """The model knows only hashes, so words to show are taken from its evidence on examples."""
     sample = heapq.nsmallest(_SAMPLE, examples, key=lambda example: example.document.identity())
     found = Counter(
         evidence.term

@@ -37,7 +37,7 @@ def select(recipe: Recipe, tally: Tally, new: Tally | None) -> NDArray[np.bool_]
         return np.asarray(messages >= recipe.min_df)
     seen = np.flatnonzero(messages)
     gains = information_gain(tally.examples, tally.messages[:, seen])
-    # Rounding makes a tie of gains that differ only in the order of their sums.
+    # Equal gains can differ in their last bits. Rounding makes them tie, as they should.
     ranked = seen[np.argsort(-gains.round(12), kind="stable")]
     if new is not None and 0 < new.examples.sum() < tally.examples.sum():
         ranked = _steadiest(ranked, tally, new, math.ceil(recipe.alpha * recipe.top_terms))
@@ -60,7 +60,7 @@ def _entropy(counts: Numbers) -> NDArray[np.float64]:
 
 
 def _steadiest(ranked: NDArray[np.intp], tally: Tally, new: Tally, pool: int) -> NDArray[np.intp]:
-    """The first `pool` terms seen on both sides, in order of how little their use has changed."""
+    """The first `pool` terms in both old and new examples, the least changed in use first."""
     old = Tally(*(whole - part for whole, part in zip(tally, new, strict=True)))
     uses = np.array(
         [
@@ -86,5 +86,5 @@ def log_ratios(occurrences: Numbers, smoothing: float, dtype: type = float) -> F
 
 
 def misses_phi(ratios: Floats, phi: float) -> NDArray[np.bool_]:
-    """The first threshold: which terms lean to spam, but without p(t|ham) / p(t|spam) < phi."""
+    """Which terms lean to spam, but miss the first threshold: p(t|ham) / p(t|spam) < phi."""
     return (ratios > 0) & (ratios <= -math.log(phi) + 1e-12)

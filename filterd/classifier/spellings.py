@@ -5,7 +5,7 @@ from filterd.classifier.terms import Terms
 from filterd.message import Document
 
 MOST_KEPT = 15_000_000
-"""Terms, of four bytes each. The examples that come after those are spelled twice."""
+"""How many terms are kept, at four bytes each. Those of later examples are worked out twice."""
 
 
 class Spellings:

@@ -37,7 +37,7 @@ def save_starter(recipe: Recipe, result: Fitted, written: list[Example]) -> None
     np.savez_compressed(
         files.table,
         gaps=np.diff(terms, prepend=0).astype(np.uint32),
-        # Like bytes of each cell, side by side, compress far better than whole cells.
+        # All the cells' first bytes are stored together, and so on, which compresses far better.
         bytes=result.cells[terms].astype("<i4").view(np.uint8).reshape(-1, 4).T.copy(),
         scale=result.scale,
         bar=result.bar,

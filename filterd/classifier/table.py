@@ -23,8 +23,9 @@ TERM_LENGTH = 0.125
 LENGTH_FLOOR = 20
 """Added to the strengths of a message, so that two words do not weigh as much as two hundred."""
 DOUBT = 2.0
-"""The margin by which term 0 leans to ham. Every message has it and no fit can change it, so a
-message with little to go on passes, whatever the examples' mix. A long one hardly feels it."""
+"""The margin by which term 0 leans to ham. Every message has that term and no fit can change it,
+so a message with little to go on passes, whatever the mix of examples. In a long message it is
+divided by a large length, and hardly counts."""
 
 WEIGHT_SHIFT = 12
 MAX_STRENGTH = 2**9 - 1
@@ -37,7 +38,7 @@ NO_FALLBACK: Cells = np.zeros(0, np.int32)
 
 
 class Scale(NamedTuple):
-    """From a margin to log-odds."""
+    """The line that turns a margin into log-odds."""
 
     slope: float
     shift: float
@@ -106,7 +107,7 @@ def cells(weight: Floats, levels: Cells, strength: Floats) -> Cells:
 
 
 def fallback(starter: Cells, terms: NDArray[np.intp], likeness: Floats) -> Cells:
-    """From the starter's table, and the likeness of some terms."""
+    """The fallback table, made from the starter's table and the likeness of these terms."""
     table = np.zeros(len(starter), np.int32)
     used = np.flatnonzero(starter)
     weight = _units(weights(starter[used]) * WEIGHT_UNIT / STARTER_UNIT, 32 - STARTER_SHIFT)
@@ -130,6 +131,6 @@ def scaled(table: Cells, factor: float) -> Cells:
 
 
 def reweighted(cells: Cells, factor: float) -> Cells:
-    """The same for cells that are mostly in use."""
+    """The cells with every weight multiplied."""
     units = _units(weights(cells).astype(np.float32) * factor, 32 - WEIGHT_SHIFT)
     return np.asarray(units << WEIGHT_SHIFT | cells & 2**WEIGHT_SHIFT - 1)

@@ -35,7 +35,7 @@ class Gateway(Protocol):
 
 
 class Listener(asyncio.Protocol):
-    """Every connection begins with this as its protocol. An admitted one gets the gateway's."""
+    """Every connection begins with this protocol, and if admitted is handed to the gateway's."""
 
     def __init__(self, name: str, gateway: Gateway, services: Services) -> None:
         self._name, self._gateway, self._services = name, gateway, services

@@ -15,7 +15,7 @@ from filterd.text.domains import owner
 
 REPLY_DAYS, CORRESPONDENT_DAYS = 60, 365
 MOST_RECENT = 5000
-"""Hashes that wait in a set before they are merged with the rest."""
+"""How many new hashes wait in a set before they are merged into the sorted array."""
 
 _SHORTEST_MISSPELT = 8
 """In a shorter name, one wrong letter proves nothing: among thousands of correspondents, some
@@ -30,7 +30,7 @@ def marked_files(document: Document) -> list[str]:
 def facts(
     message_id: str, recipients: Iterable[str], files: Iterable[str] = ()
 ) -> Iterator[tuple[int, str]]:
-    """What a mail that we sent tells, each with the days for which it is believed."""
+    """The facts to remember of a mail that we sent, each with how many days it is kept."""
     yield from ((REPLY_DAYS, f"file {digest}") for digest in files)
     for address in recipients:
         domain = owner(domain_of(address))
@@ -67,7 +67,7 @@ class Correspondents:
         self.is_empty = not (older or recent)
 
     def adding(self, key: bytes, hashes: bytes) -> "Correspondents":
-        """`hashes` has eight bytes for each, the lowest first."""
+        """`hashes` is an array of little-endian 64-bit numbers."""
         fresh = np.frombuffer(hashes, "<u8")
         if len(fresh) + len(self._recent) <= MOST_RECENT:
             return Correspondents(key, self._older, self._recent.union(fresh.tolist()))
@@ -98,5 +98,5 @@ class Correspondents:
         return self._has(f"file {digest}")
 
     def was_sent(self, message_id: str, domain: str) -> bool:
-        """Lists publish ids, so one counts only from a domain that the mail went to."""
+        """Whether we sent that mail to this domain. Mailing lists make an id alone public."""
         return self._has(f"reply {domain} {message_id}")

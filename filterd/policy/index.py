@@ -1,6 +1,7 @@
 """A set of rules in a form that finds those which match a message, however many there are.
 
-A rule of an exact kind takes 20 bytes: the hash of its key, its number, and which form it has.
+A rule of an exact kind takes 20 bytes: the hash of its key, its number, and the number of its form.
+A form is all the rest of a rule, such as its effect and scope, which many rules have in common.
 """
 
 from array import array
@@ -20,7 +21,7 @@ Found = tuple[Rule, int, int]
 
 
 def _hash(kind: str, key: str) -> int:
-    """Among a million keys, one look-up in ten million million finds the wrong one."""
+    """With 64 bits and a million keys, a look-up finds a wrong rule once in 10¹³ times."""
     digest = blake2b(f"{kind} {key}".encode(errors="replace"), digest_size=8).digest()
     return int.from_bytes(digest)
 
@@ -33,13 +34,12 @@ class Packed(Struct, frozen=True):
     form_numbers: bytes = b""
     """These three are arrays, in the order of the hashes."""
     forms: list[Rule] = []
-    """All of a rule but its pattern and its number."""
     sizes: dict[str, set[int]] = {}
     """For each exact kind, the sizes of its keys."""
     searched: list[Rule] = []
 
     def changed(self, dropped: Collection[int], rules: Iterable[Rule]) -> "Packed":
-        """Without the rules of these numbers, and with these rules."""
+        """A copy without the rules whose numbers are `dropped`, and with `rules` added."""
         columns = (self.hashes, "Q"), (self.ids, "Q"), (self.form_numbers, "I")
         kept = ~np.isin(np.frombuffer(self.ids, "Q"), np.fromiter(dropped, "Q"))
         hashes, ids, form_numbers = (
@@ -76,7 +76,7 @@ class Index:
         self._ids = memoryview(packed.ids).cast("Q")
         self._form_numbers = memoryview(packed.form_numbers).cast("I")
         self._forms = packed.forms
-        # A hash's first bits say where among the others it lies, which saves most cache misses.
+        # A table by a hash's first bits narrows the binary search, which saves most cache misses.
         bits = max(len(self._hashes).bit_length() - 4, 1)
         self._shift = 64 - bits
         firsts = np.arange(2**bits, dtype=np.uint64) << np.uint64(self._shift)

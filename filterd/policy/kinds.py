@@ -1,7 +1,8 @@
 """The kinds of rule: for each, how a pattern is checked, what it matches and how narrow it is.
 
-An exact kind names the values of a message that a pattern could equal, so a million patterns cost
-one look-up. A searched kind goes through the message for its patterns.
+There are two sorts of kind. An exact kind lists the values in a message that a pattern could equal,
+and each is looked up, however many patterns there are. A searched kind searches the message for
+its patterns.
 """
 
 import re
@@ -35,13 +36,13 @@ from filterd.text.mail.headers import all_values, decode_value, display_name
 from filterd.text.words import WordList
 
 MAX_LINK_DEPTH = 8
-"""Labels of a host, and folders of a path."""
+"""How many of a host's labels, and of a path's folders, a link rule can match."""
 
 RECIPIENT, ACCOUNT, ADDRESS, CLIENT, DOMAIN, CONTENT = range(6)
 """How narrow a match is, the narrowest first."""
 
 _APART = 2**20
-"""Between the spans of two links, attachments or header fields, so that they never overlap."""
+"""The distance between the spans of two links, attachments or fields, so that none overlap."""
 
 Hit = tuple[str, int, int]
 """A pattern and, for content, the span that it covers. An allow rule lifts the blocks inside it."""
@@ -64,21 +65,21 @@ Finder = Callable[[Subject], Iterable[Hit]]
 class Kind(NamedTuple):
     title: str
     parse: Callable[[str], str]
-    """From what an operator typed to the pattern. It raises `InputError` with the cause."""
+    """Turns what an operator typed into the pattern, or raises `InputError` with the cause."""
     key: Callable[[str], str]
-    """The same for two stored patterns that mean the same."""
+    """Gives one key for all the stored patterns that mean the same."""
     narrowness: Callable[[str], int]
     values: Callable[[Subject, Collection[int]], Iterable[Hit]] | None = None
-    """For an exact kind: the keys to look up, given the `size` of each key that there is."""
+    """For an exact kind: the keys to look up, given the sizes that its rules' keys have."""
     finder: Callable[[Sequence[str]], Finder] | None = None
     """For a searched kind: makes the search for these patterns."""
     size: Callable[[str], int] = len
-    """Between two matches that are as narrow, the larger decides."""
+    """A key's size. Of two matches that are equally narrow, the larger decides."""
     mail_only: bool = False
     lifts: Callable[[str, str], bool] = lambda _allow, _block: True
-    """For content: whether the allow pattern is an exception to the block, where it covers it."""
+    """For content: whether an allow pattern is an exception to a block that it covers."""
     is_forged: Callable[[Origin, Envelope], bool] = lambda _origin, _envelope: False
-    """Whether what this kind matches is shown to be forged. Then it allows nothing."""
+    """Whether what this kind matches is known to be forged. Its allow rules are then ignored."""
 
 
 def _whole(values: Iterable[str]) -> list[Hit]:
@@ -86,7 +87,7 @@ def _whole(values: Iterable[str]) -> list[Hit]:
 
 
 def _sender(text: str) -> str:
-    """An SMS sender's name is taken as it stands if it is in quotes, as Booking.com must be."""
+    """Quotes mark an SMS sender's name, such as "Booking.com", which would pass for a domain."""
     return text.lower() if re.fullmatch('"[^"@]{1,21}"', text) else addresses.typed_sender(text)
 
 
@@ -117,7 +118,7 @@ def _prefix_key(digits: str) -> str:
 def _prefixes(subject: Subject, sizes: Collection[int]) -> list[Hit]:
     number = subject.envelope.sender
     found = [number[:size] for size in sizes] if number.isdigit() else []
-    # A mobile number has lost its country code, which a prefix as short as these is.
+    # A Chinese mobile number comes here without its country code, and must still match that.
     is_mobile = len(number) == 11 and "13" <= number < "2"
     return _whole([*found, "8", "86", "861", "0086", "00861"] if found and is_mobile else found)
 
@@ -151,7 +152,7 @@ def _link(text: str) -> str:
         raise InputError("a link rule goes by domain and folders; leave out all from the ? or #")
     host = canonical_domain(found[1].lstrip("*.")) if found else ""
     link = host + canonical_path(found[2] or "") if found else ""
-    # It can match only if it would be found in a message that held nothing else.
+    # A link that would not be found even in a message of its own could never match.
     if link not in (value for value, _, _ in _links(Document(f"//{link}"))):
         raise InputError("that is not a link or its domain")
     return link

@@ -21,7 +21,7 @@ class Limit(Struct, frozen=True, eq=False):
     settings: LimitSettings
     then: Literal["hold", "reject", "defer"]
     identity: bytes = b""
-    """Stays the same, and so keeps the counts, when a reload changes only `count` or `then`."""
+    """Part of each count's key. It omits `count` and `then`, so changing those keeps the counts."""
 
     def describe(self) -> str:
         settings = self.settings
@@ -56,7 +56,11 @@ class Limits:
     def claims(
         self, envelope: Envelope, message: Message, document: Document, may_hold: Mapping[int, bool]
     ) -> list[Claim]:
-        """For the recipients at the places in `may_hold`, which says if a limit may hold each."""
+        """What the message would add to each count.
+
+        `may_hold` has the place of each recipient to whom the limits apply, and says whether a
+        limit may hold the message for them.
+        """
         claims: dict[tuple[int, str], Claim | None] = {}
         for place, holds in may_hold.items():
             to = envelope.recipients[place]
@@ -97,7 +101,7 @@ def _identity(table: LimitSettings) -> bytes:
 
 
 def exceeded(claims: Iterable[Claim], counted: Callable[[Charge], int]) -> dict[int, Limit]:
-    """By a recipient's place, the first limit that this message would take past its count.
+    """For each recipient's place, the first limit that this message would exceed.
 
     The recipients who share a count go over it together, so their order makes no difference.
     """

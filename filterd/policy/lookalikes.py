@@ -11,7 +11,7 @@ _PAIR = re.compile("|".join(_PAIRS))
 _PROVIDERS = """126 139 163 189 21cn aliyun aol daum foxmail gmail gmx googlemail hotmail icloud
     live mail msn naver outlook proton protonmail qq sina sohu tom yahoo yandex yeah ymail zoho"""
 _FREE_MAIL = frozenset(_PROVIDERS.split())
-_CARRIERS = frozenset(
+_PROXIES = frozenset(
     """akamaized.net cloudflare.net edgekey.net edgesuite.net hs-inbox.com hubspot.com mcas.ms
     oclc.org outlook.com salesforce.com""".split()  # noqa: SIM905
 )
@@ -29,17 +29,17 @@ def is_free_mail(domain: str) -> bool:
 
 def is_prefixed(host: str, domain: str, own: str) -> bool:
     """Whether a host at `domain` starts as if it were at `own`, as corp.com.check.net does."""
-    if domain in _CARRIERS or "proxy" in host.removesuffix(domain):
+    if domain in _PROXIES or "proxy" in host.removesuffix(domain):
         return False
     return f".{own}." in f".{host.removesuffix(domain)}" or f".{own}-" in f".{host}"
 
 
 @lru_cache(maxsize=4096)
 def looks(domain: str, shortest: int) -> frozenset[str]:
-    """Two names look alike if they share one of these.
+    """Simplified spellings of the domain's name. Two names look alike if they share one.
 
-    That is so if they differ only in letters that look the same. In a name of at least `shortest`
-    letters, one may also be added, dropped, changed or moved.
+    They share one if they differ only in letters that look the same. In a name of at least
+    `shortest` letters, one letter may also be added, dropped, changed or moved.
     """
     name = fold_text(name_of(domain)).translate(_CONFUSED)
     found = {name, _PAIR.sub(lambda pair: _PAIRS[pair[0]], name)}

@@ -17,17 +17,18 @@ from filterd.text.reading import Trie, reading_for
 from filterd.text.words import CHINESE, WordList, trie_key
 
 MAX_CHECKED = 1000
-"""A phrase whose letters stand in a text so many times counts as shown, and nothing lifts it."""
+"""How many places are checked for one phrase. If its letters occur this often, it counts as found,
+and no allow rule lifts it."""
 
 Found = tuple[str, int, int]
 """A phrase, and its span among the text's folded characters."""
 
 _BEYOND = 2**40
-"""Past the end of any text, where no other span can cover one."""
+"""A place past the end of any text, for a match that no allow rule's span may cover."""
 _CONTEXT = 16
 _CLAUSE_MARKS = frozenset(",。!?;:、")
 _SPACED_LETTER = re.compile(r"[^\W\d_\u2e80-\U0010ffff]")
-"""Of a script that puts spaces between its words."""
+"""A letter of a script that puts spaces between its words."""
 _IDEOGRAPH = re.compile(f"[{HAN}]")
 
 
@@ -79,7 +80,7 @@ class _Text(_Spelling):
         )
 
     def _inside_spaced_word(self, gap: int) -> bool:
-        """So that "cialis" is not found in "specialist"."""
+        """Whether letters of one word touch here. "cialis" must not be found in "specialist"."""
         pair = self.letters[max(gap - 1, 0) : gap + 1]
         return not self.gap(gap) and len(_SPACED_LETTER.findall(pair)) == 2
 
@@ -93,7 +94,10 @@ class _Text(_Spelling):
         )
 
     def _ends_clause(self, gap: int) -> bool:
-        """One of three or more with a single character between each is filler: 代、开、发、票."""
+        """Whether the gap has a mark that ends a clause.
+
+        Three or more gaps that are one character apart are only filler, as in 代、开、发、票.
+        """
         if _CLAUSE_MARKS.isdisjoint(self.gap(gap)):
             return False
         near = map(self.gap, range(max(gap - 2, 1), min(gap + 3, len(self.letters))))
@@ -107,7 +111,7 @@ class _Text(_Spelling):
         return edges.isdisjoint((start, end)) and sum(start < at < end for at in edges) == 1
 
     def _word_edges(self, start: int, end: int) -> set[int]:
-        """Those of the Chinese around the span, which is cut at the ends of clauses."""
+        """Where words begin and end in the Chinese around the span, cut clause by clause."""
         first, last = max(start - _CONTEXT, 0), end + _CONTEXT
         edges: set[int] = set()
         for run in CHINESE.finditer(self.letters, first, last):

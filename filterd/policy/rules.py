@@ -24,7 +24,7 @@ class Rule(Struct, frozen=True, gc=False):
     """A key of `KINDS`."""
     pattern: str = ""
     recipient: str = ""
-    """With `account`, `domain` and `direction`, its scope. An empty one covers all."""
+    """This, `account`, `domain` and `direction` are the rule's scope. An empty one covers all."""
     id: int = 0
     added: float = 0
     account: str = ""
@@ -35,14 +35,14 @@ class Rule(Struct, frozen=True, gc=False):
     list: str = ""
     """The name of the list that it belongs to."""
     transactional: bool = False
-    """Of a template: its messages go even to those who have opted out."""
+    """Only for a template: its messages go even to those who have opted out."""
 
     @property
     def approves(self) -> bool:
         return self.kind == "template" and self.effect == "allow"
 
     def describe(self, pattern: str = "") -> str:
-        """In words, with `pattern` in place of its own."""
+        """The rule in words. A `pattern`, if given, is shown in place of its own."""
         scope = (
             self.recipient and f"for {self.recipient}",
             self.account and f"for account {self.account}",

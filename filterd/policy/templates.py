@@ -14,11 +14,12 @@ from filterd.errors import InputError
 from filterd.text.fold import INVISIBLE, KINDS, code_points
 from filterd.text.links import host_spans
 from filterd.text.phones import phone_spans
+from filterd.text.visible import OVERRIDE
 
 TEXT_CHARACTERS = 35
 MAX_VARIABLES = 20
 _MOST_BEGUN = 100
-"""Of the templates that begin as an unfinished text does, so many are named."""
+"""An unfinished text may begin as thousands of templates do. Each branch gives only this many."""
 
 # In a key each variable is one character that no template can hold.
 _DIGITS, _TEXT = "\1", "\2"
@@ -26,8 +27,8 @@ _VARIABLE = re.compile(f"[{_DIGITS}{_TEXT}]")
 _NUMBER = re.compile(r"[0-9](?:[.,]?[0-9]){0,31}")
 _UNKNOWN = re.compile(r"\$?\{+ ?[\w:.-]{0,20} ?\}+|\{[\x01\x02]\}", re.ASCII)
 _BESIDE_A_HOST = re.compile(r"(?<![\w*.-])@|[_-](?![a-z0-9])", re.ASCII)
-"""It makes no mailbox and no longer name, so a reader still sees a link."""
-_BACKWARDS = re.compile("\u202e")
+"""A mark beside a host that makes it neither a mail address nor a longer name, so that a reader
+still sees the link."""
 
 
 def _plain(text: str) -> str:
@@ -43,7 +44,7 @@ def _barred(text: str) -> list[tuple[int, int]]:
     spans = phone_spans(shown)
     for spelling in {shown, _BESIDE_A_HOST.sub(" ", shown)}:
         spans += host_spans(spelling)
-    backwards = [found.span() for found in _BACKWARDS.finditer(text)]
+    backwards = [found.span() for found in re.finditer(OVERRIDE, text)]
     return [(places[start], places[end - 1] + 1) for start, end in spans] + backwards
 
 
@@ -64,7 +65,7 @@ def checked_template(pattern: str) -> str:
 
 
 class _Node:
-    """The keys from `first` up to `last`, which are the same before `depth` and then in `label`."""
+    """The keys from `first` up to `last`. They share `depth` characters, and then `label`."""
 
     __slots__ = ("children", "depth", "first", "label", "last")
 
@@ -104,6 +105,7 @@ class Templates:
         text = f" {text}" if unfinished else f" {text} "
         keys, found = self._keys, set()
         barred: list[tuple[int, int]] | None = None
+        # Each way is a node that is yet to be tried, and the place in the text to try it at.
         ways = [(self._root, 0)]
         tried = set(ways)
         while ways:
@@ -130,7 +132,7 @@ class Templates:
                 barred = _barred(text) if barred is None else barred
                 stops = [max(start, at) for start, end in barred if end > at]
                 ends.append((child, range(at, min(at + TEXT_CHARACTERS, len(text), *stops) + 1)))
-                # Where it is empty, the spaces on its two sides have become one.
+                # If the variable is empty, the spaces on its two sides have merged into one.
                 if text[at - 1] == child.label[:1] == " ":
                     ends.append((child, [at - 1]))
             for child, afters in ends:

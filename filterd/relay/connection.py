@@ -1,6 +1,6 @@
 """Connections to the next hop, on aiosmtplib, and the pool that keeps them between mails.
 
-A connection that fails raises one of `FAILURES`, and `cause` words that for the log.
+A connection that fails raises one of `FAILURES`, and `cause` describes that for the log.
 """
 
 import asyncio
@@ -27,7 +27,7 @@ KEEP_SECONDS = 5
 MAILS_PER_CONNECTION = 100
 """Postfix slows down a client that has sent more RSETs than this."""
 
-# A host name that cannot be one raises UnicodeError.
+# A malformed host name raises UnicodeError.
 FAILURES = (aiosmtplib.SMTPException, OSError, UnicodeError)
 
 _COMMAND_BYTES = 510
@@ -38,7 +38,7 @@ _LOOPBACK = ("127.0.0.0/8", "::1/128")
 
 @cache
 def own_name(relay: str) -> str:
-    """The name in our EHLO. A gateway that meets it knows that `relay` leads back to filterd."""
+    """The name in our EHLO. A gateway that hears it knows that `relay` leads back to filterd."""
     host = re.sub("[^A-Za-z0-9.-]", "-", socket.gethostname())
     return f"filterd-{blake2b(relay.encode(), digest_size=3).hexdigest()}.{host}"
 

@@ -34,7 +34,7 @@ class Delivery:
         self._connection = pool.take(settings)
         self._accepted: list[tuple[str, Sequence[str]]] = []
         self._in_step = False
-        """Whether the connection has had `_accepted`, and nothing else."""
+        """Whether this connection has been sent the commands in `_accepted`."""
         self._refused = False
         self.failure: Reply | None = None
         """Set once the next hop has failed, as opposed to refusing. Every later step gets it."""

@@ -36,7 +36,7 @@ _MEANING = {
     "6.7": "Address is not ASCII",
     "7.1": "Not allowed by the rules of mail.relay",
 }
-"""By the subject and detail of an enhanced status code (RFC 3463)."""
+"""Our own words for a reply, by the last two numbers of its enhanced status code (RFC 3463)."""
 
 # These look behind, since a pattern that begins with a literal is found much faster.
 _BARE_LF = re.compile(rb"\n(?<!\r\n)")
@@ -93,7 +93,7 @@ def command(start: str, options: Sequence[str], extensions: Container[str]) -> b
 
 
 def requiring_tls(mail: bytes) -> bytes:
-    """With the field that carries REQUIRETLS through a filter (Postfix's REQUIRETLS_README)."""
+    """Add the field that carries REQUIRETLS through a filter (Postfix's REQUIRETLS_README)."""
     if any(value.strip().lower() == b"yes" for _, value in all_values(mail, _TLS_FIELD)):
         return mail
     # A first line that is indented would become part of the field.
@@ -101,7 +101,10 @@ def requiring_tls(mail: bytes) -> bytes:
 
 
 def stuffed(mail: bytes, window: int = WINDOW) -> Iterator[bytes]:
-    """The mail as DATA carries it, up to its final dot, so that no next hop sees it end early."""
+    """The mail in pieces as DATA carries it, less the final dot.
+
+    Line ends and dots are mended so that no next hop, however lenient, sees the mail end early.
+    """
     start = 0
     while True:
         # Never cut between the bytes of a line end, or before the dot after one.

@@ -1,4 +1,4 @@
 """From the bytes of a mail or an SMS to text, and from text to terms.
 
-No I/O but for the word list and the fold table.
+The only I/O is loading tables and word lists, and talking to the process that reads attachments.
 """

@@ -12,7 +12,7 @@ from typing import AnyStr, TypeVar
 
 WINDOW = 1 << 16
 MAX_STEPS = 400_000
-"""For one mail. A step is about a microsecond: a tag costs a few and a part a dozen."""
+"""The budget of one mail. A step is about a microsecond: a tag costs a few, a part a dozen."""
 
 _LONGEST_MATCH = 4096
 _T = TypeVar("_T")
@@ -24,7 +24,7 @@ class Budget:
     def __init__(self) -> None:
         self.steps = MAX_STEPS
         self.unread = False
-        """Something that a reader would see was left out."""
+        """Whether something that the mail's recipient would see has been left out."""
 
     @property
     def overgrown(self) -> bool:
@@ -64,7 +64,7 @@ def windows(data: AnyStr) -> Iterable[AnyStr]:
 def search(
     pattern: re.Pattern[AnyStr], data: AnyStr, start: int, end: int
 ) -> re.Match[AnyStr] | None:
-    """`pattern.search`, for a pattern that looks at no more than 4 KB at a time."""
+    """`pattern.search`, a window at a time. A match must depend on no more than 4 KB."""
     while end - start > WINDOW + _LONGEST_MATCH:
         match = pattern.search(data, start, start + WINDOW + _LONGEST_MATCH)
         start += WINDOW

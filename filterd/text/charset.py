@@ -12,7 +12,7 @@ from chardetng_py import EncodingDetector
 
 from filterd.text.bounds import cached_if_short, search
 
-# Programs put these on whatever they send.
+# Mail programs use these labels whatever the real charset is.
 _SAYING_NOTHING = frozenset(("us-ascii", "ascii", "iso-8859-1"))
 _CODECS = {
     label: webencodings.Encoding(codec, codecs.lookup(codec))
@@ -33,7 +33,7 @@ _CODECS = {
 }
 _OTHER_LATIN = re.compile(r"windows-125[0478]|iso-8859-(?:2|4|13)")
 _STRAY_BYTES_IN = ("utf-8", "gbk")
-_FEW = 256
+_SHORT_TEXT_BYTES = 256
 _ESCAPE = 0x1B
 """ISO-2022-JP is all ASCII bytes, and this one gives it away."""
 _BEYOND_ASCII = re.compile(rb"[\x1b\x80-\xff]")
@@ -49,7 +49,7 @@ def decode(data: bytes, label: str = "") -> str:
 
 
 def paired(text: str) -> str:
-    """With each pair of surrogates joined, and each lone one replaced."""
+    """The text with each pair of surrogates joined, and each lone one replaced."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
@@ -76,7 +76,7 @@ def detected(data: bytes, label: str = "", enough: int = 2048) -> webencodings.E
     sample = data[start : start + enough]
     # A few bytes fit many encodings. Told that they come from Singapore's domain, the detector
     # prefers both the simplified and the traditional Chinese one.
-    guess = _guess(sample, b"sg" if len(data) <= _FEW and not is_western else None)
+    guess = _guess(sample, b"sg" if len(data) <= _SHORT_TEXT_BYTES and not is_western else None)
     if guess not in _STRAY_BYTES_IN:
         guess = next(
             (each for each in _STRAY_BYTES_IN if _fits_but_for_strays(sample, each)), guess
@@ -94,7 +94,10 @@ def _guess(sample: bytes, tld: bytes | None = None) -> str:
 
 
 def _fits_but_for_strays(sample: bytes, codec: str) -> bool:
-    """The detector rules an encoding out on one invalid byte, where a reader shows the rest."""
+    """Whether the sample is in this encoding, apart from a few invalid bytes.
+
+    One such byte makes the detector rule the encoding out, but a mail reader shows the rest.
+    """
     text = sample.decode(codec, "ignore")
     valid, wide = text.encode(codec), len(text) - len(text.encode("ascii", "ignore"))
     return 0 < len(sample) - len(valid) <= wide // 10 and _guess(valid) == codec

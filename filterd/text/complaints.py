@@ -15,7 +15,8 @@ _ASKS = re.compile(
     r"|\bunsubscribe\b|\bremove me\b|\btake me off\b"
     r"|\b(?:stop|quit|don'?t|do not) (?:send|text|messag|spam|contact)"
 )
-# A sender's own way to opt out, such as 回T退订, with no more than a signature after it.
+# An advert ends by telling how to opt out, as in 回T退订, and perhaps with a signature. That has
+# the words of a complaint, and is not one.
 _OFFER = re.compile(
     r"(?:[a-z\d]\W*即?可?(?:退[订訂]|拒收)(?:短信)?"
     r"|(?:退[订訂]|拒收)\W*[请請]?[回会发發][复復覆送]?\W*[a-z\d]*"
@@ -27,7 +28,7 @@ _CONTACT = re.compile(r"\d(?:[ -]?\d){4}|(?:[微薇威]信|vx|wx|qq|加[微薇v]
 
 
 def is_complaint(text: str) -> bool:
-    """It must be short, and give no link or number by which an advertiser could be reached."""
+    """A complaint is short, and gives no link or number by which an advertiser could be reached."""
     if len(text) > LONGEST:
         return False
     plain = unicodedata.normalize("NFKC", text).lower()

@@ -21,12 +21,12 @@ def suffixes() -> PublicSuffixList:
 
 @lru_cache(maxsize=4096)
 def registered(host: str) -> str:
-    """The part of a canonical host that one owner has, or its IP address. Otherwise empty."""
+    """The part of a canonical host that one owner has, or its IPv4 address, or else empty."""
     if host[-1:].isdigit():
         return host if host.count(".") == 3 and ip_of(host) else ""
     return suffixes().privatesuffix(host) or ""
 
 
 def owner(domain: str) -> str:
-    """The same for an address's domain, which may be a private one such as corp.local."""
+    """The registered domain, or else the last two labels of a private name such as corp.local."""
     return registered(domain) or ".".join(domain.split(".")[-2:])

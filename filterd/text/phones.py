@@ -18,7 +18,7 @@ _NUMERALS = str.maketrans(
 )
 _NEXT = r"(?:[\W_]{0,3}\d)"
 _NEXT_IN_ONE = r"(?:(?:[^\w,;、。]|_){0,2}\d)"
-"""Not past the punctuation of a list."""
+"""The next digit, unless the punctuation of a list stands before it."""
 _FORMS = (
     rf"(?:\+|00){_NEXT}{{8,15}}",
     # A mobile number, a 400 number, or one with its area code.

@@ -1,6 +1,6 @@
 """The text of RTF, as winmail.dat and attached documents have it. Nothing here raises.
 
-The libraries for this backtrack without bound on a crafted font table or link.
+No library is used, since those for RTF backtrack without bound on a crafted font table or link.
 """
 
 import re
@@ -25,6 +25,7 @@ def rtf_text(rtf: bytes, budget: Budget) -> str:
     run = bytearray()
     usual = label = ""
     font, fonts = b"", dict[bytes, str]()
+    # After each \u character come `stand_ins` bytes for readers that lack Unicode.
     unshown, stand_ins, skip = [False], 1, 0
     for token in _TOKEN.finditer(rtf):
         if not budget.spend(1):

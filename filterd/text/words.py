@@ -66,6 +66,7 @@ class WordList:
 
     def sizes(self, chinese: str) -> list[int]:
         """The length of each term of a text that is already clean."""
+        # Each Chinese character is three bytes of a key.
         ends = [end // 3 for end, _ in self._automaton.iter_long(trie_key(chinese))]
         return [end - last for last, end in pairwise([-1, *ends])]
 
@@ -80,7 +81,11 @@ class WordList:
 
 
 def trie_key(text: str) -> str:
-    """A node's children are searched one by one, so a trie of bytes is far faster."""
+    """The text as one character for each byte of its UTF-8.
+
+    pyahocorasick searches a node's children one by one, so a trie of bytes is far faster than one
+    of Chinese characters.
+    """
     return text.encode().decode("latin-1")
 
 

@@ -28,7 +28,7 @@ _Result = TypeVar("_Result")
 
 class Connection(Protocol):
     heard: float
-    """When the peer last made progress. Infinite while it is waiting for us."""
+    """When the peer last made progress. It is infinite while the peer is waiting for us."""
 
     def in_flight(self) -> bool: ...
 

@@ -39,7 +39,7 @@ class Edits(Struct, gc=False):
 
 
 def is_spam(outcome: Outcome) -> bool:
-    """In SpamAssassin's terms. It is true exactly when the decision's `points` reach the bar."""
+    """Whether to flag it as SpamAssassin would. It agrees with the decision's `points`."""
     return outcome.decision.action != "pass" and outcome.fate != "observe"
 
 
@@ -111,7 +111,7 @@ def _encoded(tag: str) -> bytes:
 
 
 def edited(mail: bytes, edits: Edits) -> bytes:
-    """For the gateways that hand back the mail itself."""
+    """The mail with the edits made, for the proxy and spamd."""
     # An mbox "From " line stays first. A byte order mark is dropped, since below our fields it
     # would become part of a field's name.
     first, top = len(BOM_UTF8) if mail.startswith(BOM_UTF8) else 0, header_start(mail)

@@ -14,7 +14,7 @@ MAX_ADDRESS_BYTES = 2000
 """RFC 5321 4.5.3.1.3 asks for 256. PostgreSQL cannot index much more than this."""
 MAX_HEADER_BYTES = 2 * 2**20
 MAX_FOREIGN_MARKS = 1000
-"""Incoming X-Spam-* fields. Postfix reads its queue file again for each one that it removes."""
+"""The most X-Spam-* fields in a mail. Postfix rereads its queue file to remove each."""
 
 CANNOT_HOLD = "451 4.3.0 The spam filter's storage is unavailable, try again later"
 NO_ROOM = "452 4.3.1 The spam filter has too much mail in flight, try again later"
@@ -34,7 +34,8 @@ _NAMED = 3
 async def stopped(settings: MailSettings, message: Message, outcome: Outcome) -> str:
     """The reply to a mail that is rejected or deferred.
 
-    The reply covers every recipient, so the mail is first relayed to those who should get it.
+    A rejection covers every recipient, so the mail is first relayed to any who are never refused,
+    such as postmaster@.
     """
     if outcome.fate == "deferred":
         return TOO_FAST

@@ -1,5 +1,5 @@
 """Attached files: what each one is, and what it says and holds.
 
-`sandbox` is the way in, and `kinds` and `jscript` run beside it. The other modules call native
-parsers, so they run only in the sandbox's child process.
+Callers use `sandbox`, which runs in their own process, as `kinds` and `jscript` do. The other
+modules call native parsers, so they run only in the sandbox's child process.
 """

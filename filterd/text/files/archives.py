@@ -25,10 +25,11 @@ MAX_SOLID_BYTES = 32 * 2**20
 """A 7z archive is unpacked whole or not at all, and only if it holds no more than this."""
 
 LONG_HEADS, SHORT_HEAD_BYTES = 500, 2048
-"""After so many members only a short head is unpacked, which shows every kind but a disk image."""
+"""After this many members, only a short head of each is unpacked. That is enough to recognise
+every kind of file but a disk image."""
 
 _KEPT_BYTES, _MOST_KEPT = 2**20, 64 * 2**20
-"""Of one member of a tar archive, and of all."""
+"""How much of one member of a tar archive is kept in memory, and how much of all together."""
 _UTF8_NAME, _ENCRYPTED = 0x800, 0x1
 _ZIP_END_BYTES = 22
 _STREAMS: dict[bytes, Callable[[IO[bytes]], IO[bytes]]] = {
@@ -41,7 +42,7 @@ _STREAMS: dict[bytes, Callable[[IO[bytes]], IO[bytes]]] = {
 class Member(NamedTuple):
     name: str
     read: Callable[[int], bytes] | None
-    """Gives at most so many bytes from the start. `None` if the content cannot be had."""
+    """Takes a size, and gives that much of the member's start. `None` if it cannot be unpacked."""
     encrypted: bool = False
 
 
@@ -157,7 +158,7 @@ def _start(content: bytes, size: int) -> bytes:
 
 
 def _of_tar(data: bytes) -> Iterator[Member]:
-    """To go back in a compressed stream is to unpack it again, so each member's start is kept."""
+    """Going back in a compressed stream unpacks it again, so each member's start is kept."""
     archive = tarfile.open(fileobj=BytesIO(data))  # noqa: SIM115 - it holds no file open
 
     def read(entry: tarfile.TarInfo, kept: bytes, size: int) -> bytes:
@@ -203,7 +204,7 @@ def _of_7z(data: bytes) -> Iterator[Member]:
 def _of_rar(data: bytes) -> Iterator[Member]:
     import rarfile
 
-    # It would start the outside program for a compressed comment, and fail without it.
+    # Skip comments. To unpack one, rarfile would run an outside program that may be missing.
     rarfile.RAR_MAX_COMMENT = -1
     archive = rarfile.RarFile(BytesIO(data), part_only=True)
 

@@ -8,10 +8,10 @@ MAX_TEXT = 100_000
 MAX_LINKS = 200
 MAX_NAMES = 1000
 MAX_LENGTH = 500
-"""Of a link or a name."""
+"""Characters kept of a link or a name."""
 MAX_UNPACKED_BYTES = 128 * 2**20
 MAX_PIXELS = 40_000_000
-"""Searched for QR codes, after scaling. The images that come later are passed over."""
+"""How many pixels of one file are searched for QR codes. Any further images are skipped."""
 
 
 class Contents:
@@ -45,7 +45,7 @@ class Contents:
 
 
 def _short(name: str) -> str:
-    """The end of a name says what it is."""
+    """A long name loses its start, since the ending says what kind of file it is."""
     return _clean(name)[-MAX_LENGTH:]
 
 

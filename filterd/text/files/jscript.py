@@ -12,7 +12,8 @@ _WINDOWS = re.compile(
 _TOKEN = re.compile(
     rb"""//[^\r\n]*|/\*.*?\*/|"(?:[^"\\\r\n]|\\.)*"|'(?:[^'\\\r\n]|\\.)*'"""
     rb"|(?P<modern>=>|\b(?:import|export|const|let|class) (?!in\b|instanceof\b)[\w{])"
-    # A slash may start a regular expression, and @ conditional code. Either can hold anything.
+    # A slash may start a regular expression, and @ conditional code. What looks like modern
+    # syntax after either may not be code at all, so the search stops there.
     rb"""|(?P<doubt>[/@"'])""",
     re.DOTALL,
 )
@@ -24,6 +25,6 @@ def uses_windows(source: bytes) -> bool:
 
 
 def cannot_run(source: bytes) -> bool:
-    """Whether it has syntax that JScript lacks. Then none of the file is run."""
+    """Whether it has modern syntax, which makes JScript refuse the whole file."""
     kinds = (token.lastgroup for token in _TOKEN.finditer(source))
     return next(filter(None, kinds), "") == "modern" and b"@cc_on" not in source

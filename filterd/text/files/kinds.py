@@ -17,7 +17,7 @@ OLE = bytes.fromhex("d0cf11e0a1b11ae1")
 RAR, ZIP_END = b"Rar!\x1a\x07", b"PK\x05\x06"
 
 _SIGNATURES: dict[FileKind, re.Pattern[bytes]] = {
-    # ELF, Mach-O and a Windows shortcut. A Windows program takes two looks, in `_is_pe`.
+    # ELF, Mach-O and a Windows shortcut. `_is_pe` recognises a Windows program.
     "program": re.compile(rb"\x7fELF|[\xce\xcf]\xfa\xed\xfe|L\0\0\0\x01\x14\x02\0"),
     "archive": re.compile(
         rb"PK\x03\x04|7z\xbc\xaf'\x1c|Rar!\x1a\x07|\x1f\x8b\x08|BZh[1-9]1AY|\xfd7zXZ\0|.{257}ustar"
@@ -45,7 +45,8 @@ _SIGNATURES: dict[FileKind, re.Pattern[bytes]] = {
 _MARKUP = re.compile(rb"<(?:html|svg|body|script|form|input|meta)[\s>]", re.IGNORECASE)
 _DOS_CALL, _MOST_DOS_BYTES = b"\xcd\x21", 65_280
 _RAR_START = 2**21
-"""WinRAR looks for an archive past a program's stub, and so past anything else."""
+"""How far into a file WinRAR looks for an archive. It expects a self-extractor before that, but
+skips whatever is there."""
 
 
 def _endings(words: str) -> frozenset[str]:
@@ -58,11 +59,11 @@ PROGRAMS = _endings(
 )
 """A double click runs or mounts these, and they have no other use."""
 ALSO_WORDS = _endings("application msc")
-"""Those of them that end other names too, as in Job.Application."""
+"""These endings of programs are also words that end honest names, as in Job.Application."""
 _SCRIPTS = _endings("bat cmd js ps1 jar reg")
-"""It runs these too, but a folder of source code or a saved web page holds them by right."""
+"""A double click runs these too, but they are normal in source code or a saved web page."""
 SOURCE_SCRIPTS = _endings("js ps1")
-"""Developers send these one at a time, so the ending alone does not make a program of one."""
+"""Developers send these one at a time, so the ending alone does not count as a program."""
 _PAPERWORK = re.compile(
     r"(?:(?<![a-z])(?:invoice|receipt|order|payment|statement|scan|doc|document)(?![a-z])"
     r"|发票|请求书|订单|账单|合同).{0,20}\d{3}"
@@ -84,7 +85,7 @@ DOCUMENTS = _endings("pdf doc docx xls xlsx ppt pptx wps ofd txt rtf jpg jpeg pn
 
 
 def kind_of(name: str, data: bytes, media: str = "") -> FileKind:
-    """`data` may be just the file's head. Text has no signature, so its name or `media` tells."""
+    """`data` may be just the file's head. Text, having no signature, goes by name or `media`."""
     last = ending(name)
     if _is_pe(data):
         return "program"
@@ -151,7 +152,10 @@ def is_project(names: Iterable[str]) -> bool:
 
 
 def danger(name: str, kind: FileKind, data: bytes, *, in_project: bool = False) -> Trait | None:
-    """`data` may be just the file's head, or empty if it cannot be had."""
+    """Whether the file counts as a "program", as a mere "script", or as neither.
+
+    `data` may be just the file's head, or empty if the file cannot be unpacked.
+    """
     last = ending(name)
     if last in ALSO_WORDS and kind in ("pdf", "document", "image", "archive"):
         return None

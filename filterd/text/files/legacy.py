@@ -29,7 +29,7 @@ _FORMATS: dict[str, Literal["doc", "xls", "ppt"]] = {
     "book": "xls",
     "powerpoint document": "ppt",
 }
-"""By the stream that holds the text. The case of a stream's name does not count."""
+"""Each format, by the lower-case name of the stream that holds its text."""
 _PICTURE_STREAMS = ("data", "pictures", "worddocument")
 _PICTURE = re.compile(rb"\x89PNG\r\n\x1a\n|\xff\xd8\xff[\xdb\xe0\xe1]")
 _EMBEDDED = "\x01ole10native"
@@ -68,7 +68,7 @@ def read_ole(name: str, data: bytes, contents: Contents) -> Iterator[tuple[str, 
 
 
 def read_rtf(data: bytes, contents: Contents) -> Iterator[tuple[str, bytes]]:
-    # A broken object raises, and must not hide the text. This part cannot raise.
+    # The text is read first, because a broken object raises and would then hide it.
     contents.add_text(rtf_text(data, Budget()))
     contents.links += (link.decode() for link in _FIELD_LINK.findall(data))
     _search((_unhexed(found[1]) for found in _RTF_PICTURE.finditer(data)), contents)
@@ -99,7 +99,7 @@ def _unhexed(text: bytes) -> bytes:
 
 
 def _search(pictures: Iterable[bytes], contents: Contents) -> None:
-    """These were found by their signatures, so one that does not decode shows no damage."""
+    """A signature can occur by chance, so a picture that does not decode is not damage."""
     for picture in islice(pictures, MAX_PICTURES):
         with suppress(Exception):
             images.read_image(picture, contents)

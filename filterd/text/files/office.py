@@ -13,7 +13,7 @@ from filterd.text.files.contents import Contents
 MAX_PART_BYTES = 2 * 2**20
 """How much is read of one XML part."""
 MAX_SHEET_BYTES = 2**18
-"""A sheet has numbers, and seldom any text: that is in a part of its own."""
+"""Less is read of a worksheet, since a workbook keeps nearly all its text in another part."""
 
 _MARKERS = frozenset(("[Content_Types].xml", "mimetype", "OFD.xml"))
 _WORDLESS = re.compile(
@@ -27,7 +27,7 @@ _LINK = re.compile(r"""(?i)(?:https?|ftp|file):[^\s"']+""")
 
 
 def is_document(names: Collection[str]) -> bool:
-    """Whether a zip with these members is one."""
+    """Whether a zip with these members is a document."""
     return not _MARKERS.isdisjoint(names)
 
 

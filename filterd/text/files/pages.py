@@ -22,7 +22,7 @@ _CHART = re.compile(
     r"Plotly\.newPlot\(|Bokeh\.|echarts\.init\(|vegaEmbed\(|new Chart\(|Highcharts\.|L\.map\("
     r"|HTMLWidgets"
 )
-"""A saved chart or map is all script too."""
+"""A saved chart or map is also built by its script, but is harmless."""
 _FORM = re.compile(r"<form\b", re.IGNORECASE)
 _PASSWORD = re.compile(r"""\stype\s*=\s*["']?password""", re.IGNORECASE)
 _FIELD = re.compile(
@@ -39,11 +39,11 @@ _ENVELOPE_SERVICE = re.compile(
     r"|secureemailportal\.com|trendmicro\.com|echoworx\.net))(?::443)?(?:/|$)",
     re.IGNORECASE,
 )
-"""These open encrypted mail, which they send as a page with a form and a script."""
+"""Secure-mail services, which deliver an encrypted mail as a page with a form and a script."""
 
 
 def read_page(name: str, source: str, contents: Contents) -> list[bytes]:
-    """Return the images that it holds as data: links."""
+    """Add what the page shows to `contents`, and return the images in its data: links."""
     page = read_html(source, Budget())
     contents.add_text(f"{page.shown}\n{page.asides}")
     if page.overrides:

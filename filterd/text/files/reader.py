@@ -21,7 +21,7 @@ MAX_DEPTH = 4
 MAX_MEMBERS = 20_000
 MAX_MEMBER_BYTES = 64 * 2**20
 MAX_OPENED = 30
-"""Of the documents, pages and images in an archive. Of the rest, only the kind is looked at."""
+"""How many documents, pages and images in an archive are read. The rest give only their kind."""
 
 
 def read_file(name: str, kind: FileKind, data: bytes, charset: str) -> File:
@@ -121,14 +121,14 @@ class _Reader:
             kind = kinds.kind_of(name, head)
             contents.note(kinds.danger(name, kind, head, in_project=in_project), name)
         if last in ("zip", "rar") and len(head) == size:
-            # What shows an archive may lie past its head.
+            # The archive's signature may come later than the head that was read.
             kind = "archive"
         # A project's own pages have scripts and sign-in forms.
         if kind in ("other", "program", "disk image") or (in_project and kind in ("page", "text")):
             return
         self._opened += 1
-        # Only an archive could hide a program, so only that must be read, and read whole. Saved
-        # documents and mails come by the hundred.
+        # An inner archive could hide a program, so failing to read all of one marks the file.
+        # Documents and saved mails are exempt, since honest archives hold hundreds of them.
         must_read = kind == "archive" and last not in kinds.DOCUMENTS | kinds.MAILS
         if not must_read and (self._opened > MAX_OPENED or not contents.bytes_left):
             return

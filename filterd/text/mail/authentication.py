@@ -25,14 +25,14 @@ _NO_POLICY = re.compile(r"\b(?:p|policy\.(?:dmarc|published-domain-policy)|polic
 
 
 class Authentication(NamedTuple):
-    """Each set has registered domains."""
+    """What the checks found. The sets hold registered domains."""
 
     passed: frozenset[str] = frozenset()
-    """By any method."""
+    """The domains that passed any of SPF, DKIM and DMARC."""
     spf_failed: frozenset[str] = frozenset()
     dmarc_failed: bool = False
     enforced: bool = False
-    """The domain whose DMARC failed has not said that its mail may fail."""
+    """Whether DMARC failed for a domain whose policy is not known to be `none`."""
 
 
 class _Result(NamedTuple):
@@ -68,7 +68,7 @@ def authentication(fields: Iterable[bytes], trusted: Collection[str]) -> Authent
 
 
 def _results(field: str) -> list[_Result]:
-    """Cut at each semicolon outside comments and strings, which a sender's address can fill."""
+    """Cut at each semicolon, but not in comments or strings, where the sender can put one."""
     results: list[tuple[list[str], list[str]]] = [([], [])]
     depth = 0
     for token in _TOKEN.findall(field):

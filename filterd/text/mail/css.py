@@ -72,7 +72,7 @@ def style_sheet(css: str) -> tuple[dict[str, Declarations], str]:
 
 
 def _rules(css: str) -> dict[str, Declarations]:
-    """By tag, `.class` and `#id`. Those that apply only to some screens are left out."""
+    """The rules by tag, `.class` and `#id`. Those inside a block such as @media are left out."""
     rules: dict[str, Declarations] = {}
     opened: list[str] = []
     for text, brace in _BRACE.findall(_COMMENT.sub(" ", css)):
@@ -141,7 +141,7 @@ def _is_below(value: str | None, bound: float) -> bool:
 
 @lru_cache(maxsize=512)
 def _pixels(value: str, inherited: float) -> float | None:
-    """Of the last length in the value, since a font's size comes after its weight."""
+    """The last length in the value, in pixels. In `font`, the size comes after the weight."""
     if not (lengths := _LENGTH.findall(value)):
         return None
     number, unit = float(lengths[-1][0]), lengths[-1][1]

@@ -1,5 +1,6 @@
-"""Header fields, and what their values say. `fields` has the loop that finds them.
+"""Header fields, and what their values say.
 
+`fields` has the compiled loop that finds them, and its functions are offered here too.
 Follows RFC 2047 for encoded words and RFC 2231 for parameters, with the leniency of mail clients.
 Lines may end in LF or CRLF. Nothing here raises, and time is linear.
 """
@@ -31,7 +32,7 @@ _PARAMETER = re.compile(
 )
 _TOKEN = re.compile(rb"""(?:[\s"']|\([^()]*+\)|(?!))*+([\w.+-]++)(?:\s*+/\s*+([\w.+*-]++))?""")
 _WIDE_UTF8 = re.compile(rb"(?:[\0-\x7f]|[\xe0-\xf4][\x80-\xbf]{2,3})*")
-"""UTF-8 with no characters of two bytes, since much GBK would pass for those."""
+"""Bytes that are surely UTF-8. Two-byte characters do not count, as much GBK looks like them."""
 _QUOTED_PAIR = re.compile(rb'\\(["\\])')
 
 
@@ -64,7 +65,8 @@ def split_fields(raw: bytes, start: int = 0) -> Iterator[Field]:
 
 def decode_value(value: bytes, label: str = "") -> str:
     """A raw value as one line of text. `label` is the charset to expect of bare 8-bit bytes."""
-    # A body may be in UTF-16 or HZ, but not its header, which may always be in UTF-8 (RFC 6532).
+    # The label is the body's. A header is never in UTF-16 or HZ even if its body is, and it may
+    # be in UTF-8 whatever its body is in (RFC 6532).
     encoding = None if value.isascii() or _WIDE_UTF8.fullmatch(value) else named(label)
     if not encoding or encoding.name.startswith(("utf", "hz")):
         label = ""
@@ -86,7 +88,7 @@ def _decode_words(words: list[bytes], label: str) -> str:
         adjacent = index + 4 < len(words) and not bare.strip()
         # Senders cut a character in two between words, so bytes are joined before decoding.
         if not adjacent or words[index + 4].lower() != charset.lower():
-            # ISO-2022-JP allows no two escapes in a row, and each word ends with this one.
+            # Each word of ISO-2022-JP ends with an escape, and two escapes in a row are an error.
             data = b"".join(run).replace(b"\x1b(B\x1b", b"\x1b")
             texts += (
                 decode(data, charset.decode("latin-1")),
@@ -97,12 +99,12 @@ def _decode_words(words: list[bytes], label: str) -> str:
 
 
 def display_name(sender: str) -> str:
-    """Of a decoded `Name <address>` or `address (Name)`."""
+    """The name in a decoded `Name <address>` or `address (Name)`."""
     name, bracket, _ = sender.rpartition("<")
     return (name if bracket else sender.partition("(")[2].rstrip(")")).strip()
 
 
-# Most are one of a few short ones, such as `text/plain; charset=utf-8`.
+# Most mail has one of a few short values, such as `text/plain; charset=utf-8`.
 @cached_if_short(64, 256)
 def content_field(value: bytes) -> ContentField:
     """Parse a raw Content-Type, Content-Disposition or Content-Transfer-Encoding."""

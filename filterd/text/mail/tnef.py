@@ -15,7 +15,7 @@ from filterd.text.mail.wrapped import Wrapped
 from filterd.text.rtf import code_page, rtf_text
 
 _START_BYTES = 6
-"""A signature and a key."""
+"""The file opens with a signature and a key, which are skipped."""
 _ATTRIBUTE = struct.Struct("<BII")
 _CODE_PAGE, _BODY = 0x69007, 0x2800C
 _FILE_START, _FILE_NAME, _FILE_DATA = 0x69002, 0x18010, 0x6800F
@@ -37,7 +37,7 @@ def read_winmail(data: bytes, budget: Budget) -> Wrapped:
             elif id == _HTML_CODE_PAGE:
                 html_label = code_page(int.from_bytes(value[:4], "little"))
             elif id == _HTML:
-                pages.append((value, own * (kind == _UNICODE)))
+                pages.append((value, own if kind == _UNICODE else ""))
             elif id in (_BODY, _PLAIN):
                 found.texts.append(decode(value, own))
             elif id == _FILE_START:

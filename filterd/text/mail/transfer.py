@@ -47,7 +47,7 @@ def undo_transfer(body: bytes, encoding: str, budget: Budget) -> list[bytes]:
 
 def unbase64(text: bytes | memoryview, budget: Budget) -> bytes:
     """Decode base64, whatever is wrong with its padding. Some senders pad every line."""
-    # Not a join, so that a large file is in memory only once.
+    # Joining a list of pieces would have a large file in memory twice.
     data, rest = BytesIO(), b""
     for start in range(0, len(text), WINDOW):
         window = rest + bytes(text[start : start + WINDOW]).translate(None, _NOT_BASE64)

@@ -45,7 +45,8 @@ def signed_entity(data: bytes, budget: Budget) -> bytes:
     """The MIME entity inside opaque-signed S/MIME (RFC 8551 3.5.2). No signature is checked."""
     if _SIGNED_DATA not in data[:32]:
         return b""
-    # Text has hardly any of these bytes, and each short item that the parser must walk has one.
+    # Content that is cut into many tiny pieces is slow to parse. Each piece has a small length
+    # byte, and text has hardly any such bytes, so counting them estimates the work.
     if not budget.spend(len(data) - len(data.translate(None, _SHORT_LENGTHS))):
         return b""
     from asn1crypto import cms
@@ -53,7 +54,7 @@ def signed_entity(data: bytes, budget: Budget) -> bytes:
     try:
         content = cms.ContentInfo.load(data)["content"]["encap_content_info"]["content"].native
     except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError):
-        # A mail reader may forgive more, and show it.
+        # A mail reader may be more forgiving, and show text that we could not read.
         budget.unread = True
         return b""
     return content if isinstance(content, bytes) else b""

@@ -52,7 +52,7 @@ class _MilterConnection(Answering):
             asyncio.get_running_loop().call_soon(self.transport.resume_reading)
 
     def _advance(self, first: bytes = b"") -> None:
-        """Answer all that has come, up to a mail whose verdict must be waited for."""
+        """Send `first`, and answer all that has come, up to a mail whose verdict must wait."""
         replies = [first] if first else []
         conversation, max_bytes = self._conversation, self.gateway.services.settings.mail.max_bytes
         try:

@@ -64,7 +64,8 @@ class _Transaction:
         self.client = client_address(origin.get("ADDR", ""))
         self.queue_id = wire.known(origin.get("IDENT", ""))
         self.all_or_none = bool(origin) and not self.queue_id
-        """As a before-queue client with speed_adjust, Postfix refuses all if we refuse one."""
+        """Whether the client is Postfix before its queue, which has no queue id yet. With
+        speed_adjust it then refuses every recipient if we refuse one."""
         self.recipients: list[str] = []
         self.recipient_options: list[list[str]] = []
 
@@ -151,6 +152,7 @@ class _Session(SMTP):
         assert isinstance(status, str)
         self._replies.append(f"{status}\r\n")
         self._pushed += 1
+        # If the client was waiting for us, its idle time starts now.
         self.heard = min(self.heard, monotonic())
         turn_is_over = self._pushed % _REPLIES_PER_TURN == 0
         # RFC 2920 3.2: the replies to a group of commands go out together.
@@ -271,7 +273,7 @@ class _Session(SMTP):
         return self._relayed(transaction.delivery, reply, transaction.sender)
 
     def _is_refused(self, transaction: _Transaction, recipient: str) -> bool:
-        """Whether a rule refuses this recipient for any login, since the login comes later."""
+        """Whether a rule refuses this recipient whatever the login is, which is not yet known."""
         services = self._proxy.services
         if transaction.all_or_none or not services.screen.refuses_recipients:
             return False
@@ -294,7 +296,7 @@ class _Session(SMTP):
 
     async def _take_mail(self, transaction: _Transaction, spool: Spool) -> str:
         data = wire.Data(spool, self._proxy.services.settings.mail.max_bytes)
-        # The line end of DATA is put back, since it begins the end mark of an empty mail.
+        # The end mark of an empty mail begins with the line end after DATA, so put that back.
         self._unread.put_back(b"\r\n")
         while True:
             piece, ended = await self._unread.piece(wire.END_OF_DATA)
@@ -348,7 +350,8 @@ class _Session(SMTP):
         if not reply.ok:
             services.screen.refund(outcome)
         if not reply.ok and not delivery.failure:
-            # The screen has logged "deliver". The reply's text may quote the mail, so is left out.
+            # The screen has logged the mail as delivered, so the refusal needs a line of its own.
+            # The reply's text is left out, since it may quote the mail.
             log.warning("relay", code=reply.code, sender=sender)
         return self._relayed(delivery, reply, sender)
 

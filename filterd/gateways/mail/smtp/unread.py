@@ -33,9 +33,10 @@ class Unread:
         self._buffer[:0] = data
 
     async def piece(self, mark: bytes) -> tuple[bytes, bool]:
-        """The bytes up to the end of `mark`, and true.
+        """The next bytes, and whether they end with `mark`.
 
-        If many bytes come without the mark, those that cannot be its start, and false.
+        It waits for the mark, unless many bytes come first. Then it returns those, but keeps back
+        the last few, which could be the start of the mark.
         """
         buffer, searched = self._buffer, 0
         while (found := buffer.find(mark, searched)) < 0:
@@ -53,7 +54,7 @@ class Unread:
         return piece, found >= 0
 
     async def readuntil(self) -> bytes:
-        """The next command, for aiosmtpd. One that is too long is replaced by one just too long."""
+        """The next command, for aiosmtpd. A huge line becomes one that is just too long."""
         line, ended = await self.piece(b"\n")
         while not ended:
             line = b"?" * (MAX_COMMAND_BYTES + 1)

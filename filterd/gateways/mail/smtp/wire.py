@@ -64,10 +64,11 @@ def known(attribute: str) -> str:
 
 
 def login(mail: bytes, client: str) -> str | None:
-    """The SASL user, an empty name if there is one who is not named, or `None`.
+    """The SASL user's name. It is empty if Postfix does not give it, and `None` with no login.
 
-    XFORWARD has no attribute for it, but Postfix's own Received field says so (RFC 3848). That is
-    the first one, and is known by the client address that XFORWARD gave.
+    XFORWARD has no attribute for a login, but Postfix's Received field shows one (RFC 3848). A
+    sender can write such a field too, so only the first counts, and only if it has the client
+    address that XFORWARD gave.
     """
     _, value = next(all_values(mail, _RECEIVED), (b"", b"")) if client else (b"", b"")
     trace = _POSTFIX_TRACE.match(value)

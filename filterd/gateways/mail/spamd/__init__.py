@@ -93,7 +93,7 @@ class _SpamdConnection(Answering):
         self._send(reply)
 
     def _mailbox_user(self, request: wire.SpamdRequest) -> str:
-        """Empty if no user is named, or one of `spamd.teachers`, who speak for the whole site."""
+        """The request's user, but not one of `spamd.teachers`, who speak for the whole site."""
         if not (user := wire.user(request)):
             return ""
         settings = self.gateway.services.settings.spamd
