@@ -1,6 +1,6 @@
-"""Fuzz the milter's wire format, guided by coverage.
+"""Fuzz the milter's wire format.
 
-    python -m fuzz.milter -max_total_time=180 [FOLDER]
+    python -m fuzz milter -max_total_time=180 [FOLDER]
 
 An input fails if it raises anything but `ProtocolError`, or breaks a promise in `check`.
 """
@@ -9,7 +9,10 @@ import re
 import struct
 from contextlib import suppress
 
-from fuzz.spamd import MAIL_WORDS, MAX_BYTES, SPAM, run
+from filterd.errors import ProtocolError
+from filterd.gateways.mail.headers import header_edits
+from filterd.gateways.mail.milter import wire
+from fuzz.spamd import MAIL_WORDS, MAX_BYTES, SPAM
 
 _NEGOTIATION = struct.pack("!IcIII", 13, b"O", 6, 0x1FF, 0x1FFFFF)
 _CUT = b"\xff"
@@ -26,11 +29,6 @@ def check(data: bytes) -> None:
 
 
 def _events(stream: bytes, size: int) -> list[bytes]:
-    # Imported here, so that the fuzzer can instrument them first.
-    from filterd.errors import ProtocolError
-    from filterd.gateways.mail.headers import header_edits
-    from filterd.gateways.mail.milter import wire
-
     conversation, events = wire.Conversation(answers_recipients=True), []
     with suppress(ProtocolError):
         for start in range(0, len(stream), size):
@@ -63,7 +61,3 @@ def _check_reply(reply: bytes) -> None:
         if command in b"mi":
             assert packet[4:].count(b"\0") == 2
         assert (command == b"c") == (not reply)
-
-
-if __name__ == "__main__":
-    run(check, WORDS)

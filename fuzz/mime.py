@@ -1,12 +1,12 @@
-"""Fuzz the reading of mail, guided by coverage.
+"""Fuzz the reading of mail.
 
-    python -m fuzz.mime -max_total_time=180 [FOLDER]
+    python -m fuzz mime -max_total_time=180 [FOLDER]
 
 An input fails if reading it raises, or breaks a promise that `check` holds it to.
 """
 
-import sys
-from random import Random
+from filterd.text.mail.document import read_mail
+from filterd.text.visible import MAX_TEXT
 
 WORDS = [
     *(b"\n", b"\n\n", b"\r\n", b"\r", b" ", b"\0", b"=", b"=\n", b"=E5", b'"', b";", b"--"),
@@ -37,10 +37,6 @@ WORDS = [
 
 
 def check(raw: bytes) -> None:
-    # Imported here, so that the fuzzer can instrument it first.
-    from filterd.text.mail.document import read_mail
-    from filterd.text.visible import MAX_TEXT
-
     # In front, so that no input starts with what would be taken for an mbox's own line.
     mail = b"Received: by a\n" + raw
     document = read_mail(mail, "[SPAM]")
@@ -54,25 +50,3 @@ def check(raw: bytes) -> None:
     for copy in (mail.replace(b"\n", b"\r\n"), b"From a@b Mon\n" + mail, mail + b"\n\r\n"):
         assert read_mail(copy, "[SPAM]") == document
     read_mail(raw)
-
-
-def main() -> None:
-    import atheris  # type: ignore[import-untyped]
-
-    with atheris.instrument_imports(include=["filterd"]):
-        import filterd.text.mail.document  # noqa: F401
-
-    def mutate(data: bytes, max_size: int, seed: int) -> bytes:
-        random = Random(seed)
-        if random.random() < 0.5:
-            return bytes(atheris.Mutate(data, max_size))
-        at = random.randint(0, len(data))
-        words = random.choices(WORDS, k=random.randint(1, 4))
-        return b"".join((data[:at], *words, data[at:]))[:max_size]
-
-    atheris.Setup(sys.argv, check, custom_mutator=mutate)
-    atheris.Fuzz()
-
-
-if __name__ == "__main__":
-    main()

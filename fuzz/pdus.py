@@ -1,20 +1,22 @@
 """What the SMPP and CMPP fuzzers hold a codec to. An input is one PDU, less its length field."""
 
-import sys
-from collections.abc import Callable
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from filterd.gateways.sms.codec import Codec
+from filterd.errors import ProtocolError
+from filterd.gateways.sms.codec import (
+    RESPONSE,
+    Codec,
+    MalformedError,
+    Part,
+    Receipt,
+    command_of,
+    next_pdu,
+)
+from filterd.store.sms import Owed
+from filterd.text import sms
 
 ID = "0123456789abcdef"
 
 
-def check(codec: "Codec", data: bytes) -> None:
-    # Imported here, so that the fuzzer can instrument them first.
-    from filterd.errors import ProtocolError
-    from filterd.gateways.sms.codec import RESPONSE, command_of, next_pdu
-
+def check(codec: Codec, data: bytes) -> None:
     pdu = (len(data) + 4).to_bytes(4) + data
     try:
         if next_pdu(codec, pdu + pdu[:5], 0) != pdu:
@@ -38,11 +40,7 @@ def check(codec: "Codec", data: bytes) -> None:
         _check_message(codec, pdu, inbound=True)
 
 
-def _check_message(codec: "Codec", pdu: bytes, *, inbound: bool) -> None:
-    from filterd.gateways.sms.codec import MalformedError, Part, Receipt, next_pdu
-    from filterd.store.sms import Owed
-    from filterd.text import sms
-
+def _check_message(codec: Codec, pdu: bytes, *, inbound: bool) -> None:
     try:
         read = codec.read(pdu, inbound)
     except MalformedError as error:
@@ -66,14 +64,3 @@ def _check_message(codec: "Codec", pdu: bytes, *, inbound: bool) -> None:
         owed = Owed("", recipient, read.sender, "", "deleted", 0, 0)
         receipt = codec.read(codec.final_receipt(owed, ID, fields), True)
         assert isinstance(receipt, Receipt) and set(receipt.ids) == {ID}
-
-
-def run(check: Callable[[bytes], None]) -> None:
-    import atheris  # type: ignore[import-untyped]
-
-    with atheris.instrument_imports(include=["filterd.gateways", "filterd.text.sms"]):
-        import filterd.gateways.sms.cmpp
-        import filterd.gateways.sms.smpp  # noqa: F401
-
-    atheris.Setup(sys.argv, check)
-    atheris.Fuzz()

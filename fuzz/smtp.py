@@ -1,15 +1,17 @@
-"""Fuzz the SMTP proxy's reading of commands and of DATA, guided by coverage.
+"""Fuzz the SMTP proxy's reading of commands and of DATA.
 
-    python -m fuzz.smtp -max_total_time=180 [FOLDER]
+    python -m fuzz smtp -max_total_time=180 [FOLDER]
 
-An input fails if it raises, or is not read as a plain reading of the whole would have it.
+An input fails if it raises, or gives another result in pieces than when it is read whole.
 """
 
 import asyncio
 import re
 from unittest.mock import patch
 
-from fuzz.spamd import MAX_BYTES, run
+from filterd.gateways.mail.smtp import unread, wire
+from filterd.pipeline.spool import Spool
+from fuzz.spamd import MAX_BYTES
 
 WORDS = [b"\r\n", b"\r", b"\n", b".", b"..", b"\r\n.\r\n", b"\r\n.", b"FROM:", b"<", b">", b'"']
 WORDS += [b" SIZE=1", b"ADDR=", b" ", b"\\"]
@@ -29,9 +31,6 @@ class _Client(asyncio.ReadTransport):
 
 def check(data: bytes) -> None:
     """The input is tried as a command's argument, and as what follows DATA."""
-    # Imported here, so that the fuzzer can instrument them first.
-    from filterd.gateways.mail.smtp import unread, wire
-
     argument = data[: unread.MAX_COMMAND_BYTES].decode(errors="surrogateescape")
     if path := wire.path(b"FROM", argument):
         wire.declared_size(path[1])
@@ -49,28 +48,21 @@ def check(data: bytes) -> None:
 
 
 async def _read(stream: bytes, size: int) -> tuple[bytes | None, bytes]:
-    from filterd.gateways.mail.smtp import wire
-    from filterd.gateways.mail.smtp.unread import Unread
-    from filterd.pipeline.spool import Spool
 
-    unread, client, spool = Unread(asyncio.get_running_loop()), _Client(), Spool()
+    received, client, spool = unread.Unread(asyncio.get_running_loop()), _Client(), Spool()
 
     async def read() -> tuple[bytes | None, bytes]:
         data, ended = wire.Data(spool, MAX_BYTES), False
-        unread.put_back(b"\r\n")
+        received.put_back(b"\r\n")
         while not ended:
-            piece, ended = await unread.piece(wire.END_OF_DATA)
+            piece, ended = await received.piece(wire.END_OF_DATA)
             data.add(piece.removesuffix(b".\r\n") if ended else piece)
-        return None if data.end() else spool.take(), await unread.readuntil()
+        return None if data.end() else spool.take(), await received.readuntil()
 
     reading = asyncio.create_task(read())
     for start in range(0, len(stream), size):
-        unread.add(stream[start : start + size], client)
+        received.add(stream[start : start + size], client)
         await asyncio.sleep(0)
         assert reading.done() or not client.paused
     assert reading.done()
     return reading.result()
-
-
-if __name__ == "__main__":
-    run(check, WORDS)

@@ -1,20 +1,20 @@
-"""Fuzz spamd's wire format and the header edits, guided by coverage.
+"""Fuzz spamd's wire format and the header edits.
 
-    python -m fuzz.spamd -max_total_time=180 [FOLDER]
+    python -m fuzz spamd -max_total_time=180 [FOLDER]
 
 An input fails if it raises anything but a refusal, or breaks a promise in `check`.
 """
 
-import sys
-from collections.abc import Callable, Sequence
-from random import Random
-
 from filterd.config import MailSettings
 from filterd.errors import InputError, ProtocolError
+from filterd.gateways.mail.headers import edited, header_edits
+from filterd.gateways.mail.spamd import wire
+from filterd.pipeline.spool import Spool
 from filterd.policy.costs import USUAL
 from filterd.policy.decide import MODEL, Decision
 from filterd.policy.outcome import Outcome
 from filterd.policy.policies import Policy
+from filterd.text.mail.headers import header_end, header_start, split_fields
 
 MAX_BYTES = 2000
 _TAGGED = Decision("tag", "deliver", MODEL, 3, Policy("", MailSettings(), USUAL))
@@ -46,10 +46,6 @@ def check(data: bytes) -> None:
 
 
 def _reply(data: bytes, size: int) -> bytes | None:
-    # Imported here, so that the fuzzer can instrument it first.
-    from filterd.gateways.mail.spamd import wire
-    from filterd.pipeline.spool import Spool
-
     reader = wire.Reader(Spool(), MAX_BYTES)
     try:
         requests = (reader.receive(data[at : at + size]) for at in range(0, len(data), size))
@@ -63,9 +59,6 @@ def _reply(data: bytes, size: int) -> bytes | None:
 
 
 def _check_edits(mail: bytes) -> None:
-    from filterd.gateways.mail.headers import edited, header_edits
-    from filterd.text.mail.headers import header_end, header_start, split_fields
-
     marked = edited(mail, header_edits(mail, *SPAM))
     names = [field.name for field in split_fields(marked, header_start(marked))]
     assert [name for name in names if name.startswith(b"x-spam-")] == [
@@ -76,26 +69,3 @@ def _check_edits(mail: bytes) -> None:
     assert marked.endswith(mail[header_end(mail, header_start(mail)) :])
     again = header_edits(marked, *SPAM)
     assert not again.subject and len(again.added) == 2
-
-
-def run(check: Callable[[bytes], None], words: Sequence[bytes]) -> None:
-    import atheris  # type: ignore[import-untyped]
-
-    with atheris.instrument_imports(include=["filterd.gateways", "filterd.text.mail.headers"]):
-        import filterd.gateways.mail.milter
-        import filterd.gateways.mail.smtp
-        import filterd.gateways.mail.spamd  # noqa: F401
-
-    def mutate(data: bytes, max_size: int, seed: int) -> bytes:
-        random = Random(seed)
-        if random.random() < 0.5:
-            return bytes(atheris.Mutate(data, max_size))
-        at = random.choice((0, len(data), random.randint(0, len(data))))
-        return b"".join((data[:at], random.choice(words), data[at:]))[:max_size]
-
-    atheris.Setup(sys.argv, check, custom_mutator=mutate)
-    atheris.Fuzz()
-
-
-if __name__ == "__main__":
-    run(check, WORDS)

@@ -1,21 +1,20 @@
-"""Fuzz templates, guided by coverage. An input is a text and some templates, a line each.
+"""Fuzz templates. An input is a text and some templates, a line each.
 
-python -m fuzz.templates -max_total_time=180 -len_control=0 -max_len=200 [FOLDER]
+python -m fuzz templates -max_total_time=180 -len_control=0 -max_len=200 [FOLDER]
 """
 
-import sys
 from contextlib import suppress
 
-_WORDS = ("{text}", "{digits}", "码", "。", ".com", "13800138000", "，", "ｘ")
+from filterd.errors import InputError
+from filterd.policy.rules import checked_pattern
+from filterd.policy.templates import Templates
+
+_PIECES = ("{text}", "{digits}", "码", "。", ".com", "13800138000", "，", "ｘ")
 """The bytes from 128 up stand for these."""
 
 
 def check(data: bytes) -> None:
-    from filterd.errors import InputError
-    from filterd.policy.rules import checked_pattern
-    from filterd.policy.templates import Templates
-
-    written = "".join(chr(byte) if byte < 128 else _WORDS[byte % len(_WORDS)] for byte in data)
+    written = "".join(chr(byte) if byte < 128 else _PIECES[byte % len(_PIECES)] for byte in data)
     text, *lines = written.split("\n")
     patterns = set()
     for line in lines:
@@ -25,13 +24,3 @@ def check(data: bytes) -> None:
     alone = {pattern for pattern in patterns if Templates([pattern]).matching(text)}
     assert set(together.matching(text)) == alone
     assert alone <= set(together.matching(text, unfinished=True))
-
-
-if __name__ == "__main__":
-    import atheris  # type: ignore[import-untyped]
-
-    with atheris.instrument_imports(include=["filterd.policy.templates", "filterd.text.phones"]):
-        import filterd.policy.templates  # noqa: F401
-
-    atheris.Setup(sys.argv, check)
-    atheris.Fuzz()
