@@ -1,6 +1,5 @@
 """The default preset, on the starters and on the project's own written examples."""
 
-import mmap
 import random
 
 import numpy as np
@@ -68,8 +67,18 @@ def test_few_or_one_sided_examples_flag_no_greeting(settings, examples):
     assert action(model, "", Thresholds.of(ChannelSettings(tag_cost=1))) == "pass"
     if settings is not TEXTBOOK or len({each.label for each in examples}) < 2:
         assert [text for text in ORDINARY if action(model, text) != "pass"] == []
+    if settings is not TEXTBOOK:
+        # `assess` caps the score of a tiny text whatever the fit does, so ask the weights too.
+        assert [text for text in ORDINARY if model.weigh(Document(text), 0)[0] > USUAL.tag] == []
     if settings is ON:
         assert action(model, ADVERT) != "pass"
+
+
+def test_a_tiny_text_passes_even_where_only_spam_has_its_words():
+    polite = [Example(Document(f"恭喜发财{each.document.text[:4]}"), "spam") for each in HAM[:300]]
+    model = fit("sms", OFF, HAM[:300] + polite, now=0)
+    assert model.weigh(Document("恭喜发财"), 0)[0] > USUAL.tag
+    assert action(model, "恭喜发财") == "pass"
 
 
 @pytest.mark.parametrize("selection", ["df", "ig", "stable"])
@@ -211,15 +220,13 @@ def test_the_latest_lesson_counts_even_for_a_message_with_no_terms(settings):
 
 
 @pytest.mark.parametrize("settings", [ON, TEXTBOOK])
-def test_a_model_is_used_in_place_from_a_mapped_file(tmp_path, settings):
+def test_a_model_is_used_in_place_from_its_bytes(settings):
     model = fit("sms", settings, WRITTEN[:100], now=0).corrected(WRITTEN[100:150])
-    (tmp_path / "model").write_bytes(model.to_bytes())
-    with (tmp_path / "model").open("rb") as file:
-        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    loaded, documents = load_model(mapped, "sms", settings), [e.document for e in WRITTEN[:200]]
-    assert np.shares_memory(loaded.table, np.frombuffer(mapped, np.uint8))
+    data = model.to_bytes()
+    loaded, documents = load_model(data, "sms", settings), [e.document for e in WRITTEN[:200]]
+    assert np.shares_memory(loaded.table, np.frombuffer(data, np.uint8))
     assert np.array_equal(scores_of(loaded, documents), scores_of(model, documents))
-    for damaged in b"", b"not a model", mapped[:1000]:
+    for damaged in b"", b"not a model", data[:1000]:
         with pytest.raises(InputError, match="damaged"):
             load_model(damaged, "sms", settings)
 

@@ -7,14 +7,14 @@ import select
 import sqlite3
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 
 import psutil
 import pytest
 
 from tests.harness import corpora, free_port, listening, need_root, peak_megabytes, program, until
 from tests.mail.clients import Client, Milter, Smtp, ask_spamd, mail_packets, request, stuffed
-from tests.mail.doors import listen, split_marks
+from tests.mail.doors import listen, reload, split_marks
 from tests.mail.samples import HAM, HELD, MEMORY_CAP, SPAM, SPAM_TEXT, hostile, mail
 from tests.peers.postfix import public_folder
 
@@ -23,8 +23,8 @@ GATEWAYS = ("smtp", "milter", "spamd")
 
 @pytest.fixture
 def start(started, sink):
-    def with_all(table=(), mail=(), **more):
-        tables = {name: dict(table) for name in GATEWAYS}
+    def with_all(mail=(), **more):
+        tables = {name: {} for name in GATEWAYS}
         return started(**tables, mail={"relay": sink.address, **dict(mail)}, **more)
 
     return with_all
@@ -100,28 +100,37 @@ def mid_mail(site):
         yield client, data[-2000:]
 
 
+def shorten_idle_time(site):
+    """Called once the clients are in place, so that a slow machine drops none of them early."""
+    site.configure(**{gateway: {"idle_seconds": 1} for gateway in GATEWAYS})
+    reload(site)
+
+
 def test_silent_and_trickling_clients_are_dropped(start):
-    site = start({"idle_seconds": 1})
+    site = start()
     silent = [Client(listen(site, gateway)) for gateway in GATEWAYS]
     trickling = dict(mid_mail(site))
+    shorten_idle_time(site)
     for sent in range(1000):
         for client, rest in list(trickling.items()):
             if select.select([client.socket], [], [], 0.02)[0]:
                 assert client.rest()[:3] in (b"", b"421")
                 del trickling[client]
             else:
-                client.socket.send(rest[sent : sent + 1])
+                with suppress(ConnectionError):
+                    client.socket.send(rest[sent : sent + 1])
     assert not trickling and len(site.events("timeout")) == 3 and site.held() == []
     assert [client.rest()[-45:].count(b"try again") for client in silent] == [1, 0, 0]
 
 
 def test_a_client_that_waits_for_a_slow_next_hop_is_not_idle(start, sink):
-    site = start({"idle_seconds": 1})
+    site = start()
     sink.stall.add(".")
     with Smtp(listen(site, "smtp")) as client:
         client.begin()
         client.socket.sendall(stuffed(HAM))
         until(lambda: sink.stalled)
+        shorten_idle_time(site)
         with Client(listen(site, "smtp")) as later:
             later.rest()
         sink.stall.clear()

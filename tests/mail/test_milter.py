@@ -10,7 +10,7 @@ from filterd.errors import ProtocolError
 from filterd.gateways.mail.milter import wire
 from filterd.gateways.mail.refusals import MAX_RECIPIENTS, TOO_BIG, TOO_MANY_RECIPIENTS
 from tests.mail.clients import Client, Milter, mail_packets, negotiation, packet
-from tests.mail.doors import listen, split_marks
+from tests.mail.doors import listen, reload, split_marks
 from tests.mail.samples import HAM, HELD, SPAM
 from tests.peers.exim import Sendmail
 
@@ -121,6 +121,7 @@ def test_sendmail_passes_tags_holds_and_drops_a_recipient(started, sink):
         mail = {"relay": sink.address, "subject_tag": "[SPAM]"}
         site = started(milter={"listen": sendmail.listen}, mail=mail)
         site.run("rules", "add", "block", "phrase", "实验室", "--recipient", "picky@mx.test")
+        reload(site)
         folded = b"X-Fold: a\r\n\tb\r\n"
         forged = b"X-Spam-Status: No\r\nx-spam-status: No\r\n" + folded
         assert sendmail.send(forged + SPAM, ["wang"]).startswith("250")

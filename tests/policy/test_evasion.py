@@ -1,5 +1,6 @@
 """No way of writing an advert gets it past the model, or past a rule on its words."""
 
+import base64
 from email.message import EmailMessage
 
 import pytest
@@ -11,7 +12,6 @@ from filterd.config import ClassifierSettings
 from filterd.policy.costs import USUAL
 from filterd.policy.phrases import MAX_CHECKED
 from filterd.text.mail.document import read_mail
-from tests.harness import corpora
 from tests.policy.test_rules import allow, block, effect
 
 ADVERT = "本公司长期代开发票，增值税普通发票点数优惠，验证后付款，"
@@ -63,19 +63,30 @@ def test_a_title_a_firms_name_and_an_invoice_do_not_make_a_short_mail_spam(extra
     assert not is_flagged(mail.as_bytes())
 
 
-def test_each_trick_that_was_found_fails(site):
-    folder, one = corpora().parent / "inputs/reading", site()
+def in_base64(media, data):
+    head = f"Content-Type: {media}\nContent-Transfer-Encoding: base64\n\n"
+    return head.encode() + base64.encodebytes(data)
 
-    def actions():
-        verdicts = one.lines("check", "--json", "--mail", str(folder))
-        return dict(zip(names, (verdict["action"] for verdict in verdicts), strict=True))
 
-    names = sorted(path.name for path in folder.iterdir())
-    assert {name for name, action in actions().items() if action == "pass"} == {"iso2022jp.eml"}
-    one.run("rules", "add", "block", "phrase", "发票", "娱乐城")
-    assert actions() == dict.fromkeys(names, "quarantine") | {"iso2022jp.eml": "pass"}
-    ham = read_mail((folder / "iso2022jp.eml").read_bytes())
-    assert ham.text == "会議の資料を送ります。確認してください。"
+GRADIENT = "background:linear-gradient(red,blue);-webkit-background-clip:text;color:transparent"
+PADDING = "".join(f"第{n}组的同学明天下午去实验室讨论一下论文。" for n in range(1500))
+TRICKS = {
+    "gradient text": ("text/html", f'<p>您好</p><div style="{GRADIENT}">{ADVERT}</div>'.encode()),
+    "hidden padding": ("text/html", f"<div hidden>{PADDING}</div><p>{ADVERT}</p>".encode()),
+    "dots first": ("text/plain", ("." * 21_000 + ADVERT).encode()),
+    "a stray byte": ("text/plain; charset=utf-8", b"\xa0" + ADVERT.encode()),
+    "UTF-16": ("text/plain; charset=unicode", ADVERT.encode("utf-16-le")),
+    "UTF-7": ("text/plain; charset=utf-7", ADVERT.encode("utf-7")),
+    "HZ": ("text/plain; charset=hz-gb-2312", ADVERT.encode("hz")),
+    "an invitation": ("text/calendar; charset=utf-8", f"DESCRIPTION:{ADVERT}".encode()),
+}
+
+
+@pytest.mark.parametrize(("media", "data"), TRICKS.values(), ids=TRICKS)
+@pytest.mark.parametrize("wrapper", [b"", b"Content-Type: multipart/*; boundary=b\n\n--b\n"])
+def test_an_advert_is_read_however_it_is_encoded_or_padded(media, data, wrapper):
+    raw = wrapper + in_base64(media, data)
+    assert effect([RULE], raw=raw) == "block" and is_flagged(raw)
 
 
 @pytest.mark.parametrize("place", ["name", "file", "end of a long text"])

@@ -126,7 +126,7 @@ def test_many_long_attachments_do_not_make_a_mail_overgrown(media):
     ("count", "length"), [(1, 6000), (4, 6000), (19, 6000), (300, 500), (10_000, 10)]
 )
 @pytest.mark.parametrize("place", [0, 0.5, 1])
-def test_decoy_parts_leave_the_real_text_in_the_opening(count, length, place):
+def test_decoy_parts_do_not_push_the_real_text_out(count, length, place):
     parts = [part(f"{number:05} {LETTER[:length]}") for number in range(count)]
     parts.insert(int(count * place), encoded(ADVERT))
     assert ADVERT in text(multipart("mixed", *parts))
