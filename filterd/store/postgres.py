@@ -201,7 +201,7 @@ class Postgres:
         try:
             with _failing_clearly(), self._connect() as connection:
                 # The server takes a moment to notice a client that has just ended.
-                deadline = time.monotonic() + 0.5
+                deadline = time.monotonic() + WAIT_SECONDS
                 while not _took(connection, "pg_try_advisory_lock"):
                     if time.monotonic() > deadline:
                         raise InputError(IN_USE)

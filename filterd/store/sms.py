@@ -161,10 +161,13 @@ class Sms:
                 transaction.run(
                     f"UPDATE {table} SET route = {rerouted} WHERE {_OF_CARRIER}", values
                 )
-            # With new serials, the aliases reach running daemons again.
-            count = counters.add(transaction, "sms.aliases", 0)
-            counters.add(transaction, "sms.aliases", count)
-            transaction.run("UPDATE sms_aliases SET serial = serial + ?", [count])
+            # Running daemons read only serials that they have not seen, so move all past the last.
+            last = counters.add(transaction, "sms.aliases", 0)
+            [(first,)] = transaction.rows("SELECT min(serial) FROM sms_aliases")
+            if first is not None:
+                shift = last - first + 1
+                counters.add(transaction, "sms.aliases", shift)
+                transaction.run("UPDATE sms_aliases SET serial = serial + ?", [shift])
             moved = transaction.rows(
                 f"UPDATE messages SET route = {rerouted}, carrier = ? WHERE carrier = ?"
                 " RETURNING shelf",

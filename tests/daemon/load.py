@@ -152,6 +152,6 @@ class Load(ExitStack):
             if status == 200 and (groups := page["groups"]):
                 chosen = {"ids": [group["latest"]["id"] for group in groups]}
                 if self._random.random() < 0.3:
-                    chosen = {"campaigns": [group["campaign"] for group in groups]}
+                    chosen = {"campaigns": [group["latest"]["campaign"] for group in groups]}
                 self.site.http("/v1/decisions", {"action": "release", **chosen})
             yield time.sleep(0.05)

@@ -1,30 +1,36 @@
 import http.client
 import json
-import os
 import select
 import socket
 import sqlite3
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from filterd.message import GTUBE
 from filterd.web.server import MAX_BATCH, MAX_TEXT
+from tests.daemon.patching import patched
 from tests.harness import TOKEN, Site, until
 from tests.samples import HAM, SPAM, held_mail, mail, table
 
 ODD = "紫色的长颈鹿在图书馆里慢慢地吃西瓜"
 
 
-@pytest.fixture(scope="module")
-def api(tmp_path_factory):
-    one = Site(
-        tmp_path_factory.mktemp("http"), http={"idle_seconds": 2}, mail={"max_megabytes": 0.5}
-    )
+def serving(folder, **settings):
+    one = Site(folder, **settings)
     yield one.start()
     one.stop()
     assert one.events("bug") == []
+
+
+@pytest.fixture(scope="module")
+def api(tmp_path_factory):
+    yield from serving(tmp_path_factory.mktemp("http"), http={}, mail={"max_megabytes": 0.5})
+
+
+@pytest.fixture(scope="module")
+def impatient(tmp_path_factory):
+    yield from serving(tmp_path_factory.mktemp("impatient"), http={"idle_seconds": 2})
 
 
 def post(one, body, headers=()):
@@ -110,15 +116,15 @@ def test_a_body_past_the_limit_is_refused_before_it_is_sent(api):
         "Content-Length: 9\r\n\r\n{",
     ],
 )
-def test_an_idle_or_stalled_client_is_dropped(api, sent):
-    with socket.create_connection(("127.0.0.1", api.port("http")), timeout=30) as peer:
+def test_an_idle_or_stalled_client_is_dropped(impatient, sent):
+    with socket.create_connection(("127.0.0.1", impatient.port("http")), timeout=30) as peer:
         peer.sendall(sent.encode())
         assert peer.makefile("rb").read()[9:12] in (b"", b"408")
 
 
-def test_a_trickled_body_is_dropped(api):
+def test_a_trickled_body_is_dropped(impatient):
     head = f"POST /v1/check HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {TOKEN}\r\n"
-    with socket.create_connection(("127.0.0.1", api.port("http")), timeout=30) as peer:
+    with socket.create_connection(("127.0.0.1", impatient.port("http")), timeout=30) as peer:
         peer.sendall(f"{head}Content-Length: 300\r\n\r\n".encode())
         while not select.select([peer], [], [], 0.1)[0]:
             peer.sendall(b" ")
@@ -195,7 +201,8 @@ def test_health_fails_while_the_store_is_locked_and_verdicts_go_on(site):
 @pytest.mark.parametrize("text", ["slow", "slow" * 2000], ids=["short", "long"])
 def test_a_slow_batch_lets_other_traffic_through(site, tmp_path, text):
     begun, freed = tmp_path / "begun", tmp_path / "freed"
-    (tmp_path / "sitecustomize.py").write_text(
+    env = patched(
+        tmp_path,
         "import os, time, filterd.pipeline.judge as j\n"
         "def one(self, message, *rest, quick=j.Judge.one, **more):\n"
         f"    if 'slow' in message.content and not os.path.exists('{freed}'):\n"
@@ -203,13 +210,11 @@ def test_a_slow_batch_lets_other_traffic_through(site, tmp_path, text):
         "    return quick(self, message, *rest, **more)\n"
         "j.Judge.one = one\n"
     )
-    one = site(http={}).start(env={**os.environ, "PYTHONPATH": str(tmp_path)})
+    one = site(http={}).start(env=env)
     with ThreadPoolExecutor() as threads:
-        batch = threads.submit(one.http, "/v1/check", {"texts": [text] * 250})
+        batch = threads.submit(one.http, "/v1/check", {"texts": [text] * 1000})
         until(begun.exists)
-        started = time.monotonic()
+        # Until it is freed, the batch needs longer than any client here waits.
         assert one.http("/v1/check", {"text": HAM[0]})[0] == 200
-        # The whole batch would take 25 s.
-        assert time.monotonic() - started < 20
         freed.touch()
-        assert len(batch.result()[1]["verdicts"]) == 250
+        assert len(batch.result()[1]["verdicts"]) == 1000

@@ -37,9 +37,15 @@ def ends_well(load):
     load.site.run("doctor")
 
 
-def is_refitting(daemon):
-    with suppress(psutil.Error):
-        return any("filterd.daemon.trainer" in child.cmdline() for child in daemon.children())
+def wait_for_a_refit(one, earlier):
+    """On a busy machine the trainer can come and go unseen, so its line in the log counts too."""
+
+    def has_begun():
+        with suppress(psutil.Error):
+            children = psutil.Process(one.process.pid).children()
+            return any("filterd.daemon.trainer" in child.cmdline() for child in children)
+
+    until(lambda: has_begun() or len(one.events("refit")) > earlier, 90)
 
 
 @pytest.mark.timeout(300 + 30 * KILLS)
@@ -52,7 +58,7 @@ def test_sigkill_at_random(site, engine):
             daemon = psutil.Process(one.start().process.pid)
             # The daemon refits in a lull, so some rounds teach only once.
             lull = kill % 5 == 1
-            victims = [daemon]
+            victims, refits = [daemon], len(one.events("refit"))
             if lull:
                 one.http("/v1/learn", {"text": f"第{kill}轮", "label": "ham"})
             elif kill % 2:
@@ -60,7 +66,7 @@ def test_sigkill_at_random(site, engine):
                 victims.append(psutil.Popen(training, stdout=subprocess.DEVNULL))
             with load.running(teaching=not lull):
                 if lull:
-                    until(lambda daemon=daemon: is_refitting(daemon), 90)
+                    wait_for_a_refit(one, refits)
                 time.sleep(chance.uniform(0.05, 1.2))
                 for victim in victims + daemon.children() * chance.randrange(2):
                     with suppress(psutil.NoSuchProcess):

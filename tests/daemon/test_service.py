@@ -1,6 +1,5 @@
 """Signals, workers, sockets and metrics."""
 
-import os
 import signal
 import smtplib
 import socket
@@ -10,6 +9,7 @@ import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.daemon.patching import patched
 from tests.harness import free_port, listening, until
 from tests.peers.smtp import Sink
 from tests.samples import HAM, SPAM, held_mail, mail, table
@@ -206,12 +206,13 @@ def test_an_edited_word_list_is_taken_up_with_one_refit(site, tmp_path):
 
 
 def test_a_bug_in_scoring_passes_that_one_message_marked_and_counted(site, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text(
+    env = patched(
+        tmp_path,
         "from filterd.message import Document as D\n"
         "is_gtube = D.is_gtube\n"
         "D.is_gtube = lambda d: int(d.text) if d.text == 'unlucky' else is_gtube(d)\n"
     )
-    one = site(http={}).start(env={**os.environ, "PYTHONPATH": str(tmp_path)})
+    one = site(http={}).start(env=env)
     verdicts = one.http("/v1/check", {"texts": [SPAM[0], "unlucky", SPAM[1]]})[1]["verdicts"]
     assert [(verdict["action"], verdict["reason"]) for verdict in verdicts] == [
         ("tag", "model"),
@@ -225,11 +226,12 @@ def test_a_bug_in_scoring_passes_that_one_message_marked_and_counted(site, tmp_p
 
 
 def test_running_out_of_memory_while_scoring_is_a_temporary_failure(site, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text(
+    env = patched(
+        tmp_path,
         "from filterd.message import Document as D\n"
         "D.is_gtube = lambda d: bool(bytearray(2**62 * d.text.startswith('huge')))\n"
     )
-    one = site(http={}).start(env={**os.environ, "PYTHONPATH": str(tmp_path)})
+    one = site(http={}).start(env=env)
     asked = {"text": "huge"}, {"texts": ["a", "huge"]}, {"text": "small"}
     assert [one.http("/v1/check", each)[0] for each in asked] == [503, 503, 200]
     assert len(one.events("out_of_memory")) == 2

@@ -1,12 +1,12 @@
 """The limit on all the mail that a process has in flight."""
 
-import os
 from pathlib import Path
 
 import pytest
 
 from filterd.pipeline import spool
 from filterd.pipeline.spool import STEP_BYTES, Spool
+from tests.daemon.patching import patched
 from tests.harness import TOKEN, Site, until
 from tests.mail.clients import Client, Milter, Smtp, mail_packets, request, stuffed
 from tests.mail.samples import HAM, HELD
@@ -61,7 +61,8 @@ def test_an_answer_that_nobody_reads_gives_way(filled):
 def cramped(tmp_path_factory):
     """It has room for one padded mail, and no collector to make up for a cycle."""
     folder = tmp_path_factory.mktemp("spool")
-    (folder / "sitecustomize.py").write_text(
+    env = patched(
+        folder,
         "import gc, filterd.pipeline.spool as s\ns.MAX_BYTES = 1_000_000\ngc.disable()\n"
     )
     with Sink() as sink:
@@ -69,7 +70,7 @@ def cramped(tmp_path_factory):
         one = Site(
             folder, **tables, mail={"relay": sink.address}, quarantine={"max_megabytes": 0.1}
         )
-        yield one.start(env={**os.environ, "PYTHONPATH": str(folder)})
+        yield one.start(env=env)
         one.stop()
     assert one.events("bug") == []
 

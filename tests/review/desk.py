@@ -3,6 +3,7 @@
 import asyncio
 import re
 import time
+from collections import Counter
 from contextlib import closing
 from email import message_from_bytes, policy
 from email.header import Header
@@ -91,6 +92,11 @@ class Visitor:
 
     def post(self, path, **fields):
         return self.ask(path, {"csrf": self.csrf, **fields})
+
+
+def summed(overview, field):
+    """Over all the days, since a test may run across midnight. Zeros are left out."""
+    return sum((Counter(day[field]) for day in overview["days"]), Counter())
 
 
 def digest_settings(**more):

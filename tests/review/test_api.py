@@ -3,7 +3,7 @@
 from filterd.review.choices import MAX_CHOSEN
 from filterd.review.view import MAX_PAGE
 from filterd.store.filters import MAX_QUERY
-from tests.review.desk import mail
+from tests.review.desk import mail, summed
 
 
 def test_the_api_does_what_the_pages_do(desks, engine):
@@ -25,7 +25,7 @@ def test_the_api_does_what_the_pages_do(desks, engine):
     assert http("/v1/check", raw)[1]["action"] == "pass"
     assert http(f"/v1/quarantine/{id}")[0] == 404
     overview = http("/v1/overview")[1]
-    assert overview["days"][-1]["corrections"] == {"ham": 2, "spam": 0}
+    assert summed(overview, "corrections") == {"ham": 2}
     assert overview["waiting"] == {"held": 0, "tagged": 0, "releasing": 1}
     assert overview["channels"]["mail"]["state"] == "tagging"
     assert [event.deed for event in desk.store.audit.about(id)] == ["release"]

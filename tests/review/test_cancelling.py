@@ -11,6 +11,7 @@ from filterd.store import releases
 from filterd.store.audit import Event
 from filterd.store.filters import Filter
 from filterd.store.reach import Reach
+from filterd.store.sms import Alias
 from filterd.store.states import batches
 from filterd.web import changes
 from tests.review.desk import mail
@@ -44,6 +45,7 @@ def rows(desk, **fields):
 
 
 def test_a_cancel_takes_all_but_what_the_sender_keeps(desk, monkeypatch):
+    monkeypatch.setattr(cancel, "WAIT_SECONDS", 60)
     ids, queue = hold(desk, 5), desk.store.releases
     event = desk.decide("release", *ids).event
     [sent], [given_back] = queue.claim(ROUTE), queue.claim(ROUTE)
@@ -192,3 +194,13 @@ def test_the_commands_release_watch_stop_and_reroute(desks):
     assert len(site.held("--carrier", "unicom")) == 3
     record = history.history(desk.store, 1)[0]
     assert (record.deed, record.detail, record.messages) == ("reroute", "mobile → unicom", 3)
+
+
+def test_a_running_daemon_hears_of_the_aliases_after_any_number_of_reroutes(desk):
+    sms, serial = desk.store.sms, 2
+    sms.add_aliases([Alias("smpp c0 shop submit", upstream_id, "1", 0) for upstream_id in "ab"])
+    for number in range(70):
+        sms.reroute(f"c{number}", f"c{number + 1}")
+        news = sms.news(f"c{number + 1}", serial, 9)
+        assert [alias.upstream_id for alias in news.aliases] == ["a", "b"]
+        serial = news.serial

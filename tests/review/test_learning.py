@@ -1,6 +1,5 @@
 """What other filters got wrong in learning, through the running daemon."""
 
-import os
 import signal
 import smtplib
 import sqlite3
@@ -53,10 +52,14 @@ def test_a_kill_during_training_leaves_the_counts_equal_to_the_examples(desks, t
     desk = desks()
     lines = tmp_path / "spam.txt"
     lines.write_text("".join(f"{ADVERT}{chr(0x4E00 + n % 9000)}{n}\n" for n in range(45_000)))
-    with subprocess.Popen(desk.site.command("train", "--spam", lines)) as training:
-        until(lambda: desk.examples("sms")[1], 120)
-        os.kill(training.pid, signal.SIGKILL)
-    assert training.returncode == -signal.SIGKILL
+    # Without the lock it cannot fit, so it cannot end before the kill.
+    with desk.store.engine.lock("refit-sms"):
+        training = subprocess.Popen(desk.site.command("train", "--spam", lines))
+        try:
+            until(lambda: desk.examples("sms")[1], 120)
+        finally:
+            training.kill()
+    assert training.wait() == -signal.SIGKILL
     assert desk.examples("sms") == (0, len(desk.store.examples.history("sms").examples))
     findings = doctor.examine_store(desk.settings, desk.store)
     assert [finding for finding in findings if finding.mend] == []

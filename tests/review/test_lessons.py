@@ -12,7 +12,7 @@ from filterd.store.audit import Actor
 from filterd.store.ids import new_id
 from tests.harness import until
 from tests.mail.clients import ask_spamd, request
-from tests.review.desk import Visitor, mail
+from tests.review.desk import Visitor, mail, summed
 from tests.samples import HAM, SPAM, event, table
 
 OPERATOR = Actor("operator")
@@ -27,7 +27,7 @@ def labels(desk, channel="sms"):
     return {e.document.text: e.label for e in desk.store.examples.history(channel).examples}
 
 
-def test_every_door_leaves_its_source_and_an_undo(desks, engine):
+def test_every_way_of_teaching_leaves_its_source_and_an_undo(desks, engine):
     desk = desks(**engine, http={}, spamd={"allow_tell": True})
     site = desk.site.start()
     site.http("/v1/learn", {"text": SPAM[0], "label": "ham"})
@@ -258,5 +258,5 @@ def test_observing_shows_what_would_have_been_held(desks):
     assert would["subject"] == "停网通知" and not site.held("--sampled")
     assert "Look over what would have been held" in Visitor(site).sign_in().ask("/").text
     site.stop()
-    traffic = site.lines("quarantine", "overview", "--json")[0]["days"][-1]["traffic"]
-    assert {kind: n for kind, n in traffic.items() if n} == {"pass": 1, "observed": 2}
+    [overview] = site.lines("quarantine", "overview", "--json")
+    assert summed(overview, "traffic") == {"pass": 1, "observed": 2}

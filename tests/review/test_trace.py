@@ -8,7 +8,7 @@ import pytest
 
 from filterd.store.journal import Entry
 from tests.harness import until
-from tests.review.desk import Visitor, mail
+from tests.review.desk import Visitor, mail, summed
 from tests.samples import HAM, held_mail
 
 ANN, BOB = "ann@corp.example", "bob@corp.example"
@@ -70,8 +70,8 @@ def test_what_became_of_each_mail(desks, engine):
         for keys, block in stored
     )
     site.stop()
-    traffic = site.lines("quarantine", "overview", "--json")[0]["days"][-1]["traffic"]
-    assert traffic["quarantine"] == 2
+    [overview] = site.lines("quarantine", "overview", "--json")
+    assert summed(overview, "traffic")["quarantine"] == 2
 
 
 def test_the_journal_is_bounded_by_age_and_size(desk):

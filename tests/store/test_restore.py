@@ -4,7 +4,6 @@ import gc
 import os
 import pwd
 import sqlite3
-import time
 from contextlib import closing
 
 import psycopg
@@ -14,7 +13,6 @@ from filterd import state
 from filterd.errors import InputError, UnavailableError
 from filterd.message import Document, Example
 from filterd.store import Store, copying, restoring
-from filterd.store import postgres as engine_module
 from tests.harness import need_root
 from tests.review.desk import Desk, mail
 from tests.samples import teach
@@ -148,16 +146,12 @@ def test_what_root_restores_belongs_to_the_owner_of_the_state_folder(site):
     assert found == {(nobody.pw_uid, 0o600)}
 
 
-def test_a_backup_from_postgres_may_outlast_the_limit_on_idling(site, postgres, monkeypatch):
-    desk = backed_up(site, store=postgres.database())
-    desk.store.engine.close()
-    pauses, session = iter([2]), engine_module._SESSION.replace("'60s'", "'1500ms'")
-    assert session != engine_module._SESSION
-    with monkeypatch.context() as patch:
-        patch.setattr(engine_module, "_SESSION", session)
-        desk.backup.unlink()
-        copying.backup(
-            desk.store.engine, desk.backup, lambda _: pauses and time.sleep(pauses.pop())
-        )
-    desk.store.engine.close()
-    assert list(pauses) == [] and desk.backup.exists()
+def test_a_backup_from_postgres_may_outlast_the_limit_on_idling(site, postgres):
+    desk, during = backed_up(site, store=postgres.database()), set()
+
+    def limit():
+        connection = desk.store.engine._thread.connection
+        return connection.execute("SHOW idle_in_transaction_session_timeout").fetchone()[0]
+
+    copying.backup(desk.store.engine, desk.backup, lambda _: during.add(limit()))
+    assert (during, limit()) == ({"0"}, "1min")
