@@ -201,15 +201,15 @@ def approve(
         for text in draft.unmatched:
             click.echo(one_line(f"Not matched: {text}"))
     if not (yes or template):
+        if as_json:
+            print_json([{**structs.asdict(draft), "id": pick}])
+            return
+        if draft.problem:
+            click.echo(one_line(f"It needs editing: {draft.problem}."))
         flags = ["--campaign"] * campaign + ["--transactional"] * transactional
         flags += ["--no-teach"] * no_teach
         again = shlex.join(["quarantine", "approve", pick, *flags, "--template", draft.template])
-        if as_json:
-            print_json([{**structs.asdict(draft), "id": pick}])
-        elif draft.problem:
-            click.echo(one_line(f"It needs editing: {draft.problem}."))
-        if not as_json:
-            click.echo(one_line(f"Nothing is changed yet. To approve and release: {again}"))
+        click.echo(one_line(f"Nothing is changed yet. To approve and release: {again}"))
         return
     chosen = structs.replace(chosen, template=draft.template)
     with progress("Releasing"):

@@ -77,9 +77,6 @@ def read(
         click.echo(inert(note), err=True)
     if not examples:
         raise InputError(f"no messages in {', '.join(inputs.paths)}")
-    # `forget` teaches nothing, and `evaluate` looks for itself, at stored examples too.
-    if click.get_current_context().command.name == "train":
-        name_giveaways(examples)
     return examples
 
 

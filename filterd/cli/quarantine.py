@@ -4,9 +4,7 @@ import math
 import shutil
 import sys
 import time
-from collections import Counter
 from collections.abc import Iterable
-from contextlib import nullcontext
 from datetime import datetime
 from itertools import chain
 from typing import Any
@@ -16,7 +14,7 @@ from msgspec import structs
 
 from filterd.cli import Invocation, deciding
 from filterd.cli.findings import links_and_files, signal_line
-from filterd.cli.reviewing import actor, json_option, scope_options, words
+from filterd.cli.reviewing import actor, has_store, json_option, scope_options, words
 from filterd.cli.terminal import cell, inert, one_line, print_json, progress, when
 from filterd.cli.train import refit
 from filterd.message import CHANNELS
@@ -85,8 +83,7 @@ def list_(
     **fields: Any,
 ) -> None:
     """List what waits for a decision, and releases that are not yet sent."""
-    if not Store.exists(invocation.settings):
-        click.echo(inert(f"There is no store in {invocation.settings.state}."), err=True)
+    if not has_store(invocation):
         return
     asked: dict[Shelf, bool] = {
         "rejected": rejected,
@@ -208,11 +205,12 @@ def progress_(invocation: Invocation, event: str | None, wait: bool, as_json: bo
     """Show how far a release has come, or each one that has something left to send."""
     store = invocation.store
     records = [history.find(store, event)] if event else history.releases(store, _ALL)
-    with progress("Sending") if wait else nullcontext(print) as advance:
-        while wait and (left := sum(record.waiting for record in records)):
-            advance(1 - left / sum(record.queued for record in records))
-            time.sleep(_POLL_SECONDS)
-            records = [history.find(store, record.id) for record in records]
+    if wait:
+        with progress("Sending") as advance:
+            while left := sum(record.waiting for record in records):
+                advance(1 - left / sum(record.queued for record in records))
+                time.sleep(_POLL_SECONDS)
+                records = [history.find(store, record.id) for record in records]
     if as_json:
         print_json(records)
         return
@@ -298,10 +296,8 @@ def overview_(invocation: Invocation, as_json: bool) -> None:
     click.echo(", ".join(f"{count} {shelf}" for shelf, count in state.waiting.items()), nl=False)
     click.echo(f"; the quarantine is {state.held_bytes / max(1, state.max_bytes):.1%} full")
     for name, channel in state.channels.items():
-        examples = Counter(channel.examples)
-        click.echo(
-            f"{name}: {channel.state}, taught {examples['ham']} ham, {examples['spam']} spam"
-        )
+        ham, spam = channel.examples["ham"], channel.examples["spam"]
+        click.echo(f"{name}: {channel.state}, taught {ham} ham, {spam} spam")
     for key in ("carrier", "account"):
         if shares := state.by(key):
             click.echo(f"\n{key:24}{'held':>12}{'to be sent':>12}")

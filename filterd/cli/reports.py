@@ -5,7 +5,7 @@ from collections import Counter
 import click
 
 from filterd.cli import Invocation
-from filterd.cli.reviewing import actor, words
+from filterd.cli.reviewing import actor, json_option, words
 from filterd.cli.terminal import cell, print_json, when
 from filterd.message import LABELS, Label
 from filterd.review import lessons, view
@@ -17,14 +17,15 @@ def command() -> None:
 
 
 @command.command("list")
-@click.option("--json", "as_json", is_flag=True, help="Print an object a line.")
+@json_option
 @click.pass_obj
 def list_(invocation: Invocation, as_json: bool) -> None:
     """List the reported messages that wait, those with the most reports first."""
     reports = view.reports(invocation.store, view.Paging(limit=view.MAX_PAGE))
     if as_json:
         print_json(reports)
-    for one in () if as_json else reports:
+        return
+    for one in reports:
         said = ", ".join(f"{n} {label}" for label, n in Counter(one.reporters.values()).items())
         text, users = one.document.subject or one.document.text, ", ".join(one.reporters)
         click.echo(

@@ -7,7 +7,9 @@ from collections.abc import Callable
 import click
 import msgspec
 
+from filterd.cli import Invocation
 from filterd.cli.terminal import inert
+from filterd.store import Store
 from filterd.store.audit import Actor
 from filterd.store.filters import MAX_QUERY, Words
 
@@ -20,6 +22,13 @@ def scope_options(function: Callable[..., None]) -> Callable[..., None]:
         option = click.option(f"--{name}", type=words, default="", metavar="NAME", help=meaning)
         function = option(function)
     return function
+
+
+def has_store(invocation: Invocation) -> bool:
+    """Tell the user if there is none. A command that only reads should not create one."""
+    if not (exists := Store.exists(invocation.settings)):
+        click.echo(inert(f"There is no store in {invocation.settings.state}."), err=True)
+    return exists
 
 
 def actor() -> Actor:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 import click
+from msgspec import structs
 
 from filterd.cli import Invocation
 from filterd.cli.inputs import encoding_option, write_private
@@ -16,7 +17,7 @@ from filterd.cli.terminal import one_line, print_json, progress
 from filterd.errors import InputError
 from filterd.learning.sources.files import opened
 from filterd.learning.sources.patterns import read_patterns
-from filterd.message import DIRECTIONS
+from filterd.message import DIRECTIONS, Direction
 from filterd.pipeline.live_rules import LiveRules
 from filterd.policy.kinds import KINDS
 from filterd.policy.rules import Effect, Rule, checked_form
@@ -92,7 +93,7 @@ def add(
     recipients: Sequence[str],
     accounts: Sequence[str],
     domains: Sequence[str],
-    direction: Any,
+    direction: Direction | None,
 ) -> None:
     """Add a rule for each pattern, as in: rules add block domain spam.example
 
@@ -101,10 +102,11 @@ def add(
     """
     if not patterns and not files:
         raise click.UsageError("give a PATTERN or --file")
-    common = {"direction": direction or "", "always": always, "list": name}
-    common["transactional"] = transactional
+    common = Rule(
+        effect, kind, direction=direction or "", always=always, list=name, transactional=transactional
+    )
     forms = dict.fromkeys(
-        checked_form(Rule(effect, kind, "", to, account=account, domain=domain, **common))  # type: ignore[arg-type]
+        checked_form(structs.replace(common, recipient=to, account=account, domain=domain))
         for to in recipients or [""]
         for account in accounts or [""]
         for domain in domains or [""]

@@ -5,10 +5,9 @@ from typing import Any
 import click
 
 from filterd.cli import Invocation
-from filterd.cli.reviewing import words
-from filterd.cli.terminal import inert, one_line, print_json, when
+from filterd.cli.reviewing import has_store, json_option, words
+from filterd.cli.terminal import one_line, print_json, when
 from filterd.review.trace import Query, trace
-from filterd.store import Store
 
 _TIME = "A day, a minute such as '2027-01-02 14:30', or a while ago such as 2h."
 
@@ -29,7 +28,7 @@ _TIME = "A day, a minute such as '2027-01-02 14:30', or a while ago such as 2h."
 @click.option(
     "--limit", type=click.IntRange(1, 10**9), default=1000, show_default=True, metavar="N"
 )
-@click.option("--json", "as_json", is_flag=True, help="Print an object a line.")
+@json_option
 @click.pass_obj
 def command(
     invocation: Invocation, /, search: tuple[str, ...], as_json: bool, **fields: Any
@@ -38,28 +37,31 @@ def command(
 
     Each WORD is part of any address, account or id. The journal has no subject or text.
     """
-    if not Store.exists(invocation.settings):
-        click.echo(inert(f"There is no store in {invocation.settings.state}."), err=True)
+    if not has_store(invocation):
         return
     query = Query(search=" ".join(search), **fields)
     entries: list[dict[str, Any]] = trace(invocation.store, query)
     if as_json:
         print_json(entries)
-    for entry in () if as_json else entries:
-        ids = filter(None, map(entry.get, ("id", "gateway_id", "message_id", "account", "carrier")))
-        parties = f"{entry['sender'] or '<>'} → {', '.join(entry['recipients'])}"
-        line = (
-            f"{entry['action']} ({entry['reason']}, {entry['score']})  {parties}  {' '.join(ids)}"
-        )
-        click.echo(f"{when(entry['time'])}  {entry['fate']:9}{one_line(line)}")
-        for own in entry["grounds"] if entry["grounds"][1:] else ():
-            line = f"{', '.join(own.recipients)}: {own.action} ({own.reason})"
-            click.echo(f"{'':18}{one_line(line)}")
-        for copy in entry["copies"]:
-            by = f"by {copy.actor}, {when(copy.time)}" if copy.actor else ""
-            why = f"({copy.reason})" if copy.reason else copy.error
-            click.echo(f"{'':18}{one_line(f'{copy.recipient}: {copy.state} {by} {why}')}")
+    else:
+        for entry in entries:
+            _print(entry)
     if not entries:
         click.echo("No messages match.", err=True)
     elif len(entries) == query.limit:
         click.echo(f"These are the latest {query.limit:,}; --limit gives more.", err=True)
+
+
+def _print(entry: dict[str, Any]) -> None:
+    ids = filter(None, map(entry.get, ("id", "gateway_id", "message_id", "account", "carrier")))
+    parties = f"{entry['sender'] or '<>'} → {', '.join(entry['recipients'])}"
+    line = f"{entry['action']} ({entry['reason']}, {entry['score']})  {parties}  {' '.join(ids)}"
+    click.echo(f"{when(entry['time'])}  {entry['fate']:9}{one_line(line)}")
+    if len(entry["grounds"]) > 1:
+        for own in entry["grounds"]:
+            line = f"{', '.join(own.recipients)}: {own.action} ({own.reason})"
+            click.echo(f"{'':18}{one_line(line)}")
+    for copy in entry["copies"]:
+        by = f"by {copy.actor}, {when(copy.time)}" if copy.actor else ""
+        why = f"({copy.reason})" if copy.reason else copy.error
+        click.echo(f"{'':18}{one_line(f'{copy.recipient}: {copy.state} {by} {why}')}")

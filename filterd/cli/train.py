@@ -6,7 +6,7 @@ import click
 from msgspec.structs import astuple
 
 from filterd.cli import Invocation
-from filterd.cli.inputs import input_options, read
+from filterd.cli.inputs import input_options, name_giveaways, read
 from filterd.cli.reviewing import actor
 from filterd.cli.terminal import progress
 from filterd.errors import InputError
@@ -38,6 +38,7 @@ def command(invocation: Invocation, inputs: Inputs, old: bool, overrule: bool) -
         _rebuild(invocation, inputs.channel)
         return
     found = read(inputs, invocation.settings, old=old)
+    name_giveaways(found)
     event = Event.new(actor(), "train", ", ".join(inputs.paths))
     is_bulk = sum(map(len, found.values())) > 1 or any(map(os.path.isdir, inputs.paths))
     standing: Standing = "import" if is_bulk and not overrule else "feedback"

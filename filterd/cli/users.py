@@ -8,7 +8,7 @@ from typing import get_args
 import click
 
 from filterd.cli import Invocation
-from filterd.cli.reviewing import actor, words
+from filterd.cli.reviewing import actor, json_option, words
 from filterd.cli.terminal import inert, print_json
 from filterd.review import users
 from filterd.store.users import Role
@@ -54,14 +54,15 @@ def add(
 
 
 @command.command("list")
-@click.option("--json", "as_json", is_flag=True, help="Print an object a line.")
+@json_option
 @click.pass_obj
 def list_(invocation: Invocation, as_json: bool) -> None:
     """List the users, with their roles and limits."""
     found = invocation.store.users.every()
     if as_json:
         print_json(found)
-    for user in () if as_json else found:
+        return
+    for user in found:
         limits = ", ".join((*user.domains, *user.accounts)) or "everything"
         click.echo(inert(f"{user.name:24}{user.role:10}{limits}"))
 

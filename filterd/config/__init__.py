@@ -179,9 +179,8 @@ class PolicySettings(ScopeSettings, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if (self.review or self.on_binary == "reject" or self.opt_outs) and not self.can_cover(
-            "sms"
-        ):
+        is_for_sms = self.review or self.on_binary == "reject" or self.opt_outs
+        if is_for_sms and not self.can_cover("sms"):
             raise ValueError("review, on_binary and opt_outs are for SMS, and this matches none")
         if self.review and self.direction == "in":
             raise ValueError("review is of outbound texts, and this matches none")
@@ -336,7 +335,8 @@ class Settings(Table, frozen=True, kw_only=True):
     def former_names(self, table: CarrierSettings) -> set[str]:
         """What a carrier went by before it had a name, or before its store was shared."""
         is_only = sum(other.protocol == table.protocol for other in self.carriers().values()) == 1
-        return {table.upstream, *[table.protocol] * is_only} - {self.carrier_name(table)}
+        names = {table.upstream, table.protocol} if is_only else {table.upstream}
+        return names - {self.carrier_name(table)}
 
 
 def load(file: Path | None = None, state: Path | None = None) -> Settings:
@@ -350,7 +350,7 @@ def load(file: Path | None = None, state: Path | None = None) -> Settings:
 def _read(file: Path) -> Settings:
     try:
         tables = tomllib.loads(file.read_text("utf-8-sig"))
-        settings = msgspec.convert(_anchored(tables, file.absolute().parent), Settings)
+        return msgspec.convert(_anchored(tables, file.absolute().parent), Settings)
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}") from error
     except UnicodeDecodeError as error:
@@ -362,7 +362,6 @@ def _read(file: Path) -> Settings:
             r"Expected `array`, got `object` - at `\$.(\w+)`", r"write it as [[\1]]", cause
         )
         raise InputError(f"{file}: {cause.replace(' - at `$.', ' at `')}") from error
-    return settings
 
 
 _PATH_KEYS = {"state", "dictionary", "relay_ca", "upstream_ca", "tls_cert", "tls_key"}

@@ -163,9 +163,7 @@ def _stranded(settings: Settings, store: Store) -> Iterator[Finding]:
         served |= {settings.carrier_name(table), *settings.former_names(table)}
     for carrier, count, released in store.sms.carriers():
         if carrier not in served:
-            found = (
-                f"{count:,} SMS ({released:,} released) wait for {carrier}, which no table here is"
-            )
+            found = f"{count:,} SMS ({released:,} released) wait for {carrier}, which is not set up here"
             mend = f"unless another node serves it, run `filterd quarantine reroute {carrier} NAME`"
             # Nodes that share a store need not serve the same carriers.
             is_stranded = released or (served and not settings.store)

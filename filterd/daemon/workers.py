@@ -17,14 +17,14 @@ class Workers:
     def __init__(self, services: Services, sockets: Mapping[str, socket.socket]) -> None:
         self._services, self._sockets = services, sockets
         self._alive: set[Child] = set()
-        self._keepers: list[asyncio.Task[None]] = []
+        self._supervisors: list[asyncio.Task[None]] = []
         self._stopping = False
 
     async def start(self) -> None:
         """Return once every worker serves."""
         count = self._services.settings.workers if self._sockets else 0
         ready = [asyncio.get_running_loop().create_future() for _ in range(count)]
-        self._keepers = [asyncio.create_task(self._keep(one)) for one in ready]
+        self._supervisors = [asyncio.create_task(self._supervise(one)) for one in ready]
         if not all(await asyncio.gather(*ready)):
             raise UnavailableError("a worker could not start; its error is above")
 
@@ -38,9 +38,9 @@ class Workers:
             worker.dismiss()
 
     async def gone(self) -> None:
-        await asyncio.gather(*self._keepers)
+        await asyncio.gather(*self._supervisors)
 
-    async def _keep(self, ready: asyncio.Future[bool]) -> None:
+    async def _supervise(self, ready: asyncio.Future[bool]) -> None:
         while not self._stopping:
             try:
                 status = str(await self._run(ready))

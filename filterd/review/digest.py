@@ -84,7 +84,7 @@ def send_link(settings: Settings, store: Store, mailbox: str) -> str:
 def _send(
     settings: Settings, digest: DigestSettings, store: Store, address: str, ids: Sequence[str]
 ) -> str:
-    mail = _compose(settings, digest, store, _templates(), address, ids)
+    mail = _compose(settings, digest, store, address, ids)
     return asyncio.run(relay.send(settings.mail, digest.sender, [address], mail)).get(address, "")
 
 
@@ -105,10 +105,10 @@ def _compose(
     settings: Settings,
     digest: DigestSettings,
     store: Store,
-    templates: "Environment",
     address: str,
-    ids: Sequence[str],
+    ids: Sequence[str]
 ) -> bytes:
+    templates = _templates()
     values = {
         "entries": list(store.queue.entries(ids[:LISTED])),
         "total": len(ids),

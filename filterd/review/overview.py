@@ -89,10 +89,8 @@ def waiting(store: Store) -> dict[str, int]:
     """For the tabs of the queue: each shelf, what going live would have held, and reports."""
     observed = store.queue.count(Filter(shelf="tagged", action="quarantine"))
     reports = 0 if store.reach.is_limited else store.reports.count()
-    return {str(k): n for k, n in store.queue.totals().items()} | {
-        "observed": observed,
-        "reports": reports,
-    }
+    shelves = {str(shelf): count for shelf, count in store.queue.totals().items()}
+    return shelves | {"observed": observed, "reports": reports}
 
 
 def channel_states(

@@ -63,10 +63,9 @@ def import_rules(
 
 
 def remove_rules(store: Store, actor: Actor, first: int, last: int) -> Change:
-    event, (first, last) = (
-        Event.new(actor, "remove rule"),
-        (min(max(n, 0), _HIGHEST) for n in (first, last)),
-    )
+    event = Event.new(actor, "remove rule")
+    # The database would refuse a number that does not fit in 64 bits.
+    first, last = (min(max(number, 0), _HIGHEST) for number in (first, last))
     count, rule = store.rules.remove(first, last, event)
     if not rule:
         raise InputError("there is no such rule")

@@ -12,12 +12,13 @@ from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
 from filterd.addresses import canonical_account, canonical_address, plain
+from filterd.config import DAY
 from filterd.errors import InputError
 from filterd.store import Store
 from filterd.store.filters import Words, is_whole
 from filterd.store.journal import Entry
 
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": DAY}
 
 
 class Query(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -76,7 +77,7 @@ def moment(text: str) -> tuple[float, float]:
         raise InputError(
             "give a time as 2027-01-02, as 2027-01-02 14:30, or as 2h for two hours ago"
         ) from None
-    return start, start + (60 if ":" in text else _UNITS["d"])
+    return start, start + (60 if ":" in text else DAY)
 
 
 def _key(text: str) -> str:

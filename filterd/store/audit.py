@@ -86,12 +86,13 @@ def _storable(text: str) -> str:
 _FIELDS = Event.__struct_fields__
 _RULE = _FIELDS.index("rule")
 _COLUMNS = ", ".join(_FIELDS)
-_SUMS = ", ".join(f"{name} = events.{name} + excluded.{name}" for name in _FIELDS[_RULE + 1 :])
+_COUNTS = _FIELDS[_RULE + 1 :]
+_SUMS = ", ".join(f"{name} = events.{name} + excluded.{name}" for name in _COUNTS)
 
 
 def record(transaction: Transaction, event: Event, **counts: int) -> None:
     """Store an event if it is new, and add to its counts."""
-    nothing = dict.fromkeys(_FIELDS[_RULE + 1 :], 0)
+    nothing = dict.fromkeys(_COUNTS, 0)
     row = list(astuple(replace(event, **nothing | counts)))
     row[_RULE] = event.rule and msgpack.encode(event.rule)
     transaction.run(

@@ -12,11 +12,11 @@ from itertools import chain
 
 from filterd.store import audit
 from filterd.store.audit import Event
-from filterd.store.engine import Engine, Row, Transaction, slots
+from filterd.store.engine import Condition, Engine, Row, Transaction, slots
 from filterd.store.filters import Filter, where
-from filterd.store.reach import EVERYTHING, Condition, Reach
+from filterd.store.reach import EVERYTHING, Reach
 from filterd.store.releases import RELEASING
-from filterd.store.states import batches, moving
+from filterd.store.states import among_recipients, batches, moving
 
 PARKED_SECONDS = 120
 
@@ -129,8 +129,6 @@ def _change(
     """Run a statement whose `{}` stands for these recipients."""
     rows: list[Row] = []
     for some in batches(chosen):
-        ids = list({id for id, _ in some})
-        pairs = ",".join(["(?,?)"] * len(some))
-        among = f"id IN ({slots(ids)}) AND (id, address) IN (VALUES {pairs})"
-        rows += transaction.rows(sql.format(among), (*values, *ids, *chain.from_iterable(some)))
+        among, of_among = among_recipients(some)
+        rows += transaction.rows(sql.format(among), (*values, *of_among))
     return rows

@@ -11,6 +11,8 @@ from itertools import chain
 from typing import Any, Protocol
 
 Row = tuple[Any, ...]
+Condition = tuple[str, list[object]]
+"""SQL for a WHERE clause, and its parameters."""
 
 WAIT_SECONDS = 5
 """How long a write waits for another writer before it fails as temporary."""

@@ -8,9 +8,10 @@ from msgspec import Meta, Struct
 
 from filterd.addresses import canonical_account, canonical_address, plain
 from filterd.message import Action, Channel
+from filterd.store.engine import Condition
 from filterd.store.ids import first_id
 from filterd.store.quarantine import letters
-from filterd.store.reach import Condition, Reach
+from filterd.store.reach import Reach
 from filterd.store.states import Shelf
 
 MAX_QUERY = 320

@@ -8,10 +8,7 @@ from msgspec import Struct
 
 from filterd.addresses import canonical_account, canonical_address, domain_of, parents
 from filterd.policy.rules import Rule
-from filterd.store.engine import slots
-
-Condition = tuple[str, list[object]]
-"""SQL, and its parameters."""
+from filterd.store.engine import Condition, slots
 
 
 class Reach(Struct, frozen=True):

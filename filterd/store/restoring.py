@@ -19,9 +19,7 @@ from filterd.message import Progress
 from filterd.store import copying, counters, identity
 from filterd.store.engine import Engine, Row, insert
 from filterd.store.sqlite import Sqlite
-from filterd.store.states import WAITING, batches, count_bytes
-
-_OF_A_MESSAGE = ("messages", "parts", "recipients", "searched")
+from filterd.store.states import MESSAGE_TABLES, WAITING, batches, count_bytes, next_stamp
 
 
 class Restored(Struct):
@@ -77,7 +75,7 @@ def _carry(old: Engine, draft: Sqlite) -> Restored:
     for ids in batches(missing):
         with draft.write() as transaction:
             growth: Counter[str] = Counter()
-            stamp = counters.add(transaction, "shelves", 1)
+            stamp = next_stamp(transaction)
             for id in ids:
                 if not (rows := _message(old, id, tables)):
                     restored.is_complete = False
@@ -109,7 +107,7 @@ def _message(
                 table: transaction.rows(
                     f"SELECT {copying.names(tables[table])} FROM {table} WHERE id = ?", (id,)
                 )
-                for table in _OF_A_MESSAGE
+                for table in MESSAGE_TABLES
             }
     except UnavailableError:
         return None

@@ -13,7 +13,7 @@ from msgspec import msgpack
 
 from filterd.message import Document, Message
 from filterd.store.engine import Transaction
-from filterd.store.states import next_stamp
+from filterd.store.states import MESSAGE_TABLES, next_stamp
 from filterd.text.mail.headers import header_end
 
 _NAMING = re.compile(rb"^(?:date|message-id):.*(?:\n[ \t].*)*", re.IGNORECASE | re.MULTILINE)
@@ -51,5 +51,5 @@ def replace(transaction: Transaction, old: str, new: str) -> None:
         " AND address IN (SELECT address FROM recipients WHERE id = ? AND announced = 1)",
         (new, old),
     )
-    for table in ("messages", "recipients", "parts", "searched"):
+    for table in MESSAGE_TABLES:
         transaction.run(f"DELETE FROM {table} WHERE id = ?", (old,))

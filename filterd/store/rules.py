@@ -102,7 +102,7 @@ class Rules:
                 )
             elif any(rule.effect != form.effect and not by_recipient for rule, by_recipient in had):
                 raise InputError("your administrator has made another rule for that sender")
-            changed = self._insert(transaction, event, form, distinct, last)
+            changed = _insert(transaction, form, distinct, last, self._origin(event))
             self._log(transaction, changed, len(distinct))
             _remember(transaction, event, rows, last + 1, last + len(distinct), deleted=False)
             audit.record(transaction, event, messages=len(distinct))
@@ -126,7 +126,7 @@ class Rules:
                 gone = [id for pattern, id in had.items() if pattern not in kept]
                 fresh = [pattern for pattern in fresh if not (kept and pattern in had)]
             _remember(transaction, event, _deleted(transaction, gone), last + 1, last + len(fresh))
-            changed = self._insert(transaction, event, form, fresh, last)
+            changed = _insert(transaction, form, fresh, last, self._origin(event))
             if (oldest := min(changed, default=last + 1)) <= last:
                 raise InputError(
                     f"the import would reverse rule {oldest}; remove that rule, or name a list"
@@ -167,12 +167,9 @@ class Rules:
         """A recipient lists and removes only the rules that they made."""
         return f"({condition}) AND by_recipient = 1" if self._reach.mailbox else condition
 
-    def _insert(
-        self, transaction: Transaction, event: Event, form: Rule, patterns: Sequence[str], last: int
-    ) -> list[int]:
-        return _insert(
-            transaction, form, patterns, last, (event.id, int(bool(self._reach.mailbox)))
-        )
+    def _origin(self, event: Event) -> tuple[str, int]:
+        """The values of the columns `event` and `by_recipient` for a rule that is made now."""
+        return event.id, int(bool(self._reach.mailbox))
 
     def _shown(self, transaction: Transaction, condition: str, values: Sequence[object]) -> bool:
         """Whether all such rules are within reach."""

@@ -21,7 +21,7 @@ from itertools import chain
 from typing import Literal, TypeVar, get_args
 
 from filterd.store import counters
-from filterd.store.engine import Engine, Transaction, slots
+from filterd.store.engine import Condition, Engine, Transaction, slots
 
 Kept = Literal["held", "tagged", "sampled", "rejected"]
 Shelf = Literal["held", "tagged", "sampled", "rejected", "releasing"]
@@ -35,6 +35,9 @@ State = Literal[
 WAITING = f"shelf IN {SHELVES}"
 UNGROUPED = "z"
 """Until a message is grouped its campaign is this and its id, which sorts after every id."""
+
+MESSAGE_TABLES = ("messages", "parts", "recipients", "searched")
+"""The tables that have rows for a kept message, each under its id."""
 
 BATCH = 250
 """Messages changed in one transaction: few enough that a hold hardly waits."""
@@ -106,19 +109,25 @@ def _reshelve(transaction: Transaction, ids: Sequence[str], stamp: int) -> None:
     count_bytes(transaction, growth)
 
 
+def among_recipients(chosen: Sequence[tuple[str, str]]) -> Condition:
+    """Select the rows of `recipients` that have these pairs of message id and address."""
+    ids = list({id for id, _ in chosen})
+    pairs = ",".join(["(?,?)"] * len(chosen))
+    sql = f"id IN ({slots(ids)}) AND (id, address) IN (VALUES {pairs})"
+    return sql, [*ids, *chain.from_iterable(chosen)]
+
+
 def change_states(
     transaction: Transaction, chosen: Mapping[str, Sequence[str]], old: str, new: str, event: str
 ) -> dict[str, list[str]]:
     """For these recipients of each message. Return those who were in the old state."""
     changed: dict[str, list[str]] = {}
     for some in batches([(id, address) for id in chosen for address in chosen[id]]):
-        ids = list({id for id, _ in some})
+        among, values = among_recipients(some)
         for id, address in transaction.rows(
             "UPDATE recipients SET state = ?, event = ?, error = '', lease = 0"
-            f" WHERE state || '' = ? AND id IN ({slots(ids)})"
-            f" AND (id, address) IN (VALUES {','.join(['(?,?)'] * len(some))})"
-            " RETURNING id, address",
-            (new, event, old, *ids, *chain.from_iterable(some)),
+            f" WHERE state || '' = ? AND {among} RETURNING id, address",
+            (new, event, old, *values),
         ):
             changed.setdefault(id, []).append(address)
     return changed

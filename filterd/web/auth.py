@@ -82,7 +82,7 @@ class TooManyTriesError(Exception):
         self.headers = {"Retry-After": str(math.ceil(seconds))}
 
 
-class Doorman:
+class Authenticator:
     """Checks tickets and passwords, and slows down whoever guesses."""
 
     def __init__(self, services: Services) -> None:
@@ -144,7 +144,7 @@ class Doorman:
         return user
 
 
-DOORMAN = web.AppKey("doorman", Doorman)
+AUTHENTICATOR = web.AppKey("authenticator", Authenticator)
 _API = Actor("API")
 
 
@@ -160,7 +160,7 @@ def api(services: Services, handler: Route, need: Need) -> Handler:
             return None
         with suppress(ValueError):
             name, _, password = b64decode(candidate).decode().partition(":")
-            if user := await request.app[DOORMAN].user(request, name, password):
+            if user := await request.app[AUTHENTICATOR].user(request, name, password):
                 actor = Actor(user.name, user.name) if user.name else _API
                 return Visit(request, actor, user.role, services.store.within(users.reach_of(user)))
         return None
@@ -192,7 +192,7 @@ def api(services: Services, handler: Route, need: Need) -> Handler:
 def operator(services: Services, handler: Route, need: Need) -> Handler:
     async def guarded(request: web.Request, frame: dict[str, object]) -> web.Response:
         ticket = request.cookies.get(COOKIE, "")
-        held = await asyncio.to_thread(request.app[DOORMAN].holder, ticket) if ticket else None
+        held = await asyncio.to_thread(request.app[AUTHENTICATOR].holder, ticket) if ticket else None
         if not held:
             path = request.raw_path[1:] if request.path != "/" else f".{request.raw_path}"
             return await render(request, "sign_in", 401, next=own_page(path), problem="", name="")

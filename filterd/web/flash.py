@@ -32,9 +32,9 @@ class Flash(Struct, frozen=True):
     unreported: int = 0
     passwords: int = 0
     rules_undone: int = 0
-    rules_added: int = 0
-    rules_known: int = 0
-    rules_removed: int = 0
+    added: int = 0
+    known: int = 0
+    removed: int = 0
 
     def __bool__(self) -> bool:
         return any(structs.astuple(self))

@@ -66,17 +66,14 @@ class Health(Collector):
 
     def _read_carriers(self) -> dict[str, dict[str, object]]:
         values = {
-            (
-                sample.name.removeprefix("filterd_carrier_"),
-                sample.labels.get("carrier"),
-            ): sample.value
+            (sample.name, sample.labels.get("carrier")): sample.value
             for family in self._counted.collect()
             for sample in family.samples
         }
         return {
             name: {
-                "up": bool(values.get(("up", name), 1)),
-                "binds": int(values.get(("binds", name), 0)),
+                "up": bool(values.get(("filterd_carrier_up", name), 1)),
+                "binds": int(values.get(("filterd_carrier_binds", name), 0)),
             }
             for name in self._services.settings.carriers()
         }

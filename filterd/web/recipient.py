@@ -141,14 +141,11 @@ def _rule(store: Store, actor: Actor, form: _RuleForm) -> dict[str, object]:
     if form.rule:
         if form.rule not in (rule.id for rule in rules.own_rules(store)):
             raise InputError("there is no such rule")
-        return {
-            "rules_removed": 1,
-            "undo": rules.remove_rules(store, actor, form.rule, form.rule).event,
-        }
+        return {"removed": 1, "undo": rules.remove_rules(store, actor, form.rule, form.rule).event}
     if not form.effect:
         raise InputError("the form cannot be read")
     entry, _ = view.fetch(store, form.message)
-    return {"rules_added": 1, "undo": rules.add_own_rule(store, actor, form.effect, entry).event}
+    return {"added": 1, "undo": rules.add_own_rule(store, actor, form.effect, entry).event}
 
 
 def mount(app: web.Application, services: Services) -> None:

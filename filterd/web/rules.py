@@ -109,7 +109,7 @@ class _Rules:
     async def add(self, visit: Visit) -> web.Response:
         new = parse(visit.form, _NewRule)
         return await self._change(
-            visit, lambda: {"rules_added": 1, "undo": self._add(visit, new).event}
+            visit, lambda: {"added": 1, "undo": self._add(visit, new).event}
         )
 
     async def import_(self, visit: Visit) -> web.Response:
@@ -126,9 +126,9 @@ class _Rules:
             )
             return {
                 "undo": event if done.added or done.removed else "",
-                "rules_added": done.added,
-                "rules_known": done.known,
-                "rules_removed": done.removed,
+                "added": done.added,
+                "known": done.known,
+                "removed": done.removed,
             }
 
         return await self._change(visit, call)
@@ -141,7 +141,7 @@ class _Rules:
             else:
                 id = parse(visit.form, _Number).id
                 change = rules.remove_rules(visit.store, visit.actor, id, id)
-            return {"rules_removed": change.size, "undo": change.event}
+            return {"removed": change.size, "undo": change.event}
 
         return await self._change(visit, call)
 

@@ -7,7 +7,7 @@ from aiohttp import web
 
 from filterd.pipeline.services import Services
 from filterd.store.users import Session
-from filterd.web.auth import COOKIE, DOORMAN, Doorman, TooManyTriesError, Visit, operator
+from filterd.web.auth import COOKIE, AUTHENTICATOR, Authenticator, TooManyTriesError, Visit, operator
 from filterd.web.render import own_page, render, see, showing_failures, url
 from filterd.web.requests import read_form
 
@@ -18,7 +18,7 @@ MAX_NAME = 40
 
 def sign_in_link(services: Services, base_url: str) -> str:
     """Blocks. The first to open the link in the next quarter of an hour is signed in."""
-    ticket = Doorman(services).issue("link", Session("operator", ""), LINK_SECONDS)
+    ticket = Authenticator(services).issue("link", Session("operator", ""), LINK_SECONDS)
     return url(f"{base_url.rstrip('/')}/sign-in", link=ticket)
 
 
@@ -26,7 +26,7 @@ async def _show(request: web.Request, _: dict[str, object]) -> web.Response:
     show = partial(render, request, "sign_in", next="./", name="")
     if not (ticket := request.query.get("link")):
         return await show(problem="")
-    if session := await asyncio.to_thread(request.app[DOORMAN].end, "link", ticket):
+    if session := await asyncio.to_thread(request.app[AUTHENTICATOR].end, "link", ticket):
         return await _admit(request, session, "./")
     return await show(401, problem="That link has expired, or has been used.")
 
@@ -37,7 +37,7 @@ async def _sign_in(services: Services, request: web.Request, _: dict[str, object
     wanted = own_page(form.get("next", ""))
     refuse = partial(render, request, "sign_in", next=wanted, name=name)
     try:
-        user = await request.app[DOORMAN].user(request, name, form.get("token", ""))
+        user = await request.app[AUTHENTICATOR].user(request, name, form.get("token", ""))
     except TooManyTriesError as error:
         refusal = await refuse(429, problem="Too many tries. Wait a few minutes.")
         refusal.headers.update(error.headers)
@@ -48,7 +48,7 @@ async def _sign_in(services: Services, request: web.Request, _: dict[str, object
 
 
 async def _admit(request: web.Request, session: Session, wanted: str) -> web.Response:
-    issue, response = request.app[DOORMAN].issue, see(wanted)
+    issue, response = request.app[AUTHENTICATOR].issue, see(wanted)
     response.set_cookie(
         COOKIE,
         await asyncio.to_thread(issue, "session", session, SESSION_SECONDS),
@@ -62,13 +62,13 @@ async def _admit(request: web.Request, session: Session, wanted: str) -> web.Res
 
 async def _sign_out(visit: Visit) -> web.Response:
     request, response = visit.request, see("sign-in")
-    await asyncio.to_thread(request.app[DOORMAN].end, "session", request.cookies[COOKIE])
+    await asyncio.to_thread(request.app[AUTHENTICATOR].end, "session", request.cookies[COOKIE])
     response.del_cookie(COOKIE)
     return response
 
 
 def mount(app: web.Application, services: Services) -> None:
-    app[DOORMAN] = Doorman(services)
+    app[AUTHENTICATOR] = Authenticator(services)
     app.router.add_get("/sign-in", showing_failures(_show))
     app.router.add_post("/sign-in", showing_failures(partial(_sign_in, services)))
     app.router.add_post("/sign-out", operator(services, _sign_out, "look"))

@@ -42,14 +42,14 @@ async def _page(visit: Visit, problem: str = "") -> web.Response:
 def _apply(visit: Visit, form: _Form) -> str:
     if form.remove:
         users.remove(visit.store, visit.actor, form.remove)
-        return "rules_removed"
+        return "removed"
     if not form.role:
         users.set_password(visit.store, visit.actor, form.name, form.password)
         return "passwords"
     limits = (list(filter(None, _SEPARATORS.split(text))) for text in (form.domains, form.accounts))
     user = users.checked_user(form.name, form.role, *limits)
     users.add(visit.store, visit.actor, user, form.password)
-    return "rules_added"
+    return "added"
 
 
 async def _change(visit: Visit) -> web.Response:

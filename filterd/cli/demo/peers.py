@@ -25,14 +25,11 @@ class Sample(Struct):
         """The whole mail, or the SMS's text as it stands in its PDU."""
         if self.channel == "sms":
             return self.text.encode("utf-16-be")
-        return (
-            (
-                f"From: {self.sender}\nTo: {self.recipient}\nSubject: {self.subject}\n"
-                f"Content-Type: text/plain; charset=utf-8\n\n{self.text}\n"
-            )
-            .replace("\n", "\r\n")
-            .encode()
+        mail = (
+            f"From: {self.sender}\nTo: {self.recipient}\nSubject: {self.subject}\n"
+            f"Content-Type: text/plain; charset=utf-8\n\n{self.text}\n"
         )
+        return mail.replace("\n", "\r\n").encode()
 
     def message(self) -> Message:
         content = self.text if self.channel == "sms" else self.original()

@@ -112,8 +112,10 @@ def ranking_table(summary: Summary) -> TextTable:
         f"spam missed at {percent(float(rate))} of ham flagged": missed
         for rate, missed in summary.spam_missed.items()
     }
-    rows = [(name, percent(each.value), _interval(each)) for name, each in figures.items()]
-    return TextTable(("at any cost", "value", "95% interval"), [*rows])
+    return TextTable(
+        ("at any cost", "value", "95% interval"),
+        [(name, percent(each.value), _interval(each)) for name, each in figures.items()],
+    )
 
 
 def action_table(summary: Summary) -> TextTable:

@@ -14,6 +14,10 @@ from filterd.message import Label
 
 ASK_LABEL = "give --label-column with its heading or its number"
 ASK_TEXT = "give --text-column with its heading or its number"
+NO_LABELS = (
+    "has no column of labels (spam/ham, 1/0, 垃圾/正常) beside a column of text; "
+    "give mail, or text with no labels, as --ham or --spam"
+)
 
 _MOST_COLUMNS = 100
 """How many are searched, where no header names them."""
@@ -199,12 +203,6 @@ class Table:
         letters = {at: max(sum(map(str.isalpha, c)) for c in self._values[at]) for at in free}
         worded = [at for at in free if letters[at] > 2] or [at for at in free if letters[at]]
         return worded or ([] if self._header else free)
-
-
-NO_LABELS = (
-    "has no column of labels (spam/ham, 1/0, 垃圾/正常) beside a column of text; "
-    "give mail, or text with no labels, as --ham or --spam"
-)
 
 
 def _are_phones(cells: list[str]) -> bool:

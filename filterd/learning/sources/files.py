@@ -31,11 +31,13 @@ MAX_LINE_BYTES = 16 << 20
 
 STANDARD_INPUT = "-"
 ZIP = b"PK\x03\x04"
+OLE = b"\xd0\xcf\x11\xe0"
+OLD_OFFICE_FILE = "an old or encrypted Office file; save it as .xlsx, .csv or .eml"
+NUL_IN_FIRST_LINE = re.compile(rb"[^\n\0]*+\n?\0")
 
 _BLOCK = 1 << 20
 _HEAD = 1 << 16
 _UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-_NUL_IN_FIRST_LINE = re.compile(rb"[^\n\0]*+\n?\0")
 _CHINESE = ("utf-8", "gb18030", "big5")
 _UTF8_CHINESE = re.compile(rb"(?:[\xe4-\xe9][\x80-\xbf]{2}){6}")
 _CHINESE_BYTES = re.compile(rb"(?:[\x81-\xfe][@-\xfe]){4}")
@@ -137,9 +139,9 @@ class Source:
     def _expect_text(self) -> None:
         if self.head.startswith(ZIP):
             raise self.error("is a zip archive or a workbook, not text")
-        if self.head.startswith(b"\xd0\xcf\x11\xe0"):
-            raise self.error("is an old or encrypted Office file; save it as .xlsx, .csv or .eml")
-        if not self.is_wide() and _NUL_IN_FIRST_LINE.match(self.head):
+        if self.head.startswith(OLE):
+            raise self.error(f"is {OLD_OFFICE_FILE}")
+        if not self.is_wide() and NUL_IN_FIRST_LINE.match(self.head):
             raise self.error(
                 "is not text, or is UTF-32, or UTF-16 with no byte order mark; give --encoding"
             )

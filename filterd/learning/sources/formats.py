@@ -6,7 +6,7 @@ convert it, for the error that refuses it.
 
 import re
 
-from filterd.learning.sources.files import ZIP, Source
+from filterd.learning.sources.files import NUL_IN_FIRST_LINE, OLD_OFFICE_FILE, OLE, ZIP, Source
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl")
 NOT_TEXT = (
@@ -19,7 +19,6 @@ WORKBOOK_OR_ZIP = "is a zip archive or an Office file; unpack it, or save it as 
 _DOVEADM = "copy the mail to a plain Maildir with `doveadm backup -u USER maildir:DIR`"
 _AS_TEXT = "save the messages' text as .csv, or as .txt with one on each line"
 _AS_MBOX = "export the mail from its program as mbox or .eml"
-_OLE = b"\xd0\xcf\x11\xe0"
 _OUTLOOK_MESSAGE = "an Outlook .msg file; convert it to .eml with `msgconvert`"
 
 _SIGNATURES = {
@@ -31,7 +30,7 @@ _SIGNATURES = {
     rb"\x78\x9f\x3e\x22": "a winmail.dat (TNEF) file; give the mail that it came in",
     rb"\x01\x01\x01\x01\r?\n|BABYL OPTIONS:": f"an MMDF or Babyl mailbox; {_AS_MBOX}",
     rb"// <!-- <mdb:mork": "a Thunderbird index; its mail is in the file without .msf",
-    _OLE: "an old or encrypted Office file; save it as .xlsx, .csv or .eml",
+    OLE: OLD_OFFICE_FILE,
     rb"7z\xbc\xaf|Rar!\x1a|.{257}ustar[\0 ]": "a 7z, RAR or tar archive; unpack it first",
     rb"\x04\x22\x4d\x18": "compressed with LZ4; unpack it with `lz4 -d`",
     rb"\x1f\x8b|\x28\xb5\x2f\xfd|\xfd7zXZ": "compressed twice; unpack it first",
@@ -71,7 +70,6 @@ _ELEMENT = re.compile(
 _MARKUP_SUFFIXES = ".htm .html .xhtml .xml .svg .md .markdown .rst .tex .yaml .yml .toml .sql"
 _HEADER = re.compile(rb"(?!BEGIN:)(?:From [ -~]*|[A-Za-z][\w-]{1,80}:[^\0\r\n]*)[\r\n]")
 _CONTROLS = bytes([*range(0x01, 0x09), *range(0x0E, 0x1B), *range(0x1C, 0x20)])
-_NUL_IN_FIRST_LINE = re.compile(rb"[^\n\0]*+\n?\0")
 
 
 def foreign(source: Source) -> str:
@@ -79,7 +77,7 @@ def foreign(source: Source) -> str:
     start = source.start()
     if start.startswith(ZIP):
         return WORKBOOK_OR_ZIP
-    if start.startswith(_OLE) and (
+    if start.startswith(OLE) and (
         source.suffix == ".msg" or "__substg1.0_".encode("utf-16-le") in start
     ):
         return f"is {_OUTLOOK_MESSAGE}"
@@ -88,7 +86,7 @@ def foreign(source: Source) -> str:
     # A tenth of compressed or encrypted bytes are controls. Text has a stray one at most.
     controls = len(start) - len(start.translate(None, _CONTROLS))
     binary = controls > max(1, len(start) / 40) or start.count(0) > len(start) / 4
-    return NOT_TEXT if binary or _NUL_IN_FIRST_LINE.match(start) else ""
+    return NOT_TEXT if binary or NUL_IN_FIRST_LINE.match(start) else ""
 
 
 def foreign_to_mail(source: Source) -> str:

@@ -81,6 +81,10 @@ def _plain(name: str) -> str:
     return re.sub(r"[\s_/?:*'\ufeff\u200b-]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
+def _without_remark(heading: str) -> str:
+    return _plain(heading[:_LONGEST]).partition("(")[0]
+
+
 def label_of(cell: str) -> Label | None:
     return _label_of(cell) if len(cell) <= _LONGEST else None
 
@@ -91,6 +95,11 @@ def _label_of(cell: str) -> Label | None:
     answer = number[1] if number else unicodedata.normalize("NFKC", cell).strip(" \t\ufeff").lower()
     meaning = _WORDS.get(_plain(cell)) or _ANSWERS.get(answer)
     return "spam" if meaning == "spam" else "ham" if meaning else None
+
+
+def is_yes(cell: str) -> bool:
+    """Whether the cell is 1, true, yes or the like, which as a label would mean spam."""
+    return label_of(cell) == "spam"
 
 
 def is_word(label: str) -> bool:
@@ -104,7 +113,7 @@ def column_of(heading: str) -> str | None:
     `kind` may head labels of any spelling, and `type` only those in words. `detail` never heads
     the text, and `other` only shows a row to be a header.
     """
-    return _COLUMNS.get(_plain(heading[:_LONGEST]).partition("(")[0])
+    return _COLUMNS.get(_without_remark(heading))
 
 
 def same(heading: str, other: str) -> bool:
@@ -123,7 +132,7 @@ def unclear(heading: str) -> str:
 def heads_patterns(heading: str, kind: str) -> bool:
     """Whether this heads a column of patterns for rules of the kind."""
     names = f"{kind} {_ANY_PATTERN} {_PATTERN_HEADINGS.get(kind, '')}".split()
-    return _plain(heading[:_LONGEST]).partition("(")[0] in names
+    return _without_remark(heading) in names
 
 
 @lru_cache(maxsize=256)

@@ -13,7 +13,7 @@ from filterd.learning.sources import columns, export, formats, objects, rows
 from filterd.learning.sources.choice import Chosen, NoLabelsError
 from filterd.learning.sources.files import ZIP, Source, split_lines
 from filterd.learning.sources.mailstore import is_mail
-from filterd.learning.sources.names import label_of
+from filterd.learning.sources.names import is_yes, label_of
 from filterd.learning.sources.rows import NumberedRow, RowError
 from filterd.message import CHANNELS, Channel, Document, Example, Label
 from filterd.text.mail.document import read_mail
@@ -154,7 +154,7 @@ class TableReader(msgspec.Struct):
         if channel == "sms" and "subject" not in record:
             return Document(_string(record, "text"))
         # Read as the mail that it stands for, so that it gets that mail's identity.
-        kind = "html" if label_of(str(record.get("html"))) == "spam" else "plain"
+        kind = "html" if is_yes(str(record.get("html"))) else "plain"
         raw = (
             f"From: {one_line(_string(record, 'sender'))}\n"
             f"Subject: {one_line(_string(record, 'subject'))}\n"
