@@ -13,9 +13,9 @@ from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_add
 from filterd.errors import InputError
 
 MAX_CHARACTERS = 320
-"""RFC 5321 4.5.3.1: 64 for the local part, and 255 for the domain."""
+"""The longest mail address (RFC 5321 4.5.3.1): 64 for the local part, and 255 for the domain."""
 MAX_DIGITS = 21
-"""An SMPP address has 20, and CMPP's Src_Id 21."""
+"""The longest SMS address: SMPP allows 20 digits, and CMPP's Src_Id 21."""
 
 _NUMBER = re.compile(r"\(?\+?[0-9][0-9 ()-]*")
 _MOBILE = re.compile(r"(?:00)?86(1[3-9][0-9]{9})")
@@ -25,7 +25,7 @@ _MAILBOX = re.compile(r'[^\s@,;:<>*"]+@(?:[\w-]+(?:\.[\w-]+)*|\[[\w.:]+\])')
 _SPECIAL = re.compile(r"[\s()<>,;:]")
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"?|\[[^][]*]|\\.|\s+|[^][\s"\\()<>,;:]+|.', re.DOTALL)
 _TAGGED = re.compile(r"(.[^+]*)\+[^@%!\s()<>,;:]*")
-"""A mail server may take % and ! for a route, so what holds one is more than a tag."""
+"""An address with a +tag. A mail server may read % or ! as a route, so neither counts as a tag."""
 _ROLE = re.compile(r"(?:postmaster|abuse)(?:@[\w.-]+|@\[[\w.:]+])?")
 _DOMAIN = re.compile(r"[\w-]+(?:\.[\w-]+)*")
 _SMS_NAME = re.compile(r"[\w &'!+()【】-]{1,21}")
@@ -44,21 +44,22 @@ def canonical_domain(text: str) -> str:
 def _international(domain: str) -> str:
     labels = re.split("[.。．｡]", domain)
     for at, label in enumerate(labels):
-        # Label by label, so that a broken one cannot hide the domain above it.
+        # Convert each label by itself, so that a broken one cannot hide its parent domain.
         with suppress(UnicodeError):
             labels[at] = label.encode("idna").decode("idna")
     return ".".join(labels).rstrip(".")
 
 
 def canonical_address(text: str) -> str:
-    """A mailbox without its +tag, a number without China's code before a mobile, or a name."""
+    """Put it in lower case, and drop a mailbox's +tag or the 86 before a Chinese mobile number."""
     if not (text.isdigit() and text.isascii()):
         text = text[-MAX_CHARACTERS:].strip().strip("<>").lower()
         if "@" in text:
             if not _SPECIAL.search(text):
                 return _canonical_mailbox(text)
-            # Postfix reads an envelope as it does a header. Servers differ, so such a spelling
-            # is matched by the rules and is never trusted to be a role.
+            # The address has a comment, a name or a route in it. Postfix parses that as it would a
+            # header, but other servers differ. So rules match the mailbox inside it, but it never
+            # counts as postmaster@ or abuse@.
             found = map(_canonical_mailbox, reversed(mailboxes(text)))
             return next((mailbox for mailbox in found if not is_role(mailbox)), f"<{text}>")
         if not _NUMBER.fullmatch(text):
@@ -74,7 +75,7 @@ def _canonical_mailbox(text: str) -> str:
 
 
 def mailboxes(field: str) -> list[str]:
-    """Those of an address list (RFC 5322 3.4), less its names, comments, groups and routes."""
+    """The mailboxes of an address list (RFC 5322 3.4), less names, comments, groups and routes."""
     found: list[str] = []
     words, angled, inside, depth = [""], "", False, 0
     for token in _TOKEN.findall(re.sub(r"\s?@\s?", "@", field)):
@@ -120,7 +121,7 @@ def is_role(address: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def ip_of(text: str) -> IPv4Address | IPv6Address | None:
-    """None if it is no IP address. It may follow `IPv6:`, as Postfix and Sendmail write it."""
+    """Parse an IP address, or return `None`. Postfix and Sendmail may write `IPv6:` before it."""
     try:
         address = ip_address(text.lower().removeprefix("ipv6:"))
     except ValueError:
@@ -131,7 +132,7 @@ def ip_of(text: str) -> IPv4Address | IPv6Address | None:
 
 @lru_cache(maxsize=1024)
 def client_address(text: str) -> str:
-    """Empty if it is not an IP address."""
+    """The usual spelling of an IP address, or an empty string if the text is not one."""
     return str(ip_of(text) or "")
 
 

@@ -10,7 +10,10 @@ from filterd.log import log, log_bug
 
 
 class Job:
-    """Swallows each try's failure, and logs only when the job starts or stops failing."""
+    """Wraps each attempt at a job, and swallows its exception.
+
+    Every failure is counted, but the log has a line only when the job starts or stops failing.
+    """
 
     def __init__(self, name: str) -> None:
         self._name = name

@@ -29,7 +29,7 @@ def _new(path: Path) -> int:
 
 
 def give(file: Path | int, folder: Path) -> None:
-    """To the folder's owner, if this is root."""
+    """When running as root, give the file to the folder's owner."""
     if os.geteuid() == 0:
         owner = folder.stat()
         os.chown(file, owner.st_uid, owner.st_gid)
@@ -44,7 +44,7 @@ def _sync(path: Path) -> None:
 
 
 def replace(draft: Path, path: Path) -> None:
-    """Give a finished file its name. It is private, and both it and its name are on disk."""
+    """Rename a finished draft to `path`, privately, and sync both its content and its name."""
     with _disk(path):
         draft.chmod(0o600)
         _sync(draft)
@@ -72,9 +72,10 @@ def create(path: Path) -> None:
 
 
 def write(path: Path, data: bytes) -> None:
-    """Replace a file whole: a reader, or a crash, finds the old one or the new.
+    """Replace a file in one step, so that a reader or a crash finds the old content or the new.
 
-    The caller holds the file's lock, so the draft has one name and a crash leaves no litter.
+    The caller holds the file's lock. So the draft can always have the same name, and crashes do not
+    pile up drafts.
     """
     draft = path.with_name(f"{path.name}.draft")
     with _disk(path):
@@ -99,11 +100,13 @@ def lock(path: Path, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
 
 
 def as_daemon(folder: Path) -> AbstractContextManager[None]:
+    """Mark the folder as in use by a daemon, for the length of the block."""
     return lock(folder / "daemon.lock", fcntl.LOCK_SH)
 
 
 @contextmanager
 def without_daemon(folder: Path) -> Iterator[None]:
+    """Keep daemons out of the folder for the length of the block. Refuse if one is running."""
     try:
         with lock(folder / "daemon.lock", fcntl.LOCK_EX | fcntl.LOCK_NB):
             yield

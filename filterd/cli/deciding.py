@@ -223,7 +223,10 @@ def approve(
 
 
 def _shown_campaign(store: Store, id: str) -> str:
-    """With the stamp that leaves out whatever joins it after the draft. An ID may have one."""
+    """A message's campaign, stamped so that what joins it after the draft is left out.
+
+    The id may be a stamped campaign already, as in the command that a draft prints.
+    """
     if "@" in id:
         return id
     campaigns.gather(store, "held", math.inf)

@@ -44,7 +44,7 @@ def _column_option(field: str) -> Callable[[Command], Command]:
 
 
 def input_options(command: Command) -> Command:
-    """Hands the command one keyword argument, `inputs`."""
+    """Add the options that name examples. The command gets them as one argument, `inputs`."""
 
     @click.argument("tables", nargs=-1, metavar="[TABLE]...")
     @click.option("--ham", multiple=True, metavar="PATH", help="Wanted messages. May be repeated.")
@@ -94,7 +94,7 @@ def name_giveaways(examples: dict[Channel, list[Example]]) -> None:
 
 
 def stored(invocation: Invocation, channel: Channel) -> list[Example]:
-    """Without creating a store where there is none."""
+    """A channel's stored examples. It does not create a store where there is none."""
     if not Store.exists(invocation.settings):
         return []
     return invocation.store.examples.history(channel).examples

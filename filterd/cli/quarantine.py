@@ -248,7 +248,7 @@ def undo(invocation: Invocation, event: str) -> None:
         click.echo(f"Rules changed back: {undone.rules}.")
     after = invocation.store.counters()
     for channel in CHANNELS:
-        # What the fit has taken in stays until the next one.
+        # A lesson from before the last fit stays in the model until it is fitted again.
         position, edition = f"{channel}.position", after[f"{channel}.edition"] / 1e6
         if after[position] != before[position] and event < first_id(edition):
             refit(invocation, channel)

@@ -1,4 +1,4 @@
-"""What the reviewing commands share: who is at the terminal, and their words."""
+"""What the reviewing commands share: common options, and who is at the terminal."""
 
 import getpass
 import os
@@ -40,7 +40,7 @@ def actor() -> Actor:
 
 
 def words(text: str) -> str:
-    """A click type for what is looked up in the store."""
+    """A click type for text that is looked up in the store."""
     try:
         return str(msgspec.convert(text, Words))
     except msgspec.ValidationError:

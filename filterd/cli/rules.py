@@ -103,7 +103,12 @@ def add(
     if not patterns and not files:
         raise click.UsageError("give a PATTERN or --file")
     common = Rule(
-        effect, kind, direction=direction or "", always=always, list=name, transactional=transactional
+        effect,
+        kind,
+        direction=direction or "",
+        always=always,
+        list=name,
+        transactional=transactional,
     )
     forms = dict.fromkeys(
         checked_form(structs.replace(common, recipient=to, account=account, domain=domain))

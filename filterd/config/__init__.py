@@ -45,7 +45,7 @@ OnBinary = Literal["pass", "reject"]
 def _canonical(
     table: Table, key: str, parse: Callable[[str], str], gather: Callable[[Iterable[str]], object]
 ) -> None:
-    """Bring each value of a key to the form that is matched."""
+    """Replace each of a key's values with its canonical form, by which messages are matched."""
     if (values := getattr(table, key)) is None:
         return
     parsed = []
@@ -58,7 +58,7 @@ def _canonical(
 
 
 class ClassifierSettings(Table, frozen=True, kw_only=True):
-    """`None` stands for the preset's own value."""
+    """A key that is `None` takes the preset's value."""
 
     preset: Literal["default", "textbook"] = "default"
     starter: bool = True
@@ -165,7 +165,7 @@ _Channel = TypeVar("_Channel", bound=ChannelSettings)
 
 
 class PolicySettings(ScopeSettings, frozen=True, kw_only=True):
-    """`None` stands for the channel's own value."""
+    """A key that is `None` takes its value from [mail] or [sms]."""
 
     name: Annotated[str, Meta(max_length=100)] = ""
     tag_cost: Positive | None = None
@@ -190,12 +190,17 @@ class PolicySettings(ScopeSettings, frozen=True, kw_only=True):
             )
 
     def over(self, channel: _Channel) -> _Channel:
+        """The channel's settings, overridden by the keys that this policy gives."""
         given = {key: getattr(self, key, None) for key in channel.__struct_fields__}
         return msgspec.structs.replace(channel, **{k: v for k, v in given.items() if v is not None})
 
     @property
     def screens_outbound(self) -> bool:
-        """A policy that was written for a domain's incoming spam must not stop its own users."""
+        """Whether this policy asks for outbound messages to be stopped.
+
+        It must say so plainly, or one written for a domain's incoming spam would stop its own
+        users.
+        """
         names_outbound = self.direction == "out" or bool(self.accounts)
         return names_outbound and bool(self.on_spam or self.quarantine_cost)
 
@@ -287,7 +292,7 @@ class Settings(Table, frozen=True, kw_only=True):
     def context(
         self, channel: Channel, account: str, client: str, direction: Direction | None = None
     ) -> Context:
-        """Unless told, a message is outbound if it has a login or is from a local network."""
+        """By default, a message is outbound if it has a login or is from a local network."""
         ours = channel == "mail" and addresses.in_networks(client, self.mail.local_networks)
         return Context(direction or ("out" if account or ours else "in"), account, client)
 
@@ -296,7 +301,7 @@ class Settings(Table, frozen=True, kw_only=True):
 
     @property
     def channels_served(self) -> list[Channel]:
-        """HTTP takes both, so it tells only where it is the one listener."""
+        """The channels that have a listener of their own. With HTTP alone, that is both."""
         served: dict[Channel, object] = {
             "mail": self.smtp or self.milter or self.spamd,
             "sms": self.smpp or self.cmpp,
@@ -304,7 +309,7 @@ class Settings(Table, frozen=True, kw_only=True):
         return [channel for channel in CHANNELS if served[channel]] or list(CHANNELS)
 
     def listeners(self) -> dict[str, ListenerSettings]:
-        """Each by its name or, if it has none, by its protocol."""
+        """Each listener's table, under its name or, if it has none, under its protocol."""
         return {getattr(table, "name", "") or table.protocol: table for table in self._listening()}
 
     def _listening(self) -> list[ListenerSettings]:
@@ -325,15 +330,15 @@ class Settings(Table, frozen=True, kw_only=True):
         return {name: table for name, table in listeners if isinstance(table, CarrierSettings)}
 
     def carrier_name(self, table: CarrierSettings) -> str:
-        """What its held messages belong to.
+        """The name under which a carrier's held messages are stored.
 
-        Nodes that share a store may each have another SMSC, so there an unnamed carrier goes by
-        its address.
+        An unnamed carrier goes by its protocol. Nodes that share a store may each have a different
+        SMSC, so there it goes by its upstream's address.
         """
         return table.name or (table.upstream if self.store else table.protocol)
 
     def former_names(self, table: CarrierSettings) -> set[str]:
-        """What a carrier went by before it had a name, or before its store was shared."""
+        """The names that a carrier may have had before it was named, or its store was shared."""
         is_only = sum(other.protocol == table.protocol for other in self.carriers().values()) == 1
         names = {table.upstream, table.protocol} if is_only else {table.upstream}
         return names - {self.carrier_name(table)}

@@ -32,7 +32,7 @@ class Address(NamedTuple):
 
 class ListenerSettings(Table, frozen=True, kw_only=True):
     protocol: ClassVar[str]
-    """The name of its table."""
+    """The name of its table in the settings file."""
 
     listen: str
     allow: tuple[str, ...] = ("127.0.0.0/8", "::1")

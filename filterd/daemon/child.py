@@ -1,4 +1,4 @@
-"""The daemon's child processes, from both ends.
+"""Starting a child process, and the child's own side of that.
 
 A child reads its settings as a JSON line on standard input, and each reload as another. When that
 input ends the parent is stopping or dead, and the child ends too, so none is ever left behind.
@@ -33,7 +33,8 @@ class Child:
     ) -> "Child":
         ours, theirs = socket.socketpair()
         reader, writer = await asyncio.open_unix_connection(sock=ours)
-        # Not uvloop's own spawn: to pass descriptors it calls setuid, which the sandbox forbids.
+        # uvloop's own spawn calls setuid when it passes descriptors, and systemd's sandbox forbids
+        # that.
         with theirs:
             process = subprocess.Popen(  # noqa: ASYNC220
                 [sys.executable, "-P", "-m", module, *words],

@@ -31,7 +31,7 @@ class Finding(NamedTuple):
     subject: str
     found: str
     mend: str = ""
-    """Empty if nothing is wrong."""
+    """What to do about it. Empty if nothing is wrong."""
 
 
 def examine(settings: Settings, store: Store) -> Iterator[Finding]:
@@ -163,7 +163,7 @@ def _stranded(settings: Settings, store: Store) -> Iterator[Finding]:
         served |= {settings.carrier_name(table), *settings.former_names(table)}
     for carrier, count, released in store.sms.carriers():
         if carrier not in served:
-            found = f"{count:,} SMS ({released:,} released) wait for {carrier}, which is not set up here"
+            found = f"{count:,} SMS ({released:,} released) wait for {carrier}, not served here"
             mend = f"unless another node serves it, run `filterd quarantine reroute {carrier} NAME`"
             # Nodes that share a store need not serve the same carriers.
             is_stranded = released or (served and not settings.store)

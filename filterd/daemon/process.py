@@ -27,7 +27,7 @@ RECORD_SECONDS = 1
 
 
 def _gateway(name: str, services: Services) -> Gateway:
-    # Imported by need, so that a process pays only for the protocols that it speaks.
+    # Imported here, so that a process loads only the protocols that it speaks.
     if name in services.settings.carriers():
         from filterd.gateways.sms.proxy import Proxy
 
@@ -46,7 +46,7 @@ def _gateway(name: str, services: Services) -> Gateway:
 async def serving(
     settings: Settings, sockets: Mapping[str, socket.socket], rates: Rates
 ) -> AsyncIterator[Services]:
-    """Leaving the block finishes the messages in flight."""
+    """Serve on the sockets for the length of the block, and then finish the messages in flight."""
     report_library_errors()
     return_large_blocks()
     services = Services(settings, rates)
@@ -62,7 +62,7 @@ async def serving(
     try:
         yield services
     finally:
-        # A thread that is stuck in the store cannot be cancelled, and would keep the process.
+        # A thread that is stuck in the store cannot be cancelled, and would keep the process alive.
         last_resort = threading.Timer(FINISH_SECONDS + STUCK_SECONDS, os._exit, [1])
         last_resort.daemon = True
         last_resort.start()

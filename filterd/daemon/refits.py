@@ -17,7 +17,8 @@ from filterd.pipeline.services import Services
 LULL_SECONDS = 3
 LONGEST_WAIT_SECONDS = 60
 REST = 3
-"""After a refit the trainer rests this many times as long, and so takes a quarter of a core."""
+"""After a refit, wait this many times as long as it took. So refits use a quarter of a core at
+most."""
 
 RETRY_SECONDS = 10
 
@@ -49,7 +50,7 @@ class Refits:
             return False
         if backlog.size:
             return now > min(backlog.grew + LULL_SECONDS, backlog.began + LONGEST_WAIT_SECONDS)
-        # What the `stable` selection counts as new moves with the calendar.
+        # The `stable` selection depends on which examples are recent, so it is refitted daily.
         stable = self._services.settings.classifier.selection == "stable"
         return stable and 0 < live.fitted < time.time() - DAY
 

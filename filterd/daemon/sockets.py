@@ -57,8 +57,8 @@ def _unix(path: Path) -> socket.socket:
                 path.unlink()  # left by a daemon that is gone
     listening = socket.socket(socket.AF_UNIX)
     listening.bind(str(path))
-    # The mail server runs as another user. As with Postfix's own sockets the folder is the guard,
-    # and a setgid folder names the group that may connect.
+    # The mail server runs as another user. As with Postfix's own sockets, the folder's mode says
+    # who may connect. In a setgid folder, only the folder's group may.
     path.chmod(0o660 if path.parent.stat().st_mode & stat.S_ISGID else 0o666)
     listening.listen(socket.SOMAXCONN)
     return listening

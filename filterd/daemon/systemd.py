@@ -1,4 +1,4 @@
-"""Speaking to systemd, as sd_notify(3) and sd_listen_fds(3) lay down. Without it, nothing."""
+"""Speaking to systemd, if it is there, as sd_notify(3) and sd_listen_fds(3) lay down."""
 
 import os
 import socket

@@ -27,7 +27,7 @@ async def _beat() -> None:
 
 
 def _follow_parent(services: Services) -> None:
-    """Return when it is time to end, even if a reload is stuck in the store."""
+    """Apply the parent's reloads, and return when told to end, even if a reload is stuck."""
 
     def reload(settings: Settings) -> None:
         with Job("reload"):

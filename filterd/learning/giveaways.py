@@ -16,7 +16,7 @@ from filterd.text.fold import HAN
 
 NEARLY_ALL, NEARLY_NONE = 0.9, 0.01
 MIN_EXAMPLES = 20
-"""Different ones, of each class."""
+"""The search needs this many different examples of each class."""
 SAMPLE = 2000
 MOST_NAMED = 3
 
@@ -32,7 +32,7 @@ _ADDRESS = re.compile(r"[^\s<>()]{1,64}@([^\s<>()]+)")
 
 class Term(NamedTuple):
     kind: str
-    """In the words that name it to a reader."""
+    """What sort of term it is, worded for the reader: "sender", "header", "line" and so on."""
     value: str
 
 
@@ -55,11 +55,11 @@ class Giveaway(NamedTuple):
 
 
 def find(examples: Sequence[Example]) -> list[Giveaway]:
-    """The clearest first, and not the words of a line that is named itself."""
+    """The clearest giveaways first. A term inside one that is already named is left out."""
     samples, sampled = _samples(examples)
     if min(map(len, samples.values())) < MIN_EXAMPLES:
         return []
-    # A first look at a few, with wide margins for chance, nearly always ends the search.
+    # Look at a few examples first, with loose limits. That nearly always ends the search.
     probes = {label: documents[:_PROBE] for label, documents in samples.items()}
     if not any(_separating(probes, 0.75, 0.08, sampled)):
         return []

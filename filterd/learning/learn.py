@@ -1,4 +1,4 @@
-"""Teaching and forgetting. The stored examples are the truth; the rest derives.
+"""Teaching and forgetting examples, from which the counts and the models are derived.
 
 Every call blocks, and is one event in the history. A call that is cut short leaves the store
 consistent, and can be repeated.
@@ -19,7 +19,7 @@ from filterd.store.lessons import MOST_SINGLE, Changed, Standing
 from filterd.store.reports import Key
 
 AGREEING_USERS = 3
-"""So many more reports for a label than against it make a lesson."""
+"""A message is taught once this many more users report it with a label than with the other."""
 
 _PER_COMMIT = 20_000
 """Few enough that a daemon's holds get their turn at the store during a bulk load."""
@@ -46,9 +46,9 @@ def teach(
     standing: Standing = "feedback",
     progress: Progress | None = None,
 ) -> Taught:
-    """Of two examples with one identity, the later counts.
+    """Store the examples. Of two with one identity, the later wins.
 
-    Those that an import leaves as a reviewer has them are in none of the counts.
+    An example that an import leaves with a reviewer's label is in none of the returned counts.
     """
     usable = [example for example in examples if learnable(example.document)]
     wanted = {example.document.identity(): example for example in usable}
@@ -61,7 +61,8 @@ def teach(
         taught.moved += len(had) - sum(had)
         left_alone |= spared
     documents = [each.document for key, each in wanted.items() if key not in left_alone]
-    # The lesson is stored, so a failure here must not be reported as its failure.
+    # Drop the same mails under their old identities. The lesson is already stored, so a failure
+    # here must not be reported as the lesson's.
     with suppress(UnavailableError):
         list(_change(store, event, channel, _without_files(documents), "feedback", None))
     return taught
@@ -88,7 +89,7 @@ def report(
     reporter: str,
     label: Label | None,
 ) -> bool:
-    """One user's word, which `None` takes back. Say whether it was news."""
+    """Record one user's report or, with no label, withdraw it. Say whether anything changed."""
     if not learnable(document):
         return False
     reports = store.reports.add(channel, document, reporter, label, event)
@@ -140,7 +141,11 @@ def learnable(document: Document) -> bool:
 
 
 def _without_files(documents: Sequence[Document]) -> dict[bytes, None]:
-    """The identities under which a store of format m005 has the mails that have named files."""
+    """The old identities of the mails that have attachments, each mapped to "remove".
+
+    A store of format m005 did not keep attachments' content, so it knows these mails by other
+    hashes.
+    """
     with_files = (each for each in documents if each.files and each.attachments)
     return dict.fromkeys(replace(each, files=()).identity() for each in with_files)
 

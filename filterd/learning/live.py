@@ -39,7 +39,7 @@ class ChannelModel(Struct, frozen=True):
 
 
 def file_version(file: Path | str | None) -> tuple[int, int] | None:
-    """Changes when the file does."""
+    """A value that changes whenever the file does, or `None` if there is no such file."""
     if file:
         with suppress(OSError):
             status = Path(file).stat()
@@ -82,7 +82,8 @@ class LiveModel:
         )
         unusable = self._stamp.edition != edition or (not edition and position > len(feedback))
         if self._read_only and unusable:
-            # No trainer will come for a command that changes nothing, so it fits for itself.
+            # The published model does not suit, and a read-only command has no trainer to wait for.
+            # So it fits one in memory.
             self._adopt(modelfile.unpack(fitted(self._settings, store, channel)[1]))
             feedback = {}
         self._correct(feedback)
@@ -101,7 +102,7 @@ class LiveModel:
             self._mark = file_version(self._file)
 
     def _file_changed(self) -> bool:
-        """So that a damaged file is noticed while it is in use."""
+        """Whether something else has touched the model file, and so may have damaged it."""
         return not self._read_only and file_version(self._file) != self._mark
 
     def _load_edition(self, store: Store, edition: int) -> None:
@@ -149,7 +150,7 @@ class LiveModel:
     def _publish(self, stored: Counter[str], position: int) -> None:
         learned = Counter(self._stamp.examples)
         learned.update(example.label for example in self._feedback.values())
-        # An example earns trust only once the model has had it, and only while it is stored.
+        # An example counts towards `min_examples` only if it is both learned and still stored.
         fewest = min(min(learned[label], stored[label]) for label in LABELS)
         self._live = ChannelModel(
             self._model,

@@ -50,7 +50,7 @@ def fitted(
     *,
     rebuild: bool = False,
 ) -> tuple[modelfile.Stamp, bytes, Counts]:
-    """Fit the stored examples, and change nothing. `rebuild` distrusts the stored counts."""
+    """Fit the stored examples, and change nothing. With `rebuild`, count them all again too."""
     made_under = fingerprint(channel, settings.classifier)
     history = store.examples.history(channel, "" if rebuild else made_under)
     spellings = Spellings(Recipe.of(channel, settings.classifier))
@@ -90,7 +90,8 @@ def refit(
         if replacing not in (None, store.counters()[f"{channel}.edition"]):
             return
         stamp, packed, counts = fitted(settings, store, channel, progress, rebuild=rebuild)
-        # Under the file's lock, so that no live model fetches what is about to be written here.
+        # Publish under the file's lock, so that no process on this node fetches the model from the
+        # store just before it is written here.
         file = modelfile.path(settings, channel)
         stored_counts, stored_model = counts.to_bytes(), zlib.compress(packed, 1)
         with state.lock(file.with_suffix(".lock")):

@@ -29,7 +29,7 @@ class Approval(Struct, frozen=True, forbid_unknown_fields=True):
     ids: Chosen = ()
     campaigns: Chosen = ()
     filter: Filter = Filter()
-    """These three are as in a decision."""
+    """`ids`, `campaigns` and `filter` choose the messages, as they do in a `Choice`."""
     template: Annotated[str, Meta(max_length=10_000, pattern=r"^[^\ud800-\udfff]*$")] = ""
     transactional: bool = False
     teach: bool = True
@@ -45,7 +45,7 @@ class Draft(Struct):
     matched: int
     examples: list[str]
     unmatched: list[str]
-    """Like `examples`, a few of the texts."""
+    """A few of the texts that the template does not match. `examples` has a few that it does."""
     problem: str
     """Why the template cannot be approved as it is."""
 

@@ -1,9 +1,12 @@
-"""Grouping near-identical messages into campaigns, after they are held and off the hot path.
+"""Grouping near-identical messages into campaigns, in the background after they are held.
 
-A sketch is the smallest hashes of a text's short runs of bytes, which estimates how much two texts
-share (Broder's resemblance). The very smallest are its marks, by which a campaign is looked up. A
-message joins only if it resembles the campaign's first, so a campaign cannot drift. It must also
-have the same account, carrier, link domains and signals. Until it is grouped, it is listed alone.
+A text's sketch is the smallest hashes of its short runs of bytes. Comparing two sketches estimates
+how much the texts share (Broder's resemblance). The very smallest few hashes are the text's marks,
+by which a campaign is looked up.
+
+A message joins a campaign only if it resembles the first member, so a campaign cannot drift. It
+must also have the same account, carrier, link domains and signals. Until it is grouped, a message
+is listed alone.
 """
 
 import re
@@ -22,9 +25,10 @@ from filterd.store.states import BATCH, SHELVES, Shelf, rest
 from filterd.text.fold import fold_letters
 
 RESEMBLANCE = 0.55
-"""Enough for another name, number or link in an SMS of 40 characters."""
+"""Low enough to allow another name, number or link in an SMS of 40 characters."""
 LINE_RESEMBLANCE = 0.1
-"""Of the subject, and of each of the first lines. A long footer alone makes no campaign."""
+"""The subject and each of the first lines must be this alike too, so that a long footer alone does
+not make a campaign."""
 TURN_SECONDS, BUSY_TURN_SECONDS = 3, 0.01
 """Grouping a new text costs more than filtering it, so a busy daemon leaves most for later."""
 
@@ -34,7 +38,7 @@ _MARKS = 4
 _RUN = 8
 _LINES, _LINE_RUN = 3, 4
 _NAME_BYTES = 9
-"""A line that is no longer may be just a name."""
+"""A line of up to this many bytes may be just a name, so it is not compared."""
 _NUMBER = re.compile(rb"[0-9]+")
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -61,7 +65,7 @@ class _Sketches(NamedTuple):
 
 
 def group(store: Store, *, is_busy: bool) -> None:
-    """The daemon's turn at it, which comes every second."""
+    """Group for a short while. The daemon calls this every second."""
     for shelf in SHELVES:
         gather(store, shelf, BUSY_TURN_SECONDS if is_busy else TURN_SECONDS)
 
@@ -84,6 +88,7 @@ def gather(store: Store, shelf: Shelf, seconds: float) -> None:
 
 
 def _form(message: Ungrouped) -> bytes:
+    """A key that two messages share if they differ only in their numbers."""
     texts = _plain(f"{message.subject}\0{message.opening}\0{message.letters}")
     return f"{message.kin}\0{message.account}\0{message.carrier}\0".encode() + texts
 
@@ -93,14 +98,14 @@ def _placed(
 ) -> tuple[dict[str, list[str]], dict[int, Campaign]]:
     """The new members of each campaign, and the marks of the campaigns that are new."""
     sketches = {form: _Sketches.of(same[0]) for form, same in twins.items()}
-    # A campaign's first text is a mark too, and one that no like text can take from it.
+    # The hash of the whole text is a mark too. A text that is merely similar cannot take that one.
     marks = {form: [2**32 + crc32(form), *each.whole[:_MARKS]] for form, each in sketches.items()}
     known = store.campaigns.marked(list({mark for own in marks.values() for mark in own}))
     members: dict[str, list[str]] = {}
     founded: dict[int, Campaign] = {}
     for form, each in sketches.items():
         if not each.whole:
-            # With no letters there is nothing to be alike in.
+            # A message with no letters cannot resemble another, so it is a campaign by itself.
             members |= {message.id: [message.id] for message in twins[form]}
             continue
         candidates = dict.fromkeys(known[mark] for mark in marks[form] if mark in known)

@@ -1,6 +1,7 @@
 """Stopping releases that are not yet sent, which are then held again. Every call blocks.
 
-What a sender has in hand is waited for a little, since it gives back what it cannot send soon.
+A release that a sender has leased cannot be stopped. But a sender gives back what it cannot send
+soon, so such a release is waited for, up to `WAIT_SECONDS`.
 """
 
 import time
@@ -41,11 +42,11 @@ def stop(store: Store, unsent: Sequence[Unsent], event: Event | None) -> list[Un
 
 
 def stop_decision(store: Store, id: str, event: Event) -> tuple[list[Unsent], list[Unsent]]:
-    """What a release had left to send, and what of that was stopped."""
+    """Stop a whole release. Return what it had left to send, and the part that was stopped."""
     release = store.audit.find(id)
     if not release or release.deed != "release":
         raise InputError("there is no such release")
-    # Whatever it queues after this, it takes back itself.
+    # If it is still queueing, it will see this and take back whatever it queues from now on.
     store.cancels.halt(id)
     return (unsent := store.cancels.of_decision(id)), stop(store, unsent, event)
 

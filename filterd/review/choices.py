@@ -29,7 +29,7 @@ from filterd.store.states import Shelf, batches, rest
 
 MAX_CHOSEN = 1000
 TAUGHT_PER_CAMPAIGN = 5
-"""A campaign's messages say the same, and thousands of them would drown every other example."""
+"""A campaign's messages all say the same, and thousands of them would drown every other example."""
 
 Chosen = Annotated[Sequence[Words], Meta(max_length=MAX_CHOSEN)]
 Fate = Literal[
@@ -45,18 +45,19 @@ class Choice(Struct, frozen=True, forbid_unknown_fields=True):
     """Each is a message's id, or its `pick` to leave out the copies that were not shown."""
     campaigns: Chosen = ()
     filter: Filter = Filter()
-    """The list's own: it says which of the campaigns' messages, and which recipients, are meant."""
+    """The filter of the list that was shown. Only the messages and recipients that it matches are
+    meant."""
     recipient: Words | None = None
-    """Decide for this one alone."""
+    """If set, decide for this recipient alone."""
     teach: bool = True
     reason: Words = ""
     """For a refusal, in the reviewer's own words."""
     all: bool = False
-    """Every message that the filter finds."""
+    """Choose every message that the filter matches."""
     decision: Words = ""
-    """To cancel: a release, for all that it has left to send."""
+    """For `cancel`: the id of a release, all of whose unsent messages are to be stopped."""
     unsent: bool = True
-    """A refusal also stops what is released and not yet sent."""
+    """Whether `spam` and `delete` also stop messages that are released but not yet sent."""
 
 
 class Result(Struct, omit_defaults=True):
@@ -67,12 +68,12 @@ class Result(Struct, omit_defaults=True):
     errors: dict[str, str] = {}
     """For each recipient who is held again, the reason."""
     released: list[str] = []
-    """Where it failed for some, the others."""
+    """If the release failed for only some recipients, those who did get the message."""
 
 
 class Report(Struct, omit_defaults=True):
     event: str | None
-    """What to undo. None if nothing was changed."""
+    """The id to undo this by, or `None` if nothing was changed."""
     taught: int
     results: list[Result]
     reported: int = 0
@@ -89,9 +90,10 @@ async def carry_out(
     progress: Progress | None = None,
     event: Event | None = None,
 ) -> Report:
-    """Mail that is not sent within `patience` seconds is reported `queued`, for the daemon.
+    """Apply a decision, send what it releases, and report what became of each message.
 
-    A caller who wants to watch the decision meanwhile gives it its `event`.
+    Mail that is not sent within `patience` seconds is left to the daemon, and reported as `queued`.
+    A caller who wants to watch the progress passes in the `event`.
     """
     event = event or Event.new(actor, choice.action)
     if choice.decision and (choice.action != "cancel" or choice.ids or choice.campaigns):
@@ -106,7 +108,7 @@ async def carry_out(
     results, mail = await asyncio.to_thread(_apply, settings, store, event, choice)
     deadline = time.monotonic() + patience
     await send_these(settings, store, list(mail), deadline, progress)
-    # The daemon may have taken some, and the caller is owed their fate too.
+    # The daemon may be sending some of the mail, so wait to report on that too.
     deadline = min(deadline, time.monotonic() + settings.mail.relay_seconds)
     while mail:
         for id, copies in (await asyncio.to_thread(store.queue.copies, list(mail))).items():
@@ -175,7 +177,7 @@ def _unsent(store: Store, choice: Choice, lists: Sequence[Filter]) -> list[Unsen
 
 
 def _missed(store: Store, unsent: Sequence[Unsent], stopped: Sequence[Unsent]) -> list[Unsent]:
-    """Those that went, or are going. One that failed meanwhile is held again by itself."""
+    """The recipients who were sent, or are being sent, before they could be stopped."""
     others = sorted(set(unsent).difference(stopped))
     copies = store.queue.copies(list({id for id, _ in others}))
     gone = {(id, c.address) for id in copies for c in copies[id] if c.state in _GOING}
@@ -217,7 +219,7 @@ def _apply(
         unsent = _unsent(store, choice, _lists(choice))
         late = _missed(store, unsent, cancel.stop(store, unsent, None))
         results |= {id: Result(id, "late") for id, _ in late}
-        # Whatever was stopped is deleted, though it was queued only after the ids were read.
+        # Delete all that was stopped, including what was released after `ids` was read.
         ids = list(dict.fromkeys((*ids, *(id for id, _ in unsent))))
         results = {id: Result(id, "absent") for id in ids if id not in results} | results
     mail: dict[str, list[str]] = {}
@@ -287,6 +289,7 @@ def _describe(event: Event, entries: Sequence[Entry], chosen: dict[str, list[str
 
 
 def _lapsed(entries: Sequence[Entry]) -> dict[str, Result]:
+    """A failure for each SMS whose validity period is over, and which must not be sent."""
     reason = "its validity period is over"
     return {
         entry.id: Result(entry.id, "failed", dict.fromkeys(entry.recipients, reason))

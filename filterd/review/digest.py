@@ -31,7 +31,8 @@ LISTED = 50
 """A digest names the least certain messages, up to this many, and counts the rest."""
 
 _PURPOSE = "recipient"
-# A price or a version, which the first group takes, is no link. An IP address has three dots.
+# The dots and colons that make a link. The first group matches a price or a version, such as
+# 186.40, so that it is left alone. An IP address has more dots, and is not spared.
 _LINK_LIKE = re.compile(
     r"((?<![A-Za-z0-9_.。．-])[0-9]+\.[0-9]+(?![0-9]|[A-Za-z_-]*[.。．]\w))|"
     r"(?<=[A-Za-z0-9_-])[.。．](?=[A-Za-z0-9])|(?<=\w)\.(?=\w)|:(?=//)"
@@ -51,7 +52,7 @@ def link(digest: DigestSettings, store: Store, address: str) -> str:
 
 
 def link_holder(settings: Settings, store: Store, ticket: str) -> tuple[str, bool] | None:
-    """The mailbox, and whether its link has expired. None once its domain has no digests."""
+    """A link's mailbox, and whether it has expired. `None` if it is forged or no longer ours."""
     held = settings.digest and signing.holder(store.audit.secret(), _PURPOSE, ticket)
     return (canonical_address(held[0]), held[1]) if held and _is_local(settings, held[0]) else None
 
@@ -62,7 +63,7 @@ def _is_local(settings: Settings, address: str) -> bool:
 
 
 def send_digests(settings: Settings, store: Store) -> Iterator[Sent]:
-    """Blocks. Nodes take turns, so the second finds nothing left to announce."""
+    """Send the digests that are due. It blocks, and nodes take turns, so none is sent twice."""
     if not (digest := settings.digest):
         raise InputError("digests are off; add a [digest] table to the settings")
     with store.engine.lock("digest"):
@@ -74,7 +75,7 @@ def send_digests(settings: Settings, store: Store) -> Iterator[Sent]:
 
 
 def send_link(settings: Settings, store: Store, mailbox: str) -> str:
-    """Blocks. Mail a digest of all that is held, for its new link. Return the error, if any."""
+    """Mail a new link, in a digest of all that is held. It blocks, and returns any error."""
     assert settings.digest
     own = store.within(Reach(mailbox=mailbox)).queue.ids(Filter(channel="mail", order="doubt"))
     local, _, domain = mailbox.rpartition("@")
@@ -96,17 +97,13 @@ def _templates() -> "Environment":
 
 
 def _defang(text: str) -> str:
-    """A mail reader would turn a spam's address into a link, under our name."""
+    """Break up links. A mail reader would make a spam's address clickable, in a mail of ours."""
     line = " ".join(text.split())[:100]
     return _LINK_LIKE.sub(lambda found: found[1] or f"[{found[0]}]", line)
 
 
 def _compose(
-    settings: Settings,
-    digest: DigestSettings,
-    store: Store,
-    address: str,
-    ids: Sequence[str]
+    settings: Settings, digest: DigestSettings, store: Store, address: str, ids: Sequence[str]
 ) -> bytes:
     templates = _templates()
     values = {
@@ -125,6 +122,6 @@ def _compose(
     mail.set_content(templates.get_template("digest.txt").render(values), cte="base64")
     html = templates.get_template("digest.html").render(values)
     mail.add_alternative(html, "html", cte="base64")
-    # Written as they stand in the envelope. `email` raises on some addresses that SMTP allows.
+    # From and To are written by hand, since `email` raises on some addresses that SMTP allows.
     to = address if address.isprintable() else "undisclosed-recipients:;"
     return f"From: {digest.sender}\r\nTo: {to}\r\n".encode() + mail.as_bytes()

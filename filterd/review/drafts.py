@@ -31,7 +31,7 @@ _AMOUNT = re.compile(rf"[¥$]{_NUMBER}|{_NUMBER} ?(?:元|万|块|积分)")
 
 
 def draft(texts: Sequence[str]) -> str:
-    """It may be too long or have too many variables, so it is checked like any other template."""
+    """Draft a template. It may be too long or have too many variables, so the caller checks it."""
     if len(texts) == 1:
         return _from_one(" ".join(texts[0].split()))
     left = list(dict.fromkeys(" ".join(text.split()) for text in texts))
@@ -46,9 +46,9 @@ def draft(texts: Sequence[str]) -> str:
 
 
 def _plain(text: str) -> str:
-    """As a template reads it, but with each character in its place.
+    """Normalise the text as a template does, but keep each character at its index.
 
-    A Chinese comma between two numbers does not make them one.
+    The Chinese comma is kept, because two numbers with one between them are not a single number.
     """
     forms = (one if one == "，" else unicodedata.normalize("NFKC", one).lower() for one in text)
     return "".join(new if len(new) == 1 else old for old, new in zip(text, forms, strict=True))
@@ -75,7 +75,7 @@ def _is_literal(token: str) -> bool:
 
 def _from_several(texts: Sequence[list[str]]) -> str:
     first = texts[0]
-    # For each text, where it has the tokens of the first.
+    # For each text, map the index of each token that it shares with the first to its own index.
     places = [
         {a + step: b + step for a, b, size in blocks for step in range(size)}
         | {-1: -1, len(first): len(text)}

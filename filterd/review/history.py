@@ -36,16 +36,16 @@ class HistoryEntry(Struct):
     cancelled: int
     waiting: int
     queued: int
-    """These five count the recipients of a release, and the last is the sum of the others."""
+    """The recipients of a release. It is the sum of the four counts above."""
     reason: str
     taught: int
     reported: int
     label: Label | None
     excerpt: str
-    """Of its first message while that is kept, or of an example while that stands."""
+    """The start of its first message or, once that is purged, of an example that it taught."""
     undone: bool
     gone: int
-    """Messages that its undo came too late for."""
+    """The deleted messages that its undo came too late to restore."""
     undoable: bool
 
 
@@ -60,13 +60,13 @@ def find(store: Store, id: str) -> HistoryEntry:
 
 
 def releases(store: Store, limit: int = 20) -> list[HistoryEntry]:
-    """Those that have something left to send, newest first."""
+    """The releases that have something left to send, newest first."""
     events = filter(None, map(store.audit.find, store.cancels.decisions()))
     return [_entry(store, event) for event in islice(events, limit)]
 
 
 def undo(store: Store, actor: Actor, *ids: str) -> Undone:
-    """A release is first stopped, as far as it is not yet sent. It is enough that one is undone."""
+    """Undo events, first stopping whatever they have left to send. Raise if nothing is undone."""
     done: list[Undone] = []
     refusal = InputError("there is no such decision to undo")
     for id in ids:

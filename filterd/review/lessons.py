@@ -1,4 +1,4 @@
-"""An operator's own lessons, their word on users' reports, and undoing. Every call blocks."""
+"""Teaching by reviewers, settling users' reports, and undoing. Every call blocks."""
 
 from collections.abc import Iterable
 
@@ -26,10 +26,11 @@ class Undone(Struct, omit_defaults=True):
 
 
 def teach(store: Store, event: Event, messages: Iterable[tuple[Channel, Document]]) -> None:
-    """Give the messages the event's label. A limited user does not speak for the whole site."""
+    """Teach the messages with the event's label. A limited user's label is only a report."""
     assert event.label
     examples: dict[Channel, list[Example]] = {}
-    # A report acts for the mailbox of its name, and no mailbox has a reviewer's.
+    # A report acts on the mail of the mailbox that it is named for. A reviewer's is given a name
+    # that no mailbox can have.
     reporter = store.reach.mailbox or f"reviewer {store.reach.login}"
     for channel, document in messages:
         if not store.reach.is_limited:

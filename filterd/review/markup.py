@@ -12,7 +12,7 @@ _STEERING = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u
 
 
 def _inert(value: object) -> object:
-    # Exactly `str`: the templates' own markup is a subclass.
+    # Test for exactly `str`, since the templates' own markup is a subclass and must stay as it is.
     return _STEERING.sub("\ufffd", value) if type(value) is str else value
 
 
@@ -30,7 +30,7 @@ def _moment(seconds: float, whole: bool = False) -> str:
 
 
 def environment(package: str) -> "Environment":
-    """For the package's templates/ folder. Only .html templates are markup."""
+    """Jinja for a package's templates/ folder. Only the .html templates escape their values."""
     # A daemon whose pages nobody opens never pays for this import.
     import jinja2
 

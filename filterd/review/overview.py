@@ -86,7 +86,7 @@ def overview(
 
 
 def waiting(store: Store) -> dict[str, int]:
-    """For the tabs of the queue: each shelf, what going live would have held, and reports."""
+    """The counts for the queue's tabs: each shelf, what was only observed, and the reports."""
     observed = store.queue.count(Filter(shelf="tagged", action="quarantine"))
     reports = 0 if store.reach.is_limited else store.reports.count()
     shelves = {str(shelf): count for shelf, count in store.queue.totals().items()}

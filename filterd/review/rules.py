@@ -17,14 +17,14 @@ from filterd.store.queue import Entry
 from filterd.store.rules import Imported, described
 
 MAX_OWN_RULES = 500
-"""Of one recipient, made on their own page."""
+"""The most rules that one recipient may make on their own page."""
 
 _HIGHEST = 2**63 - 1
 
 
 class Change(NamedTuple):
     event: str
-    """What to undo."""
+    """The id to undo this by."""
     rules: list[Rule]
     """Those that were added, or one of those that were removed."""
     size: int
@@ -52,7 +52,7 @@ def add_rules(store: Store, actor: Actor, form: Rule, patterns: Sequence[str]) -
 def import_rules(
     store: Store, actor: Actor, form: Rule, patterns: Collection[str], *, replace: bool = False
 ) -> tuple[str, Imported]:
-    """Also return the event to undo."""
+    """Import patterns. Return the id to undo that by, and the counts."""
     if replace and not form.list:
         raise InputError("name the list to replace")
     if not patterns:
@@ -88,7 +88,7 @@ def export_list(store: Store, name: str) -> bytes:
 
 
 def find_rules(store: Store, typed: str, limit: int) -> tuple[list[Rule], int]:
-    """By any part of a pattern or a scope, as it is stored or as it might be typed."""
+    """Search for any part of a pattern or a scope, both as typed and in its canonical forms."""
     spellings = {typed.strip().lower()}
     for kind in ("sender", "prefix", "domain", "link"):
         with suppress(InputError):
@@ -97,13 +97,16 @@ def find_rules(store: Store, typed: str, limit: int) -> tuple[list[Rule], int]:
 
 
 def own_rules(store: Store) -> list[Rule]:
-    """A recipient's, from the store as they have it."""
+    """The rules that a recipient has made. `store` must be limited to their mailbox."""
     found, _ = store.rules.search((), MAX_OWN_RULES)
     return [rule for rule in found if rule.kind in ("from", "sender")]
 
 
 def add_own_rule(store: Store, actor: Actor, effect: Effect, entry: Entry) -> Change:
-    """For the address that the recipient sees. A shop's envelope sender differs in each mail."""
+    """Allow or block the From address, which the recipient sees.
+
+    A shop's envelope sender often differs in each mail, so that is used only if there is no From.
+    """
     if len(own_rules(store)) >= MAX_OWN_RULES:
         raise InputError("you have as many rules as one recipient may; remove some")
     authors = mailboxes(entry.author)

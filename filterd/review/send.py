@@ -33,7 +33,7 @@ async def send_these(
     deadline: float,
     progress: Progress | None = None,
 ) -> None:
-    """Send these, but for those that another process takes. Start none after the deadline."""
+    """Send these, except any that another process has taken. Start none after the deadline."""
 
     def claim(some: Sequence[str]) -> list[Release]:
         return [release for id in some for release in store.releases.claim(MAIL_ROUTE, id=id)]
@@ -49,7 +49,7 @@ async def send_these(
 
 async def _send_together(settings: Settings, store: Store, releases: Sequence[Release]) -> None:
     sends = (_send(settings, store, release) for release in releases)
-    # Each is seen to its end before a failure is raised, or a sent mail could go unrecorded.
+    # Let every send finish before raising a failure, or a sent mail could go unrecorded.
     for failure in await asyncio.gather(*sends, return_exceptions=True):
         if failure:
             raise failure

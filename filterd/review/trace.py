@@ -26,19 +26,19 @@ class Query(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
 
     recipient: Words = ""
     sender: Words = ""
-    """In the envelope or in From. For both: a whole address, or any part of one."""
+    """It may be in the envelope or in From. Like `recipient`, it is a whole address or any part."""
     account: Words = ""
     carrier: Words = ""
     id: Words = ""
     search: Words = ""
-    """Each word is part of any of those, or of the client's address."""
+    """Each word must be part of an address, the account, an id or the client's IP address."""
     since: Words = ""
     until: Words = ""
     limit: Annotated[int, Meta(ge=1, le=10**9)] = 100
 
 
 def trace(store: Store, query: Query) -> list[dict[str, object]]:
-    """The latest first."""
+    """The journal's entries that match, latest first, each with what became of its kept copies."""
     recipient, sender = _key(query.recipient), _key(query.sender)
     account, id = canonical_account(query.account), query.id.strip().strip("<>").lower()
     words = list(filter(None, map(_key, query.search.split())))
@@ -64,7 +64,10 @@ def trace(store: Store, query: Query) -> list[dict[str, object]]:
 
 
 def moment(text: str) -> tuple[float, float]:
-    """The start and the end of a day or a minute in the server's time zone, or a while ago."""
+    """Parse a time, and return the start and the end of the period that it names.
+
+    It is a day or a minute in the server's time zone, a Unix time, or a while ago such as `2h`.
+    """
     text = plain(text).replace("/", "-")
     try:
         if text[-1:].lower() in _UNITS:

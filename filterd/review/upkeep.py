@@ -1,6 +1,6 @@
-"""What time does to the quarantine. It teaches nothing, and any number of nodes may run it.
+"""Expiring messages and old records. It teaches nothing, and any number of nodes may run it.
 
-Every age is running time, as `store/clock.py` counts it, and whatever goes is logged.
+Every age is running time, as `store/clock.py` counts it, and whatever is deleted is logged.
 """
 
 from collections import Counter
@@ -17,7 +17,8 @@ UNDO_SECONDS = 600
 """How long a settled message's content stays, so that a slip of the finger loses nothing."""
 
 STATE_DAYS = 3
-"""How long its recipients' states stay, for an SMS's final receipt, or as long as the journal."""
+"""How long its recipients' states stay, for an SMS's final receipt. If the journal is kept longer,
+so are they."""
 
 RULE_UNDO_DAYS = 1
 CAMPAIGN_DAYS = 7
@@ -53,6 +54,7 @@ def _trim(settings: Settings, store: Store, ages: Ages) -> None:
     store.rules.trim(days_ago(RULE_UNDO_DAYS))
     store.audit.trim(history)
     store.traffic.trim(history)
-    # These are stamped with their last day, so they go by today's date less the jumps.
+    # Correspondents are stamped with the day on which they expire, so their cut-off is today. It is
+    # worked out from `history`, so that a jump of the clock does not move it.
     store.correspondents.trim(int(history // DAY) + HISTORY_DAYS)
     store.campaigns.trim(days_ago(CAMPAIGN_DAYS))

@@ -59,7 +59,7 @@ def find(store: Store, name: str) -> tuple[User, str] | None:
 
 
 def is_password(secret: str | None, password: str) -> bool:
-    """It takes as long for a user who does not exist."""
+    """Check a password. For a user who does not exist, `secret` is `None` and it takes as long."""
     try:
         return _HASHER.verify(secret or _decoy(), _bytes(password)) and bool(secret)
     except VerificationError:

@@ -66,13 +66,13 @@ class MessageView(Struct):
     message: Entry
     document: Document
     terms: Sequence[Evidence]
-    """By today's model, which may have learned since the message was held."""
+    """The evidence by today's model, which may have learned more since the message was held."""
     tag_above: float
     quarantine_above: float
     taught: Label | None
     taught_by: str
     rule: Rule | None
-    """The one that decided, while it stands."""
+    """The rule that decided, if it still exists."""
 
 
 class ReportView(Struct):
@@ -86,8 +86,8 @@ class ReportView(Struct):
 def page(store: Store, filter: Filter, paging: Paging) -> Page:
     limit, skip = paging.limit + 1, paging.skip
     if paging.grouped and not filter.campaign:
-        # One batch of what came since the daemon last grouped. A store that cannot be written
-        # can still be listed.
+        # Group one batch of the messages that came since the daemon last did. If the store cannot
+        # be written, list them ungrouped.
         with suppress(UnavailableError):
             campaigns.gather(store, filter.shelf, seconds=0)
         groups = store.queue.groups(filter, limit, skip)
@@ -104,7 +104,7 @@ def page(store: Store, filter: Filter, paging: Paging) -> Page:
 
 
 def _own_reason(store: Store, entry: Entry) -> None:
-    """A message is kept under one recipient's reason. The journal has each one's own."""
+    """Replace a withheld reason with that of the user's own recipients, from the journal."""
     if entry.cause != "withheld":
         return
     span = entry.received - 1, entry.received + _JOURNAL_LAG
@@ -155,7 +155,7 @@ def read_document(settings: Settings, content: Content) -> Document:
 
 
 def excerpt(document: Document) -> Document:
-    """As much of it as a person reads. The whole is in the original."""
+    """The document, cut down to as much as a person would read."""
     files = (
         replace(
             file,
@@ -181,7 +181,7 @@ def _cut(text: str, most: int) -> str:
 
 
 def policy_of(policies: Policies, entry: Entry) -> Policy:
-    """Today's, for the first recipient who still waits."""
+    """The policy that now applies to the first recipient who still waits."""
     envelope = Envelope.of(entry.envelope())
     return policies.of(envelope, envelope.recipients[0])
 

@@ -37,7 +37,7 @@ FILE = "filterd.db"
 
 
 def _engine(settings: Settings) -> Engine:
-    # Imported by need: a process uses one engine, and psycopg is an extra.
+    # Imported here, because a process uses only one engine and psycopg may not be installed.
     if not settings.store:
         from filterd.store.sqlite import Sqlite
 
@@ -79,15 +79,16 @@ class Store:
         self.users = Users(engine)
 
     def tallying(self, deleted: Counter[str]) -> "Store":
-        """The whole store, with a count in `deleted` of the rows that go from each table."""
+        """A view of the store that counts, in `deleted`, the rows it deletes from each table."""
         view = copy(self)
         view._use(tally.tallying(self.engine, deleted))
         return view
 
     def within(self, reach: Reach) -> "Store":
-        """The store as a limited user has it: no message, rule or event beyond their reach.
+        """A view of the store for a limited user, with no message, rule or event beyond their
+        reach.
 
-        A decision is made from the entries that `queue` gives, so it is limited too.
+        Decisions act only on the entries that `queue` returns, so they are limited too.
         """
         if not reach.is_limited:
             return self
@@ -99,13 +100,13 @@ class Store:
 
     @staticmethod
     def exists(settings: Settings) -> bool:
-        """Whether there is one, or there has been and it is lost."""
+        """Whether the site has a store, or had one that is now lost."""
         folder = Path(settings.state)
         return bool(settings.store or Identity(folder).known()) or (folder / FILE).exists()
 
     @staticmethod
     def unmoved(settings: Settings) -> Path | None:
-        """The SQLite store, if there still is one although `store` names another."""
+        """The SQLite file, if it is still there although the settings now name PostgreSQL."""
         file = Path(settings.state, FILE)
         return file if settings.store and file.exists() else None
 

@@ -38,7 +38,7 @@ Deed = Literal[
 class Actor(Struct, frozen=True):
     name: str
     login: str = ""
-    """Empty unless a user has signed in. Whoever has the token may give any name."""
+    """The signed-in user, if any. `name` proves nothing, since the token's holder may give any."""
 
 
 class Event(Struct):
@@ -52,7 +52,7 @@ class Event(Struct):
     message: str = ""
     """The id of the first message that it decided."""
     recipient: str = ""
-    """One for whom it did."""
+    """One of the recipients for whom it decided that message."""
     reason: str = ""
     """The reviewer's own words for a refusal."""
     label: Label | None = None
@@ -65,7 +65,7 @@ class Event(Struct):
     sent: int = 0
     failed: int = 0
     cancelled: int = 0
-    """These four count recipients."""
+    """`queued`, `sent`, `failed` and `cancelled` count recipients, not messages."""
     taught: int = 0
     reported: int = 0
     undone: int = 0
@@ -79,7 +79,7 @@ class Event(Struct):
 
 
 def _storable(text: str) -> str:
-    """A file's name may be any bytes, and PostgreSQL's text cannot hold a NUL."""
+    """Drop what a text column cannot hold. A file's name may have any bytes in it."""
     return text.encode(errors="replace").decode().replace("\0", "")[:1000]
 
 
@@ -103,7 +103,7 @@ def record(transaction: Transaction, event: Event, **counts: int) -> None:
 
 
 def count_releases(transaction: Transaction, events: Sequence[tuple[str]], *, sent: bool) -> None:
-    """One recipient's release has ended, for each of these."""
+    """Count one more recipient as sent or as failed, for each event id in the list."""
     column = "sent" if sent else "failed"
     transaction.run_each(f"UPDATE events SET {column} = {column} + 1 WHERE id = ?", events)
 

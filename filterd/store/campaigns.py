@@ -1,4 +1,8 @@
-"""The campaigns that have been seen, each under a few marks, and the messages not yet in one."""
+"""The known campaigns, and the messages that are not yet in one.
+
+A campaign is looked up by its marks, which are a few hashes of its text. `review/campaigns.py`
+works them out.
+"""
 
 from collections.abc import Mapping, Sequence
 
@@ -11,7 +15,7 @@ from filterd.store.states import UNGROUPED, Shelf, batches, next_stamp, paced
 
 class Campaign(Struct, frozen=True):
     id: str
-    """That of its first message."""
+    """The id of its first message."""
     sketch: bytes
 
 
@@ -41,6 +45,7 @@ class Campaigns:
         return [Ungrouped(*row) for row in rows]
 
     def marked(self, marks: Sequence[int]) -> dict[int, Campaign]:
+        """The campaign under each of these marks that has one."""
         with self._engine.read() as transaction:
             return {
                 mark: Campaign(id, sketch)
@@ -52,6 +57,7 @@ class Campaigns:
             }
 
     def assign(self, members: Mapping[str, Sequence[str]], founded: Mapping[int, Campaign]) -> None:
+        """Store the marks of new campaigns, and put each campaign's new members into it."""
         with self._engine.write() as transaction:
             stamp = next_stamp(transaction)
             # Sorted, so that two nodes take their row locks in the same order.
@@ -69,7 +75,7 @@ class Campaigns:
                     )
 
     def trim(self, before: float) -> None:
-        """Older campaigns keep their members, but take no new ones."""
+        """Forget the marks of old campaigns. They keep their members, but take no new ones."""
         old = first_id(before)
         with self._engine.read() as transaction:
             marks = transaction.rows("SELECT mark FROM campaigns WHERE campaign < ?", (old,))

@@ -1,8 +1,10 @@
 """Taking releases back before they are sent: queued -> held, for each recipient.
 
-A recipient whose lease is live is in the sender's hands, and cannot be taken back. Changing shelves
-is slow beside a fast sender, so a large release is parked first: out of line, but still queued. If
-the process then dies, what it parked is sent after all.
+A recipient whose lease is live is being sent, and cannot be taken back.
+
+A fast sender would get through much of a large release while it was being held again. So the
+release is first parked, which is quick: its recipients stay queued, but are not due for
+`PARKED_SECONDS`. If the process dies at that point, they are sent after all.
 """
 
 import time
@@ -44,7 +46,10 @@ class Cancels:
         return self._unsent((f"{RELEASING} AND event = ?", [event]))
 
     def decisions(self, filter: Filter | None = None) -> list[str]:
-        """Those with something left to send, or something in this list, newest first."""
+        """The ids of the releases that have something left to send, newest first.
+
+        With a filter, only those whose unsent messages it matches.
+        """
         condition, values = self._listed(filter) if filter else (RELEASING, [])
         with self._engine.read() as transaction:
             rows = transaction.rows(
@@ -64,7 +69,7 @@ class Cancels:
             )
 
     def park(self, unsent: Sequence[Unsent]) -> list[Unsent]:
-        """Return those that the sender did not have."""
+        """Keep the sender away from these for a while. Return those that it had not yet leased."""
         now = time.time()
         with self._engine.write() as transaction:
             return _change(
@@ -78,7 +83,7 @@ class Cancels:
             )
 
     def take_back(self, parked: Sequence[Unsent], event: Event | None) -> list[Unsent]:
-        """Hold them again. With no event, the caller goes on to a decision that has its own."""
+        """Hold parked recipients again. Pass no event if another decision on them is to follow."""
         with moving(self._engine, list({id for id, _ in parked})) as transaction:
             rows = _change(
                 transaction,

@@ -1,9 +1,11 @@
 """How old things are, whatever the machine's clock has done.
 
-Things are stamped by the clock, but age only by running time: the seconds that some daemon has
-counted on its monotonic timer. So neither a jump of the clock nor a stop makes anything expire.
-The store keeps the running time, and how far ahead of it the clock was in each stretch between
-two jumps.
+Things are stamped with the clock's time, but they age only by running time: the seconds that some
+daemon has counted on its monotonic timer. So nothing expires because the clock jumped or the daemon
+was stopped.
+
+The store keeps the running time, and a list of stretches. A stretch lasts from one jump of the
+clock to the next, and says how far the clock was ahead of the running time.
 """
 
 import time
@@ -16,7 +18,8 @@ from filterd.store import counters
 from filterd.store.engine import Engine, Transaction, insert
 
 JUMP_SECONDS = 150
-"""A smaller difference is no jump. Nodes count once a minute, so theirs may be that far apart."""
+"""A smaller difference is not a jump. Each node reads the clock only once a minute, so two nodes'
+counts can differ by about this much."""
 
 MOST_STRETCHES = 200
 
@@ -40,7 +43,10 @@ class Ages(NamedTuple):
     """By how much the clock has left the running time since the last reading, or 0."""
 
     def before(self, seconds: float) -> float:
-        """What is stamped before this is surely that old: the clock has shown no less since."""
+        """A time such that whatever is stamped before it is surely `seconds` old.
+
+        That is the lowest time that the clock has shown in the last `seconds` of running time.
+        """
         start = self.ran - seconds
         later = [each for each in self.stretches[1:] if each.since > start]
         then = start + self.stretches[-1 - len(later)].ahead if later else self.now - seconds
@@ -54,7 +60,7 @@ class Clock:
         """The running time and the timer at this process's last reading."""
 
     def read(self) -> Ages:
-        """Count the time since the last call. Several nodes count the same seconds only once."""
+        """Add the time since the last call. Seconds that several nodes see count only once."""
         with self._engine.write() as transaction:
             ran_before, shown = (counters.add(transaction, key, 0) / 1000 for key in (_RAN, _SHOWN))
             now, timer = time.time(), time.monotonic()
@@ -78,13 +84,16 @@ class Clock:
 
 
 def witness(transaction: Transaction, counted: Counter[str]) -> None:
-    """Note a clock that has gone back, since it may be right again by the next reading."""
+    """Record that the clock has gone back, since it may be right again by the next reading."""
     if (now := time.time()) < counted[_SHOWN] / 1000 - JUMP_SECONDS:
         counters.put(transaction, _SHOWN, int(now * 1000))
 
 
 def _shorten(stretches: list[Stretch]) -> None:
-    """Join the most alike. Going by the earlier clock of the two can only keep things longer."""
+    """Merge the neighbouring stretches that differ least, until the list is short enough.
+
+    A merged stretch takes the earlier of the two clocks, which can only keep things longer.
+    """
     while len(stretches) > MOST_STRETCHES:
         steps = [abs(one.ahead - next.ahead) for one, next in pairwise(stretches[:-1])]
         at = steps.index(min(steps))

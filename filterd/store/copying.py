@@ -43,7 +43,7 @@ def _copy(
     tables: Mapping[str, Sequence[str]],
     progress: Progress,
 ) -> dict[str, int]:
-    # Each sits idle while the other works through a table.
+    # Each transaction sits idle while the other works through a table.
     reading.take_time()
     writing.take_time()
     copied: dict[str, int] = {}
@@ -65,10 +65,13 @@ def _copy(
 def fill(
     source: Sqlite, target: Engine, known: identity.Identity, progress: Progress
 ) -> dict[str, int]:
-    """Replace all that PostgreSQL has, while `alone`. Return the rows in each table."""
+    """Replace all that the target holds, and return the number of rows in each table.
+
+    The caller must be inside `target.alone()`.
+    """
     tables = source.tables()
     with source.read() as reading, target.write() as writing:
-        # The number that the other nodes are likeliest to know.
+        # Keep the identity that the other nodes are likeliest to know the store by.
         theirs, backups = (counters.read(each)[identity.COUNTER] for each in (writing, reading))
         number = theirs or abs(known.known()) or backups or identity.fresh()
         copied = _copy(reading, writing, tables, progress)
@@ -78,7 +81,10 @@ def fill(
 
 
 def move(file: Path, target: Engine, progress: Progress) -> dict[str, int]:
-    """Return the rows in each table. The file is renamed, so that nothing goes on using it."""
+    """Move a SQLite store to the target, and return the number of rows in each table.
+
+    The file is then renamed, so that nothing goes on using it.
+    """
     source = Sqlite(file)
     with source.alone(), target.alone():
         with target.read() as transaction:
@@ -92,7 +98,7 @@ def move(file: Path, target: Engine, progress: Progress) -> dict[str, int]:
 
 
 def backup(source: Engine, file: Path, progress: Progress) -> None:
-    """From either engine, one SQLite file, which appears only when it is whole."""
+    """Copy either engine's store into one SQLite file, which appears only once it is complete."""
     with TemporaryDirectory(dir=file.parent, prefix=".filterd-backup-") as folder:
         draft = Path(folder, "backup.db")
         target = Sqlite(draft)

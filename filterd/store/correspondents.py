@@ -1,4 +1,4 @@
-"""The hashes of whom we have written to, in batches that each expire on one day."""
+"""Hashes of the addresses that our users have written to, in batches by their day of expiry."""
 
 from collections.abc import Mapping
 
@@ -6,7 +6,7 @@ from filterd.store import counters
 from filterd.store.engine import Engine
 
 MAX_HASHES = 5_000_000
-"""Past this, those that would expire first go early. Each takes 8 bytes in every process."""
+"""Past this many, those nearest their expiry are dropped. Each takes 8 bytes in every process."""
 COUNTER = "correspondents"
 
 _MOST_BATCHES_A_DAY = 100
@@ -17,7 +17,7 @@ class Correspondents:
         self._engine = engine
 
     def add(self, batches: Mapping[int, bytes]) -> None:
-        """The hashes, by the last day on which they count. Days are numbered from 1970."""
+        """Store packed hashes, each batch under its last day. Days are numbered from 1970."""
         with self._engine.write() as transaction:
             for day, hashes in batches.items():
                 transaction.run(
@@ -27,7 +27,7 @@ class Correspondents:
             self._engine.announce(transaction)
 
     def since(self, serial: int, today: int) -> tuple[int, bytes]:
-        """The last serial, and the hashes that came after this one and have not expired."""
+        """Return the newest serial, and the unexpired hashes that were added after `serial`."""
         with self._engine.read() as transaction:
             rows = transaction.rows(
                 "SELECT hashes FROM correspondents WHERE serial > ? AND day >= ?", (serial, today)

@@ -1,7 +1,10 @@
 """What the queries need of a database. SQLite and PostgreSQL each provide it.
 
-Queries are written once, in the SQL that both speak, with `?` for a parameter. A database that
-is locked, full, damaged or unreachable raises `UnavailableError`, and the transaction is undone.
+Queries are written once, in the SQL that both speak, with `?` for a parameter. A database that is
+locked, full, damaged or unreachable raises `UnavailableError`, and the transaction is undone.
+
+Many queries test `column || ''` in place of `column`. The value is the same, but the planner cannot
+use an index on that column, and so keeps to the index that suits the query.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -23,14 +26,15 @@ RESTORING = "the store is being restored or moved"
 DEFAULTS = {int: "NOT NULL DEFAULT 0", str: "NOT NULL DEFAULT ''", bytes: ""}
 
 _ROWS_A_STATEMENT = 20
-"""Each smaller number is a statement to prepare, and both drivers keep about a hundred."""
+"""Each row count up to this is a different prepared statement, and both drivers cache only about a
+hundred statements."""
 
 
 class Transaction(Protocol):
     def rows(self, sql: str, values: Sequence[object] = ()) -> list[Row]: ...
 
     def stream(self, sql: str) -> Iterator[Row]:
-        """For more rows than fit in memory."""
+        """Like `rows`, for a result that may not fit in memory."""
 
     def run(self, sql: str, values: Sequence[object] = ()) -> int:
         """Return the number of rows changed."""
@@ -48,7 +52,7 @@ class Schema(Protocol):
         """Columns are `int`, `float`, `str` or `bytes`."""
 
     def column(self, table: str, name: str, kind: type) -> None:
-        """Add one that starts as 0 or as empty text or, for `bytes`, as NULL."""
+        """Add a column. Existing rows get 0, empty text or, for `bytes`, NULL."""
 
     def run(self, sql: str, values: Sequence[object] = ()) -> object: ...
 
@@ -72,10 +76,10 @@ class Engine(Protocol):
         """Wait until no other process, on any node, is in a block of this name."""
 
     def alone(self) -> AbstractContextManager[None]:
-        """Keep all else from opening the store. Raise `InputError` if anything has it open."""
+        """Keep others from opening the store. Raise `InputError` if one has it open already."""
 
     def announce(self, transaction: Transaction) -> None:
-        """End everyone's `wait` when the transaction commits, where the engine can."""
+        """Wake every process that is in `wait` when this commits, if the engine is able to."""
 
     def wait(self, seconds: float) -> None: ...
 

@@ -26,7 +26,7 @@ _GIVEN = "recipients.id IN (SELECT id FROM parts WHERE client_id = ? AND client_
 
 class Whereabouts(Struct):
     copies: list[tuple[str, str]]
-    """The message's id and the recipient, of each that still waits."""
+    """The message id and the recipient of each copy that still waits."""
     state: Standing | None = None
     """None if filterd never held it, or has sent it."""
     ended: float = 0
@@ -38,7 +38,10 @@ class Enquiries:
         self._engine = engine
 
     def find(self, route: str, client_id: str, sender: str, recipient: str) -> Whereabouts:
-        """By the id that the client was given or, with none, all unsent between two addresses."""
+        """Find a message by the id that its client was given.
+
+        With no id, find every unsent message from the sender to the recipient.
+        """
         to = canonical_address(recipient)
         with self._engine.read() as transaction:
             if client_id:
@@ -52,7 +55,7 @@ class Enquiries:
         return _whereabouts([row for row in rows if row[5] == canonical_address(sender)])
 
     def withdraw(self, copies: Sequence[tuple[str, str]], event: Event) -> bool:
-        """Return whether all are deleted. One that is being sent is not."""
+        """Delete the copies, and say whether all went. One that is being sent cannot be deleted."""
         event.message, event.recipient = copies[0]
         deleted: list[tuple[str, str]] = []
         for some in batches(copies):
@@ -73,7 +76,7 @@ def _whereabouts(rows: Sequence[Row]) -> Whereabouts:
 
 
 def _upstream_id(transaction: Transaction, route: str, client_id: str) -> str:
-    """Empty once the upstream has given that id to another message."""
+    """The upstream's id for a released message, unless it has since reused that id for another."""
     rows = transaction.rows(
         "SELECT upstream_id FROM sms_aliases AS own WHERE client_id = ? AND route = ?"
         " AND NOT EXISTS (SELECT 1 FROM sms_aliases WHERE upstream_id = own.upstream_id"
@@ -87,7 +90,7 @@ def _upstream_id(transaction: Transaction, route: str, client_id: str) -> str:
 def _withdraw(transaction: Transaction, copy: tuple[str, str], event: Event) -> bool:
     unsent = "id = ? AND address = ? AND state IN ('held', 'queued', 'sending') AND lease < ?"
     values = *copy, time.time()
-    # Changing nothing, this locks the row against a lease.
+    # This UPDATE changes nothing. It locks the row, so that no sender can lease it meanwhile.
     rows = transaction.rows(
         f"UPDATE recipients SET lease = lease WHERE {unsent} RETURNING state, event", values
     )

@@ -1,8 +1,8 @@
-"""The examples, kept as a log so that counts and models can name the point they stand at.
+"""The examples, kept as a log, so that counts and models can say which changes they include.
 
-Each change to a channel takes the next position. A forgotten or moved example stays, marked with
-the position of its removal, until counts that no longer hold it are published. `lessons` writes
-the log, and this module reads it.
+Each change to a channel's examples takes the next position in the log. An example that is forgotten
+or relabelled is only marked with the position of its removal. It is deleted once counts without it
+have been published. `lessons` writes the log, and this module reads it.
 """
 
 from collections.abc import Mapping
@@ -46,7 +46,7 @@ class Examples:
         return rows[0] if rows else None
 
     def one_of(self, event: str) -> Document | None:
-        """One that this event taught or reported, for as long as that stands and is kept."""
+        """A message that the event taught or reported, unless that is undone or purged."""
         with self._engine.read() as transaction:
             rows = transaction.rows(
                 "SELECT document FROM examples WHERE event = ? AND removed = 0 LIMIT 1", (event,)
@@ -54,7 +54,7 @@ class Examples:
         return _decode(rows[0][0]) if rows else None
 
     def corrections(self, since: float) -> list[tuple[float, Label]]:
-        """When each piece of feedback that still stands was taught, by whatever way."""
+        """The time and label of each example since then that was taught singly, and not in bulk."""
         with self._engine.read() as transaction:
             return transaction.rows(
                 "SELECT taught, label FROM examples"
@@ -63,7 +63,7 @@ class Examples:
             )
 
     def history(self, channel: Channel, fingerprint: str = "") -> History:
-        """Stored counts come too, if they were made under this `fingerprint`."""
+        """All of a channel's examples, with the stored counts if they have this `fingerprint`."""
         with self._engine.read() as transaction:
             position = counters.read(transaction)[f"{channel}.position"]
             [(counted, counts)] = transaction.rows(
@@ -72,7 +72,7 @@ class Examples:
             ) or [(0, None)]
             history = History(position, [], counts, [], [])
             after, time = 0, 0.0
-            # By the page, so that the encoded and the decoded examples are never both in memory.
+            # Read a page at a time, so that the examples are never all in memory twice.
             while page := transaction.rows(
                 "SELECT position, removed, document, label, taught FROM examples"
                 " WHERE channel = ? AND position > ? ORDER BY position LIMIT 10000",
@@ -94,7 +94,10 @@ class Examples:
     def feedback(
         self, channel: Channel, after: int, limit: int, known: Mapping[int, Example]
     ) -> dict[int, Example]:
-        """The latest feedback past a position, oldest first. `known` is not read again."""
+        """The latest singly taught examples after a position, by position and oldest first.
+
+        Those that the caller has in `known` are not read again.
+        """
         with self._engine.read() as transaction:
             latest = transaction.rows(
                 "SELECT position FROM examples WHERE channel = ? AND position > ?"

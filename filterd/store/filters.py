@@ -33,19 +33,20 @@ class Filter(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     action: Action | None = None
     sender: Words = ""
     recipient: Words = ""
-    """Like `sender`, a whole address or part of one. A decision is then for those alone."""
+    """`sender` and `recipient` are each a whole address or part of one. A decision made from the
+    list covers only the recipients who match."""
     account: Words = ""
     carrier: Words = ""
-    """Both are whole names."""
+    """`account` and `carrier` must match exactly."""
     search: Words = ""
     """Each word is in the text, or is part of an address or an id."""
     since: date | None = None
     until: date | None = None
     """Days in the server's time zone, both included."""
     campaign: Words = ""
-    """As a list gives it, with the stamp that leaves out whatever has joined since."""
+    """A campaign as a list names it, `id@stamp`. The stamp leaves out whatever joined later."""
     newest: Words = ""
-    """No id past this one."""
+    """Leave out the messages whose ids are later than this one."""
     order: Literal["newest", "doubt"] = "newest"
 
 
@@ -54,12 +55,15 @@ def stamped(campaign: str, stamp: int) -> str:
 
 
 def is_whole(key: str) -> bool:
-    """A whole address matches itself alone, or ann@corp.example would find joann@corp.example."""
+    """Whether a key is a whole address, and so must match exactly.
+
+    Otherwise a search for ann@corp.example would also find joann@corp.example.
+    """
     return "@" in key[1:-1] and "." in key.partition("@")[2]
 
 
 def address_key(typed: str) -> str:
-    """Case is folded here and not in SQL, where each engine has its own way."""
+    """The key that an address is searched by. Case is folded here, since the engines differ."""
     whole = canonical_address(plain(typed))
     return whole if is_whole(whole) else typed.strip().lower()
 
@@ -122,11 +126,12 @@ def _for_recipient(test: Condition, reach: Reach) -> Condition:
 
 
 def _holding(word: str, reach: Reach) -> Condition:
+    """The messages that have this word in their text, their addresses or their ids."""
     in_text: Condition = "instr(letters, ?) > 0", [letters(word) or "\ufffe"]
     name = canonical_address(plain(word))
     if len(name.encode()) < _LEAST_NAME:
         return _among("searched", in_text)
-    # A short number would be found by chance in some id.
+    # A short word must be a whole name, or it would be found by chance inside some id.
     named: Condition = "instr(names, ?) > 0", [f" {name} " if len(name.encode()) < 5 else name]
     return _joined(
         "OR",

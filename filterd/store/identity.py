@@ -1,7 +1,8 @@
-"""Which store is this site's.
+"""Telling this site's store from any other.
 
-A store has a random number, and the state folder a note of it. So a store that is gone, emptied or
-swapped is never taken for a new site's, and the node goes on by its copies of the models and rules.
+Each store has a random number, and the state folder keeps a note of it. So a store that is gone,
+emptied or swapped is noticed, and is never mistaken for a new site's. The node then goes on with
+its own copies of the models and rules.
 """
 
 import secrets
@@ -12,9 +13,9 @@ from filterd import state
 from filterd.errors import UnavailableError
 
 COUNTER = "identity"
-"""Where PostgreSQL has the number. SQLite has it in the file's header."""
+"""The counter in which PostgreSQL keeps the number. SQLite keeps it in the file's header."""
 RESCUED = ".rescued-"
-"""In the name of the copy that a process makes of a store that is removed under it."""
+"""Part of the name of the copy that a process saves when its store is removed while in use."""
 
 
 def fresh() -> int:
@@ -26,14 +27,14 @@ class Identity:
         self.file = folder / "store.id"
 
     def known(self) -> int:
-        """0 if the site has had no store, and negative if its store was lost while in use."""
+        """The store's number. It is 0 if there has been none, and negative if lost in use."""
         try:
             return int(self.file.read_text())
         except (OSError, ValueError):
             return 0
 
     def remember(self, number: int) -> None:
-        """A folder that is missing, full or read-only goes without, until the next connection."""
+        """Note the number. If the folder cannot be written, the next connection tries again."""
         if number != self.known() and self.file.parent.is_dir():
             with suppress(UnavailableError), state.lock(self.file.with_suffix(".lock")):
                 state.write(self.file, f"{number}\n".encode())

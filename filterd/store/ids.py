@@ -1,4 +1,4 @@
-"""The ids of messages and events. They sort by time, and need no word with another node."""
+"""The ids of messages and events. They sort by time, and each node makes its own."""
 
 import random
 
@@ -10,7 +10,7 @@ def new_id(now: float) -> str:
 
 
 def first_id(moment: float) -> str:
-    """Sorts before the ids of this moment, and after all earlier ones."""
+    """A bound that sorts before every id made at this moment, and after every earlier one."""
     return f"{max(0, int(moment * 1000)):0{_TIME_DIGITS}x}"
 
 

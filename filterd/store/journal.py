@@ -1,7 +1,7 @@
 """What became of each message, with no subject or text.
 
-Entries are stored a block at a time, which costs a message a few microseconds. A block has all its
-addresses and ids in one text, so a search unpacks only the blocks that have what it looks for.
+Entries are stored in blocks, so each message costs only a few microseconds. A block has one text
+column with all its addresses and ids, and a search unpacks only the blocks whose text matches.
 """
 
 import time
@@ -50,22 +50,25 @@ class Entry(Struct, array_like=True, gc=False):
     """The mail server's queue id, or the ids that the SMS client was given."""
     message_id: str
     id: str
-    """Of the kept copy."""
+    """The id of the copy in the quarantine, if one was kept."""
     score: float
     action: Action
     reason: str
     cause: Cause
     number: int
-    """Of the rule or the limit."""
+    """The number of the rule or the limit that decided."""
     fate: str
     held: Sequence[str] = ()
     rejected: Sequence[str] = ()
     grounds: Sequence[Grounds] = ()
-    """Only where the recipients' decisions differ."""
+    """Filled in only if the recipients got different decisions."""
     carrier: str = ""
 
     def sum_up(self, *, narrowed: bool) -> None:
-        """Make the fate and the reason those of the recipients that it names now."""
+        """Set the fate and the reason to suit the recipients that the entry lists.
+
+        `narrowed` says that some recipients have been taken out, as beyond the reader's reach.
+        """
         stopped = {*self.held, *self.rejected}
         is_partial = not stopped.issuperset(self.recipients)
         if stopped and self.fate in ("deliver", "observe") and is_partial:
@@ -117,7 +120,7 @@ class Journal:
     def search(
         self, keys: Sequence[str], since: float, until: float, test: Callable[[Entry], bool]
     ) -> Iterator[Entry]:
-        """The entries that pass `test`, latest block first. `keys` are parts of what they hold."""
+        """The entries that pass `test`, latest first. Only blocks that hold every key are read."""
         conditions, values = ["instr(keys, ?) > 0"] * len(keys), list(keys)
         if limits := (*self._reach.domains, *self._reach.accounts):
             conditions.append(f"({' OR '.join(['instr(keys, ?) > 0'] * len(limits))})")
@@ -153,7 +156,7 @@ class Journal:
         return bool(entry.recipients) and entry.channel == "mail"
 
     def trim(self, before: float, most_bytes: int) -> None:
-        """The oldest go first."""
+        """Delete the blocks from before a time, and then the oldest until the rest fit."""
         while True:
             with self._engine.write() as transaction:
                 used, old = counters.add(transaction, "journal.bytes", 0), []

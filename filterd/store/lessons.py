@@ -1,7 +1,7 @@
 """Changing the examples, in such a way that each change has its source and can be undone.
 
-An example names the event that taught it. What that event replaced is kept beside it, and so is
-each label that a reviewer has confirmed.
+Each example names the event that taught it. The table `replaced` keeps what each event overwrote or
+forgot, and the table `reviewed` keeps each label that a reviewer has confirmed.
 """
 
 from collections import Counter
@@ -21,7 +21,7 @@ MOST_SINGLE = 200
 """More changes than this in one event are a bulk load, which takes effect with the next fit."""
 
 Standing = Literal["review", "feedback", "import"]
-"""An import does not overturn a label that comes from a review."""
+"""Where a lesson comes from. An import never overturns a label that comes from a review."""
 
 _UNDONE_AT_ONCE = 5000
 _encode = msgpack.Encoder().encode
@@ -31,7 +31,7 @@ class Changed(NamedTuple):
     before: dict[bytes, Label]
     """The labels that the examples had."""
     spared: set[bytes]
-    """Those that were left as a reviewer has them."""
+    """The examples that were left alone, because a reviewer had given them the other label."""
 
 
 class _Stored(NamedTuple):
@@ -55,9 +55,9 @@ class Lessons:
         *,
         single: bool,
     ) -> Changed:
-        """Store, by identity, each example; `None` removes it.
+        """Store each example under its identity or, for `None`, remove the one that is there.
 
-        `single` marks feedback, which corrects the live model.
+        `single` marks them as feedback, which corrects the live model without waiting for a fit.
         """
         rows = {
             key: _Stored(one.label, one.taught, event.actor, event.id, _encode(one.document))
@@ -98,7 +98,7 @@ class Lessons:
         return Changed(before, spared)
 
     def confirm(self, ids: Sequence[str], label: Label, event: Event) -> None:
-        """A reviewer has given these kept messages a label, though not all become examples."""
+        """Record a reviewer's label for these kept messages, even those that are not taught."""
         with self._engine.write() as transaction:
             transaction.run(
                 f"{_CONFIRM} SELECT channel, identity, ?, ? FROM messages"
@@ -110,7 +110,7 @@ class Lessons:
         """Return how many changes were taken back. What was taught or forgotten since stands."""
         count = 0
         with self._engine.write() as transaction:
-            # What a reviewer has confirmed since is their lesson from now on.
+            # An example that a reviewer has confirmed since is kept, and credited to that review.
             heirs = transaction.rows(_CONFIRMED_SINCE, (event.id,))
             for table in ("examples", "replaced"):
                 transaction.run_each(
@@ -193,7 +193,7 @@ _PASS_OVER = """
         earlier = was.earlier
     FROM replaced AS was WHERE was.event = ? AND replaced.earlier = was.event
         AND replaced.channel = was.channel AND replaced.identity = was.identity"""
-# Each gives an identity, the label that it has now, and what it is to be again.
+# Each of these two queries gives an identity, its present label, and the row to put back.
 _TAUGHT = """
     SELECT now.identity, now.label, was.label, was.taught, was.source, was.earlier, now.document
     FROM examples AS now LEFT JOIN replaced AS was USING (event, channel, identity)
@@ -208,7 +208,7 @@ _FORGOTTEN = """
 def _labels(
     transaction: Transaction, table: str, condition: str, channel: Channel, keys: Sequence[bytes]
 ) -> dict[bytes, Label]:
-    """Of two for one identity, the later event's."""
+    """The label that a table has for each identity. If it has two, the later event's counts."""
     rows: list[Row] = []
     for some in batches(keys):
         rows += transaction.rows(

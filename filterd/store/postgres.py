@@ -20,7 +20,7 @@ from filterd.store.engine import DEFAULTS, IN_USE, RESTORING, WAIT_SECONDS, Row,
 
 _PostgresConnection = psycopg.Connection[Row]
 
-# Unless the URL says otherwise: notice within seconds that the server has gone without a word.
+# Defaults that the URL can override. They notice within seconds that the server has vanished.
 _CONNECTING: dict[str, str | int | None] = {
     "application_name": "filterd",
     "connect_timeout": WAIT_SECONDS,
@@ -113,7 +113,8 @@ class Postgres:
     def _begin(self, begin: bytes) -> _PostgresConnection:
         connection: _PostgresConnection | None = getattr(self._thread, "connection", None)
         if connection:
-            # It may have died while idle. Nothing has been sent yet, so a new one is safe.
+            # The connection may have died while idle. Nothing is sent yet, so it is safe to
+            # reconnect.
             with suppress(psycopg.Error):
                 return self._begin_on(connection, begin)
             connection.close()
@@ -127,7 +128,7 @@ class Postgres:
             raise self._lost(0) from None
 
     def _begin_on(self, connection: _PostgresConnection, begin: bytes) -> _PostgresConnection:
-        """Each transaction makes sure of the store, in the round trip that begins it."""
+        """Begin a transaction and, in the same round trip, check that this is still our store."""
         results = connection.execute(b"%s; %s" % (begin, _IDENTITY), prepare=False)
         results.nextset()
         [found] = results.fetchone() or [0]
@@ -158,7 +159,7 @@ class Postgres:
             if known and found != known:
                 raise self._lost(found)
             if self._alone:
-                # Whoever fills it gives it an identity.
+                # A restore or a move is about to fill the store, and will give it an identity.
                 return
             self._number = found or counters.add(schema, identity.COUNTER, identity.fresh())
         self._identity.remember(self._number)
@@ -184,7 +185,7 @@ class Postgres:
 
     @contextmanager
     def _locked(self, name: str) -> Iterator[_PostgresConnection]:
-        # On a connection of its own: the server frees the lock when that closes or dies.
+        # The lock has a connection of its own, so the server frees it when that closes or dies.
         with _failing_clearly(), self._connect() as connection:
             connection.execute("SET lock_timeout = 0")
             connection.execute("SELECT pg_advisory_lock(hashtext(%s))", (f"filterd {name}",))

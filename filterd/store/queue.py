@@ -42,7 +42,7 @@ class Entry(Struct):
     text: str
     """The start of a mail, or the whole of an SMS."""
     cause: Cause | Literal["withheld"]
-    """`withheld` if it may be that of a recipient who is out of reach."""
+    """`withheld` if the cause may be about a recipient whom this user may not see."""
     policy: str
     direction: Direction
     account: str
@@ -54,14 +54,15 @@ class Entry(Struct):
     """The From header."""
     action: Action
     number: int
-    """Of the rule or the limit."""
+    """The number of the rule or the limit that decided."""
     signals: list[Signal]
     probability: float
     recipients: list[str]
     """Those who do not have the message yet, or whose tagged copy is not reviewed."""
     copies: list[RecipientCopy]
     pick: str = ""
-    """For a decision: the id and, unless `recipients` are all of the copies, which they are."""
+    """What a decision names this entry by. It is the id and, if `recipients` are only some of the
+    copies, `@` and a bit mask of those."""
 
     @property
     def is_approvable(self) -> bool:
@@ -78,7 +79,7 @@ class Entry(Struct):
         return [copy for at, copy in enumerate(self.copies) if mask >> at & 1]
 
     def envelope(self) -> Message:
-        """The message as the filter saw it, for those who still wait, but for its content."""
+        """The envelope and context of the message, for the recipients who still wait."""
         context = Context(self.direction, self.account, self.client, carrier=self.carrier)
         return Message(
             self.channel, self.gateway, "", self.sender, self.recipients, context=context
@@ -101,7 +102,7 @@ class Decided(Struct, omit_defaults=True):
     actor: str | None = None
     time: float | None = None
     reason: str | None = None
-    """The reviewer's."""
+    """The reason that the reviewer gave."""
 
 
 class Share(Struct):
@@ -126,6 +127,7 @@ class CampaignRow(Struct):
 
 _COLUMNS = ", ".join(Entry.__struct_fields__[:-4])
 _GLANCE = 1000
+"""How many leading messages `groups` reads to find the campaigns of a page."""
 _MOST_PICKED = 1000
 """A pick has a bit for each copy, and must fit a field of a form."""
 
@@ -154,12 +156,13 @@ class Queue:
         return int(count)
 
     def groups(self, filter: Filter, limit: int, skip: int = 0) -> list[CampaignRow]:
-        """Each row's campaign carries the stamp that stands for just the members that it counts."""
+        """A row for each campaign, whose name is stamped to mean only the members counted."""
         condition, values = where(filter, self._reach)
         order = "min(score), campaign DESC" if filter.order == "doubt" else "max(id) DESC"
         with self._engine.read() as transaction:
-            # Summing up every campaign is slow when there are many. But then the first messages
-            # name the page's campaigns, and only those are summed. A search must not run twice.
+            # Summing up every campaign is slow when there are many. So first see which campaigns
+            # the leading messages are in, and if those fill the page, sum only them. This runs the
+            # filter twice, so it is skipped for the filters that are slow.
             if not (filter.search or filter.recipient or filter.sender or self._reach.is_limited):
                 first = self._first(transaction, "campaign", filter, _GLANCE + skip, 0)
                 named = list(dict.fromkeys(first))[skip : skip + limit]
@@ -193,7 +196,7 @@ class Queue:
             yield from entries
 
     def content(self, id: str) -> Content | None:
-        """It is there until the message is emptied."""
+        """A message's content, or `None` once that has been purged."""
         with self._engine.read() as transaction:
             rows = id in self._copies(transaction, [id]) and transaction.rows(
                 "SELECT channel, text, content FROM messages JOIN parts USING (id)"
@@ -211,7 +214,7 @@ class Queue:
         return str(rows[0][0] or rows[0][1]) if rows else ""
 
     def copies(self, ids: Sequence[str]) -> dict[str, list[RecipientCopy]]:
-        """Settled messages too."""
+        """Each message's recipients and their states, even if the message is settled."""
         with self._engine.read() as transaction:
             return {
                 id: copies
@@ -235,7 +238,7 @@ class Queue:
             ]
 
     def campaigns(self, ids: Sequence[str]) -> list[str]:
-        """Of settled messages too, since a member of a release may be sent at any moment."""
+        """The campaigns of these messages, even settled ones: a release can end at any moment."""
         with self._engine.read() as transaction:
             return sorted(
                 {
@@ -248,7 +251,7 @@ class Queue:
             )
 
     def shares(self) -> list[Share]:
-        """Of the whole site, the largest first."""
+        """What each account has waiting with each carrier, over the whole site, largest first."""
         shares: dict[tuple[str, str], Share] = {}
         with self._engine.read() as transaction:
             for shelf, account, carrier, count in transaction.rows(
@@ -271,7 +274,7 @@ class Queue:
         return [Decided(*row) for row in rows if row[0] in shown]
 
     def totals(self) -> dict[Shelf, int]:
-        """Samples and rejected messages are named only where there are some."""
+        """The number of messages on each shelf. `sampled` and `rejected` are left out if empty."""
         counts = {shelf: self.count(Filter(shelf=shelf)) for shelf in SHELVES}
         return {
             k: count for k, count in counts.items() if count or k not in ("sampled", "rejected")
@@ -331,7 +334,7 @@ class Queue:
     def _copies(
         self, transaction: Transaction, ids: Sequence[str]
     ) -> dict[str, list[RecipientCopy]]:
-        """Those within reach. Whatever is read of a message by its id is first looked up here."""
+        """Each message's recipients within reach. Every read by id is checked against this."""
         reach = self._reach
         copies: dict[str, list[RecipientCopy]] = {}
         for id, channel, account, direction, sender, *copy in transaction.rows(
@@ -369,7 +372,10 @@ class Queue:
         return [entries[id] for id in ids if id in entries]
 
     def _withhold(self, transaction: Transaction, entry: Entry) -> None:
-        """A message is kept under one recipient's reason, and that one may be out of reach."""
+        """Hide the reason, if it could tell a limited user about a recipient beyond their reach.
+
+        A message is stored with only one of its recipients' reasons.
+        """
         entry.policy = ""
         if entry.cause == "rule":
             for kind, pattern, recipient, domain in transaction.rows(

@@ -1,7 +1,8 @@
 """What a limited user may see and change. `Store.within` applies it to every query.
 
-A message is within reach for all its recipients if its account is, or if it is outbound mail from
-one of the domains. Otherwise a mail is so for those of its recipients who are in the domains.
+A user reaches a whole message, with all its recipients, if it is from one of their accounts or is
+outbound from one of their domains. Of any other mail, they reach only the recipients in their
+domains.
 """
 
 from msgspec import Struct
@@ -13,18 +14,18 @@ from filterd.store.engine import Condition, slots
 
 class Reach(Struct, frozen=True):
     login: str = ""
-    """Whose it is. A limited user sees only their own part of the history."""
+    """The user's name. A limited user sees only their own part of the history."""
     domains: tuple[str, ...] = ()
     accounts: tuple[str, ...] = ()
     mailbox: str = ""
-    """For a recipient's own page."""
+    """Set for a recipient on their own page, who reaches only the mail held for this mailbox."""
 
     @property
     def is_limited(self) -> bool:
         return bool(self.domains or self.accounts or self.mailbox)
 
     def has_message(self, account: str, direction: str, sender: str) -> bool:
-        """Whether it has a message for all of its recipients."""
+        """Whether a message is within reach for all of its recipients."""
         if not self.is_limited or canonical_account(account) in self.accounts:
             return True
         return direction == "out" and self._has_domain(domain_of(canonical_address(sender)))
@@ -34,7 +35,7 @@ class Reach(Struct, frozen=True):
         return bool(mailbox) and (mailbox == self.mailbox or self._has_domain(domain_of(mailbox)))
 
     def has_rule(self, rule: Rule) -> bool:
-        """Whether the rule applies to nothing else."""
+        """Whether the rule applies only to what is within reach."""
         if not self.is_limited or rule.account in self.accounts or self._has_domain(rule.domain):
             return True
         # An operator may have made a rule for a recipient that they are not to lift.

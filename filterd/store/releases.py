@@ -20,7 +20,7 @@ LEASE_SECONDS = 30
 
 RELEASING = "state IN ('queued', 'sending')"
 _LEASABLE = "state || '' IN ('queued', 'sending') AND lease < ?"
-"""For rows that are found by their id, and not by the queue's index."""
+"""The test for a due release, where rows are found by id and not through the queue's index."""
 
 
 class Release(Struct):
@@ -46,8 +46,9 @@ class Releases:
         """Queue each message for these of its recipients. Return those who were held."""
         with moving(self._engine, list(chosen)) as transaction:
             if queued := change_states(transaction, chosen, "held", "queued", event.id):
-                # Until it is leased, a release is in line by how many its decision queued before
-                # it. So one message need not wait for all of a campaign.
+                # Until a release is leased, `lease` holds its place in line: the number of messages
+                # that its decision has queued before it. So a lone release does not wait behind the
+                # whole of a large campaign.
                 transaction.run(
                     "UPDATE recipients"
                     " SET route = (SELECT route FROM messages WHERE messages.id = recipients.id),"
@@ -81,7 +82,7 @@ class Releases:
         self._change_leases(releases, "sending", time.time() + LEASE_SECONDS)
 
     def give_back(self, releases: Sequence[Release]) -> None:
-        """None of these was sent, and they are next in line."""
+        """Return leased releases that were not sent to the front of the queue."""
         self._change_leases(releases, "queued", 0)
 
     def _change_leases(self, releases: Sequence[Release], state: State, lease: float) -> None:
@@ -109,7 +110,7 @@ class Releases:
                     audit.count_releases(transaction, rows, sent=sent)
 
     def backlog(self) -> dict[str, int]:
-        """For each route, the recipients who wait."""
+        """For each route, the number of recipients whose release is not yet sent."""
         with self._engine.read() as transaction:
             counts = f"SELECT route, count(*) FROM recipients WHERE {RELEASING} GROUP BY route"
             return dict(transaction.rows(counts))

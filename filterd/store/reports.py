@@ -1,10 +1,10 @@
 """What users have said of a message, which is not yet a lesson for everybody.
 
-Each user has one report of a message, and each change takes the next serial. A withdrawn report
-stays, with no label, so that every process hears of it.
+A user has at most one report of a message, and each change takes the next serial. A withdrawn
+report stays, with no label, so that every process hears that it was withdrawn.
 
-The column `waiting` is positive while a report waits. Once an event has closed the report, it is
-that event's `_mark`, by which an undo finds it.
+The column `waiting` is positive while a report waits. When an event closes the report, the column
+takes that event's `_mark`, which is negative, so that an undo can find the report again.
 """
 
 import time
@@ -20,12 +20,13 @@ from filterd.store.engine import Engine, Transaction
 
 COUNTER = "reports"
 MAX_REPORTS = 100_000
-"""Past this the oldest go early."""
+"""Past this many, the oldest reports are deleted early."""
 REOPEN_SECONDS = 600
 """How long a dismissed message's text stays, so that the dismissal can be undone."""
 
 _VOTING, _FOR_OPERATOR = 1, 2
-"""A report that an operator has reopened cannot make the same lesson again."""
+"""The values of `waiting`. A report that an operator's undo has reopened no longer votes, or it
+would teach the same lesson again."""
 
 Key = tuple[Channel, bytes]
 """A message's channel and identity."""
@@ -48,7 +49,7 @@ class Reports:
     def add(
         self, channel: Channel, document: Document, reporter: str, label: Label | None, event: Event
     ) -> dict[str, Label] | None:
-        """Return the message's reports that count towards a lesson, or `None` if it is no news."""
+        """Store a report. Return the message's voting reports, or `None` if nothing changed."""
         key = channel, document.identity()
         with self._engine.write() as transaction:
             serial = counters.add(transaction, COUNTER, 1)
@@ -84,7 +85,7 @@ class Reports:
             return _reporters(transaction, key, f"waiting = {_VOTING}")
 
     def close(self, channel: Channel, identity: bytes, event: Event) -> None:
-        """The reports wait no longer. Each still acts for its own user, and all expire together."""
+        """Stop a message's reports from waiting. Each still acts for its user until all expire."""
         with self._engine.write() as transaction:
             closed = transaction.run(
                 "UPDATE reports SET waiting = ?, time = ?"
@@ -94,7 +95,7 @@ class Reports:
             audit.record(transaction, event, messages=1, reported=closed)
 
     def reopen(self, event: Event, *, voting: bool = False) -> int:
-        """The reports that an event closed wait again. Return how many messages they are of."""
+        """Reopen the reports that an event closed. They are of one message, so return 1 or 0."""
         with self._engine.write() as transaction:
             reopened = transaction.run(
                 f"UPDATE reports SET waiting = ? WHERE waiting = ? AND {_exists('reported')}",
@@ -103,7 +104,7 @@ class Reports:
         return min(reopened, 1)
 
     def withdraw(self, event: Event) -> list[Key]:
-        """Take back the reports that an event made, and return what they were of."""
+        """Take back the reports that an event made, and return the keys of their messages."""
         made = "WHERE event = ? AND label IS NOT NULL"
         with self._engine.write() as transaction:
             serial = counters.add(transaction, COUNTER, 1)
@@ -116,9 +117,9 @@ class Reports:
         return keys
 
     def agreed(self, key: Key) -> tuple[Event, dict[str, Label]] | None:
-        """A lesson that rests on reports alone, and what the users say of its message now.
+        """If reports alone taught this message, return that event and what the users say now.
 
-        Once its reports have expired, the lesson stands by itself.
+        Once its reports have expired, the lesson no longer depends on them, and is not returned.
         """
         with self._engine.read() as transaction:
             lessons = transaction.rows(_AGREED, key)
@@ -149,7 +150,7 @@ class Reports:
             return _reported(transaction, (channel, identity))
 
     def since(self, serial: int) -> tuple[int, list[tuple[bytes, str, Label | None]]]:
-        """The last serial, and the identity, user and label of the reports of mail after this."""
+        """The newest serial, and the identity, user and label of each later report of mail."""
         with self._engine.read() as transaction:
             return counters.read(transaction)[COUNTER], transaction.rows(
                 "SELECT identity, reporter, label FROM reports"
@@ -158,7 +159,7 @@ class Reports:
             )
 
     def trim(self, before: float) -> None:
-        """A message's text is kept while a report of it waits, or could be made to wait again."""
+        """Delete old reports, and each text whose reports neither wait nor can be reopened."""
         with self._engine.write() as transaction:
             oldest = counters.add(transaction, COUNTER, 0) - MAX_REPORTS
             transaction.run("DELETE FROM reports WHERE time < ? OR serial < ?", (before, oldest))

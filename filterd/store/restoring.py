@@ -31,7 +31,7 @@ class Restored(Struct):
 
 
 def restore(file: Path, target: Engine, own: Path, progress: Progress) -> Restored:
-    """`own` is where the state folder has, or would have, a SQLite store."""
+    """Restore `file`. `own` is the path of the state folder's SQLite store, even if it has none."""
     aside = own.with_name(f"{own.name}.before-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}")
     known = identity.Identity(own.parent)
     with target.alone(), TemporaryDirectory(dir=own.parent, prefix=".restore-") as folder:
@@ -67,6 +67,7 @@ def _draft(file: Path, path: Path) -> Sqlite:
 
 
 def _carry(old: Engine, draft: Sqlite) -> Restored:
+    """Copy into the draft each message that waits in the old store but not in the backup."""
     restored, tables = Restored(), draft.tables()
     try:
         missing = sorted(_waiting(old) - _waiting(draft))
@@ -100,7 +101,7 @@ def _waiting(engine: Engine) -> set[str]:
 def _message(
     engine: Engine, id: str, tables: Mapping[str, Sequence[str]]
 ) -> dict[str, list[Row]] | None:
-    """All its rows, unless damage has taken some."""
+    """A message's rows in each table, or `None` if damage has taken any of them."""
     try:
         with engine.read() as transaction:
             rows = {

@@ -20,7 +20,10 @@ _NAMING = re.compile(rb"^(?:date|message-id):.*(?:\n[ \t].*)*", re.IGNORECASE | 
 
 
 def key(message: Message, document: Document, held: Sequence[str]) -> bytes | None:
-    """The same for each try, which differ in trace headers. `None` if nothing goes on."""
+    """A hash that every try of one mail shares, although their trace headers differ.
+
+    It is `None` if the mail is held for all its recipients, since no next hop can then defer it.
+    """
     raw = message.content
     if message.channel != "mail" or isinstance(raw, str) or set(held) >= set(message.recipients):
         return None
@@ -33,7 +36,7 @@ def key(message: Message, document: Document, held: Sequence[str]) -> bytes | No
 
 def earlier(transaction: Transaction, key: bytes) -> dict[str, int]:
     """The id and the size of each earlier copy on which nobody has decided anything."""
-    # This keeps decisions off until the commit.
+    # Taking a stamp locks out decisions until this transaction commits.
     next_stamp(transaction)
     return dict(
         transaction.rows(
@@ -45,7 +48,7 @@ def earlier(transaction: Transaction, key: bytes) -> dict[str, int]:
 
 
 def replace(transaction: Transaction, old: str, new: str) -> None:
-    """Call it once the new copy is stored. A digest that has named the mail need not again."""
+    """Delete the old copy, once the new is stored. A digest will not announce the mail twice."""
     transaction.run(
         "UPDATE recipients SET announced = 1 WHERE id = ?"
         " AND address IN (SELECT address FROM recipients WHERE id = ? AND announced = 1)",

@@ -1,10 +1,12 @@
 """The stored allow and block rules, and a log of which have changed.
 
-The counter `rules` numbers both the rules and the changes. A process that holds the rules as of
-one change asks the log for the few since, and reads them all only after a large import.
+The counter `rules` numbers both the rules and the changes. A process that has the rules in memory
+asks the log what has changed since, and reads them all again only after a large import.
 
-Each row also names the event that last changed it, so that an undo leaves later changes alone, and
-says whether a recipient made it on their own page.
+Each row names the event that last changed it, so that an undo leaves later changes alone. It also
+says whether a recipient made the rule on their own page.
+
+A `form` is a rule with no pattern: the effect, kind and scope that several patterns share.
 """
 
 import time
@@ -43,7 +45,7 @@ _MATCH = "list, kind, pattern, recipient, account, domain, direction"
 class Version(NamedTuple):
     serial: int
     made: float
-    """A store that was restored gives its serials out again, but at other times."""
+    """When the change was made. A restored store reuses its serials, and this tells them apart."""
 
 
 class Changes(Struct):
@@ -82,7 +84,10 @@ class Rules:
         self._engine, self._reach = engine, reach
 
     def add(self, form: Rule, patterns: Collection[str], event: Event) -> list[Rule]:
-        """A rule with the same match gives way, so a sender is never both allowed and blocked."""
+        """Add a rule for each pattern, and return the rules.
+
+        An existing rule with the same match is changed, so nothing is both allowed and blocked.
+        """
         distinct = list(dict.fromkeys(patterns))
         columns = _MATCH.split(", ")
         same = " AND ".join(f"{column} = ?" for column in columns)
@@ -111,8 +116,8 @@ class Rules:
     def add_many(
         self, form: Rule, patterns: Collection[str], event: Event, *, whole_list: bool
     ) -> Imported:
-        """With `whole_list`, they take the place of all that `form.list` held."""
-        # In the order of the index, the rows are written with the fewest page writes.
+        """Import patterns. With `whole_list`, they replace all that `form.list` held."""
+        # Rows that are inserted in the order of the index take the fewest page writes.
         fresh, gone = sorted(patterns), []
         with self._engine.write() as transaction:
             last = counters.add(transaction, "rules", 0)
@@ -181,7 +186,7 @@ class Rules:
             raise InputError("that rule or list reaches beyond your domains and accounts")
 
     def undo(self, event: Event) -> int:
-        """Return how many rules changed. One that was changed or made anew since then stands."""
+        """Undo an event, and return how many rules changed. Rules changed since are left alone."""
         self._check(event.rule)
         with self._engine.write() as transaction:
             counters.add(transaction, "rules", 0)
@@ -227,7 +232,7 @@ class Rules:
         self._engine.announce(transaction)
 
     def changes(self, since: Version) -> Changes | None:
-        """`None` if they are too many, or if this store never had that version."""
+        """The changes since a version, or `None` if they are too many or the version is unknown."""
         with self._engine.read() as transaction:
             log = transaction.rows(
                 "SELECT serial, made, ids FROM rule_changes WHERE serial >= ? ORDER BY serial",
@@ -268,7 +273,10 @@ class Rules:
         return [RuleList(form, n) for form, n in forms if form and self._reach.has_rule(form)]
 
     def search(self, spellings: Collection[str], limit: int) -> tuple[list[Rule], int]:
-        """The newest rules that hold any of these, and how many do. With none, those in no list."""
+        """The newest rules that contain any of the spellings, and how many do in all.
+
+        With no spellings, find the rules that are not in a named list.
+        """
         found = (
             "instr(lower(pattern || ' ' || recipient || ' ' || account || ' ' || domain), ?) > 0"
         )
@@ -292,6 +300,7 @@ def _scope(row: Row) -> Rule:
 
 
 def described(event: Event, form: Rule, pattern: str) -> Event:
+    """The event, with a description of the rule for the history."""
     return replace(event, detail=form.describe(pattern), rule=replace(form, pattern=pattern))
 
 
@@ -310,7 +319,7 @@ def _remember(
     *,
     deleted: bool = True,
 ) -> None:
-    """What an undo needs: the range of the added rules, and the others as they were."""
+    """Store what an undo needs: the range of added rules, and the changed or deleted rows."""
     rows, number = map(tuple, earlier), 0
     while (some := list(islice(rows, BATCH))) or not number:
         added = (0, 0) if number else (first, last)
@@ -322,7 +331,7 @@ def _remember(
 
 
 def _put_back(transaction: Transaction, rows: Sequence[Row]) -> list[Row]:
-    """Deleted rules, but not into a list whose name now stands for something else."""
+    """Insert deleted rules again, unless their list has since been made with another form."""
     rules = [_rule(row[:-2]) for row in rows]
     forms = {name: _form_of(transaction, name) for name in {rule.list for rule in rules} if name}
     fitting = [

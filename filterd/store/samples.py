@@ -1,4 +1,4 @@
-"""Keeping a day's samples of passed messages to their number, whichever processes sent them."""
+"""Keeping a day's samples of passed messages within their limit, across all processes."""
 
 from collections import Counter
 
@@ -10,7 +10,7 @@ from filterd.store.states import count_bytes
 
 
 def thin(transaction: Transaction, channel: Channel, per_day: int, now: float) -> None:
-    """Of those that wait, keep half at random and half with the highest scores, all different."""
+    """Keep `per_day` of today's samples, all different: half at random, half by highest score."""
     rows = transaction.rows(
         "SELECT id, score, identity FROM messages"
         " WHERE shelf = 'sampled' AND channel = ? AND id || '' >= ? AND id || '' < ?",

@@ -1,8 +1,8 @@
 """What the SMS proxies keep beside the quarantine: id aliases, owed receipts and late parts.
 
-A held SMS that asked for a receipt has a ticket among its recipient's options, one for each such
-part. Once the message is deleted or expires, the tickets move to a table that outlives it. They
-hold no message text.
+For each part of a held SMS that asked for a delivery receipt, its recipient's options have a
+ticket, which holds what the receipt needs and no message text. When the message is deleted or
+expires, its tickets move to `sms_receipts`, where they stay until the receipts are sent.
 """
 
 import time
@@ -27,7 +27,7 @@ RECEIPT_DAYS = 7
 _OWED = f"state IN ('deleted', 'expired') AND substr(options, 1, {len(TICKET)}) = '{TICKET}'"
 
 _OF_CARRIER = "instr(route, ?) = instr(route, ' ') AND instr(route, ' ') > 0"
-"""It takes the carrier's name between spaces."""
+"""Matches a carrier's routes. Its parameter is the carrier's name with a space on each side."""
 
 Ending = Literal["deleted", "expired", "rejected"]
 
@@ -64,6 +64,7 @@ class News(Struct, frozen=True):
     receipts: set[str]
     """The routes that have a receipt to send."""
     unswept: bool
+    """Whether `sweep` has work to do."""
 
 
 def _owe_receipts(transaction: Transaction) -> int:
@@ -86,7 +87,10 @@ def _owe_receipts(transaction: Transaction) -> int:
 
 
 def _routes(transaction: Transaction, table: str, test: str, now: float) -> dict[str, bool]:
-    """A queue's routes, and whether each has work due. It skips through the index, by route."""
+    """A queue's routes, and whether each has work due.
+
+    The query hops through the index from one route to the next, and so never reads a long queue.
+    """
     queue = f"{table} WHERE {test}"
     return dict(
         transaction.rows(
@@ -132,7 +136,7 @@ class Sms:
             )
 
     def carriers(self) -> list[tuple[str, int, int]]:
-        """Each that has messages waiting: its name, how many, and how many of them are released."""
+        """For each carrier: its name, how many messages wait, and how many are released."""
         with self._engine.read() as transaction:
             return transaction.rows(
                 "SELECT carrier, count(*), count(CASE shelf WHEN 'releasing' THEN 1 END)"
@@ -189,7 +193,7 @@ class Sms:
             )
 
     def sweep(self) -> None:
-        """Take over the tickets of ended messages, before their rows go."""
+        """Move the tickets of deleted and expired messages to `sms_receipts`, before a purge."""
         more = True
         while more:
             with self._engine.write() as transaction:
@@ -201,7 +205,7 @@ class Sms:
             transaction.run("DELETE FROM sms_receipts WHERE ended < ?", (before,))
 
     def owe_receipts(self, owed: Sequence[tuple[str, Owed]]) -> None:
-        """For recipients of whom no copy is kept. Each comes with its route."""
+        """Queue receipts, each with its route, for recipients of whom no copy is kept."""
         with self._engine.write() as transaction:
             transaction.run_each(
                 "INSERT INTO sms_receipts (route, id, recipient, sender, tickets, state, received,"
@@ -210,7 +214,7 @@ class Sms:
             )
 
     def claim_receipts(self, route: str, limit: int) -> list[Owed]:
-        """Lease them. Those not settled in time are claimed again."""
+        """Lease a route's due receipts. One that is not settled in time becomes due again."""
         now = time.time()
         with self._engine.write() as transaction:
             rows = transaction.rows(
@@ -243,7 +247,7 @@ class Sms:
         """
         size = sum(map(len, parts))
         with self._engine.write() as transaction:
-            # Changing nothing, this locks the rows against a release or a deletion meanwhile.
+            # This UPDATE changes nothing. It locks the rows against a release or a deletion.
             rows = transaction.rows(
                 "UPDATE recipients SET lease = lease WHERE id = ? RETURNING state", (id,)
             )

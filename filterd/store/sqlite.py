@@ -70,7 +70,7 @@ def _on_sqlite(step: Callable[[Schema], None]) -> Callable[[Database], None]:
 
 
 def _applied(connection: sqlite3.Connection) -> set[str]:
-    """The migrations that it has had, which are none unless it is filterd's."""
+    """The names of the migrations that a database has had. One that is not filterd's has none."""
     if not connection.execute("PRAGMA table_info(_sqlite_migrations)").fetchall():
         return set()
     ours = "SELECT name FROM _sqlite_migrations WHERE migration_set = 'filterd'"
@@ -78,7 +78,7 @@ def _applied(connection: sqlite3.Connection) -> set[str]:
 
 
 def _create(path: Path) -> None:
-    """By way of a draft, so that no crash leaves an empty file."""
+    """Create the database under another name first, so that a crash never leaves an empty file."""
     draft = path.with_name(f"{path.name}.draft")
     draft.unlink(missing_ok=True)
     state.create(draft)
@@ -96,7 +96,7 @@ class Sqlite:
         self._opening = threading.Lock()
         self._migrated = self._alone = False
         self._loss = ""
-        """What became of the files while this process had them open. It is final."""
+        """How the files were lost while this process had them open. Once set, every call fails."""
 
     @classmethod
     def copied(cls, file: Path, path: Path) -> "Sqlite":
@@ -121,7 +121,7 @@ class Sqlite:
         connection: Connection | None = getattr(self._thread, "connection", None)
         if connection is None:
             with self._opening:
-                # SQLite would join new files to the old ones that these have open.
+                # If the files were replaced, SQLite would mix the new ones with those still open.
                 for other in self._open:
                     self._refuse_overwritten(other)
                     self._refuse_unlinked(other)
@@ -155,7 +155,7 @@ class Sqlite:
         return connection
 
     def _admit(self) -> int:
-        """The file's identity, unless the file is not this site's store. A backup has 0."""
+        """Return the file's identity, which is 0 for a backup. Raise unless it may be our store."""
         known, wal = self._identity.known(), files.companions(self.path)[0]
         if not files.size(self.path):
             # Opening it would make SQLite remove the WAL.
@@ -165,13 +165,13 @@ class Sqlite:
             raise self._identity.lost(f"{self.path} is not a database", self.path, wal)
         if known < 0:
             raise self._identity.lost(f"{self.path} was lost while in use")
-        # A backup may be put here by hand, but not under the WAL of the file before it.
+        # A backup may be copied here by hand, but not while the old file's WAL is still here.
         if known and number != known and (number or files.size(wal)):
             raise self._identity.lost(f"{self.path} is not this site's store")
         return number
 
     def _prepare(self) -> None:
-        """Make the store or take it for this site's, and bring its format up to date."""
+        """Create the store or adopt the file that is there, and bring its format up to date."""
         with self.lock("migrate"):
             if not self.exists():
                 _create(self.path)
@@ -207,7 +207,11 @@ class Sqlite:
             raise self._identity.lost(self._loss)
 
     def _refuse_unlinked(self, connection: Connection, *, rescuing: bool = False) -> None:
-        """Only the writer whose turn it is may rescue, so that there is one copy."""
+        """Raise if one of the connection's files was removed or replaced.
+
+        `rescuing` first saves a copy. Only the writer whose turn it is asks for that, so one is
+        made.
+        """
         if not (file := connection.unlinked()):
             return
         cause = f"{file} was removed or replaced while in use"
@@ -218,7 +222,8 @@ class Sqlite:
         raise self._identity.lost(cause)
 
     def _lose(self, cause: str) -> None:
-        # What is left may pass for sound at the next start, with pages of two different files.
+        # Record the loss. At the next start, a mix of two files' pages could pass for a sound
+        # store.
         self._loss = cause
         self._identity.remember(-abs(self._identity.known()))
 
@@ -289,7 +294,7 @@ class Sqlite:
             self._connection().copy_to(target)
 
     def seal(self) -> None:
-        """Close, as a backup: all in the one file, which any site may take for its own."""
+        """Close the store as a backup: a single file with no identity, which any site may adopt."""
         with self._failing_clearly(), (connection := self._connection()).turn():
             try:
                 connection.execute("PRAGMA journal_mode = DELETE")
@@ -301,7 +306,10 @@ class Sqlite:
         self.close()
 
     def replace(self, sealed: Path, aside: Path) -> bool:
-        """While `alone`, put a file in the store's place. Say whether there was one to keep."""
+        """Put a sealed file in the store's place, and say whether an old store was set aside.
+
+        The caller must be inside `alone()`.
+        """
         # A store that is too damaged or too new to open is set aside with its WAL.
         with suppress(FilterdError), self._failing_clearly():
             if self.exists():

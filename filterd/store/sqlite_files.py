@@ -1,9 +1,10 @@
 """SQLite's files, and the locks around them.
 
-SQLite goes on writing to a file that was removed, and takes an empty one for a new database. So
-the files are looked at before they are opened, and around every commit.
+SQLite goes on writing to a file that was removed, and takes an empty file for a new database. So
+the files are checked before they are opened, and around every commit.
 
-They are never opened but by SQLite: closing any descriptor of a file drops the process's locks.
+Only SQLite may open them, because closing any descriptor of a file drops all the POSIX locks that
+the process has on it.
 """
 
 import fcntl
@@ -47,9 +48,10 @@ def size(path: Path) -> int:
 
 
 def number(path: Path, *, whole: bool = False) -> int | None:
-    """The identity in the file itself, whatever its WAL says. `None` if it is no database.
+    """The identity in the file's header, ignoring its WAL, or `None` if it is not a database.
 
-    Between two checkpoints a sound file can be shorter than it says, unless it has just shrunk.
+    With `whole`, a file that is shorter than its header says also gives `None`. That is not the
+    default, because a sound file can be so between two checkpoints.
     """
     with closing(sqlite3.connect(uri(path, "immutable=1"), uri=True)) as file:
         try:
@@ -62,7 +64,7 @@ def number(path: Path, *, whole: bool = False) -> int | None:
 
 
 class Connection(sqlite3.Connection):
-    """One thread's, to a file that exists. It knows which files it has, and writes in turn."""
+    """One thread's connection to an existing file. It can tell if its files are swapped."""
 
     def __init__(self, path: Path, *, alone: bool) -> None:
         self.path = path
@@ -123,20 +125,20 @@ class Connection(sqlite3.Connection):
                 self.execute(f"PRAGMA busy_timeout = {WAIT_SECONDS * 1000}")
 
     def note_files(self) -> None:
-        """Call it after a first read. From then on SQLite removes none of them until we close."""
+        """Remember which files are open. Call it after a first read, when all of them exist."""
         files = [self.path] if self.is_read_only else [self.path, *companions(self.path)]
         self._inodes = {file: file.stat().st_ino for file in files}
         self._seen, self._number = self.path.stat(), number(self.path)
 
     def unlinked(self) -> Path | None:
-        """A file that it has open, but that no longer has its name."""
+        """One of the open files that has since been removed or replaced, if there is one."""
         for file, inode in self._inodes.items():
             if not (found := status(file)) or found.st_ino != inode:
                 return file
         return None
 
     def is_overwritten(self) -> bool:
-        """Only a checkpoint changes the file, so this seldom reads it."""
+        """Whether the file now has other content. It is read only if its size or time changed."""
         seen, now = self._seen, status(self.path)
         if not (seen and now) or now.st_ino != seen.st_ino:
             return False
@@ -151,7 +153,7 @@ class Connection(sqlite3.Connection):
             self.backup(copy)
 
     def rescue(self) -> None:
-        """Copy what is in files that have lost their names, before they are closed and gone."""
+        """Save a copy of a database whose files were removed, before closing them loses it."""
         draft = self.path.with_name("rescue.draft")
         with suppress(UnavailableError, sqlite3.Error, OSError):
             try:

@@ -58,7 +58,7 @@ def batches(items: Sequence[_T], size: int = BATCH) -> Iterator[Sequence[_T]]:
 
 
 def paced(items: Sequence[_T], size: int = BATCH) -> Iterator[Sequence[_T]]:
-    """Batches to write, with a rest between them."""
+    """Like `batches`, but with a rest between them, so that other writers get a turn."""
     started = time.monotonic()
     for some in batches(items, size):
         rest(started)
@@ -67,9 +67,10 @@ def paced(items: Sequence[_T], size: int = BATCH) -> Iterator[Sequence[_T]]:
 
 
 def rest(started: float) -> None:
-    """Pause for as long as the write took that began then.
+    """Pause for as long as the write took that began at `started`, up to a limit.
 
-    SQLite's writers do not queue: a hold that waits for the lock only tries again now and then.
+    SQLite's writers do not queue. One that waits only tries again now and then, so it would never
+    get the lock from a loop that did not pause.
     """
     time.sleep(min(time.monotonic() - started, _LONGEST_PAUSE))
 
@@ -78,7 +79,8 @@ def rest(started: float) -> None:
 def moving(engine: Engine, ids: Sequence[str]) -> Iterator[Transaction]:
     """A transaction that changes these messages' states, and then puts each on its shelf."""
     with engine.write() as transaction:
-        # One at a time, or two who decide for different recipients would each miss the other.
+        # Taking a stamp lets only one such transaction run at a time. Otherwise two decisions for
+        # different recipients of one message would each miss the other's change.
         stamp = next_stamp(transaction)
         yield transaction
         _reshelve(transaction, ids, stamp)
@@ -89,6 +91,7 @@ def next_stamp(transaction: Transaction) -> int:
 
 
 def _reshelve(transaction: Transaction, ids: Sequence[str], stamp: int) -> None:
+    """Put each message on the shelf that its recipients' states call for, and count its room."""
     among = f"id IN ({slots(ids)})"
     due: dict[str, str] = {}
     for id, state in transaction.rows(f"SELECT id, state FROM recipients WHERE {among}", ids):
@@ -120,7 +123,7 @@ def among_recipients(chosen: Sequence[tuple[str, str]]) -> Condition:
 def change_states(
     transaction: Transaction, chosen: Mapping[str, Sequence[str]], old: str, new: str, event: str
 ) -> dict[str, list[str]]:
-    """For these recipients of each message. Return those who were in the old state."""
+    """Move these recipients from state `old` to `new`. Return those who were in `old`."""
     changed: dict[str, list[str]] = {}
     for some in batches([(id, address) for id in chosen for address in chosen[id]]):
         among, values = among_recipients(some)
@@ -134,7 +137,7 @@ def change_states(
 
 
 def count_bytes(transaction: Transaction, growth: Counter[str]) -> None:
-    """Call it last: every node's holds wait for these rows until the commit."""
+    """Add to the byte counters. Call it last: it blocks every node's holds until the commit."""
     for kept, size in sorted(growth.items()):
         if size:
             counters.add(transaction, f"{kept}.bytes", size)

@@ -7,10 +7,11 @@ from filterd.message import Channel
 from filterd.store.engine import Engine
 
 Handling = Literal["pass", "tag", "quarantine", "rejected", "observed", "advised"]
-"""The last two were not held, though that was the verdict: the site observes, or a caller asked."""
+"""`observed` and `advised` messages had the verdict quarantine, but were not held: the site only
+observes, or the caller only asked for a verdict."""
 HANDLINGS: tuple[Handling, ...] = get_args(Handling)
 TrafficKey = tuple[int, Channel, Handling]
-"""The hour since the Unix epoch comes first."""
+"""The hour, counted from the Unix epoch, then the channel and the handling."""
 
 
 class Traffic:

@@ -37,7 +37,7 @@ def _user(row: Row) -> User:
 
 
 def _change(transaction: Transaction, name: str, event: Event, sql: str, *values: str) -> None:
-    """It also signs the user out."""
+    """Run a statement on one user, end their sessions, and record the event."""
     if not transaction.run(sql, (*values, name)):
         raise InputError("there is no such user")
     transaction.run("DELETE FROM sessions WHERE login = ?", (name,))
@@ -53,7 +53,7 @@ class Users:
             return list(map(_user, transaction.rows(f"SELECT {_COLUMNS} FROM users ORDER BY name")))
 
     def find(self, name: str) -> tuple[User, str] | None:
-        """With the hash of the password."""
+        """The user, and the hash of their password."""
         with self._engine.read() as transaction:
             rows = transaction.rows(f"SELECT {_COLUMNS}, secret FROM users WHERE name = ?", (name,))
         return (_user(rows[0][:-1]), rows[0][-1]) if rows else None
@@ -73,7 +73,7 @@ class Users:
             _change(transaction, name, event, "UPDATE users SET secret = ? WHERE name = ?", secret)
 
     def remove(self, name: str, event: Event) -> None:
-        """The history keeps the name, but is not that of a later user who takes it."""
+        """Remove a user. Their events stay, but a later user of that name will not own them."""
         with self._engine.write() as transaction:
             _change(transaction, name, event, "DELETE FROM users WHERE name = ?")
             transaction.run("UPDATE events SET login = '' WHERE login = ?", (name,))
@@ -96,7 +96,7 @@ class Users:
         return Session(*rows[0]) if rows else None
 
     def end(self, ticket: str, purpose: Purpose) -> Session | None:
-        """Of two calls at once, only one gets the session."""
+        """Delete a session and return it. Of two calls at once, only one gets it."""
         with self._engine.write() as transaction:
             rows = transaction.rows(
                 f"DELETE FROM {_VALID} RETURNING name, login", (ticket, purpose, time.time())

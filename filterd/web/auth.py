@@ -32,10 +32,10 @@ from filterd.web.responses import Handler, answer
 COOKIE = "filterd_session"
 MAX_TRIES = 10
 TRY_SECONDS = 300
-"""An address that has failed `MAX_TRIES` times within this waits until it is over."""
+"""An IP address that fails `MAX_TRIES` times within this many seconds must wait."""
 
 Need = Literal["look", "decide", "see all", "teach all", "manage"]
-"""What a route takes. The last three are about the whole site, so no limited user has them."""
+"""What a route requires. The last three cover the whole site, so no limited user has them."""
 
 _RIGHTS: dict[Role, tuple[Need, ...]] = {
     "viewer": ("look", "see all"),
@@ -47,7 +47,7 @@ _MOST_REMEMBERED = 10_000
 
 @dataclass(frozen=True)
 class Visit:
-    """A request of somebody who has come in."""
+    """A request from an authenticated user, with the store as that user may see it."""
 
     request: web.Request
     actor: Actor
@@ -67,7 +67,7 @@ class Visit:
 
     @property
     def frame(self) -> dict[str, object]:
-        """What every page shows around itself."""
+        """The values that every page's header and forms need."""
         return {"actor": self.actor.name, "csrf": self.csrf, "may": self.may}
 
     async def render(self, template: str, status: int = 200, **values: Any) -> web.Response:
@@ -89,11 +89,11 @@ class Authenticator:
         self._services, self._store = services, services.store
         self._failures: dict[str | None, list[float]] = {}
         self._accepted: set[str] = set()
-        """Hashes of the API's credentials, since Argon2 is too slow for every call."""
+        """Keyed hashes of accepted passwords, since Argon2 is too slow to run on every call."""
         self._hashing = asyncio.Semaphore(2)
 
     def signed(self, purpose: str, text: str) -> str:
-        """Blocks. The store has only this of a ticket, so a backup signs nobody in."""
+        """Sign a text; it blocks. A ticket is stored only signed, so a backup lets nobody in."""
         key = self._store.audit.secret() + self._services.token.encode()
         return signing.signature(key, purpose, text)
 
@@ -106,14 +106,14 @@ class Authenticator:
         return self._store.users.end(self.signed(purpose, ticket), purpose)
 
     def holder(self, ticket: str) -> tuple[Session, User, str] | None:
-        """Blocks. With what the session's forms must carry."""
+        """A ticket's session, its user, and the CSRF token that its forms must carry. It blocks."""
         if not (session := self._store.users.session(self.signed("session", ticket))):
             return None
         found = self._store.users.find(session.login) if session.login else (User("", "admin"), "")
         return (session, found[0], self.signed("csrf", ticket)) if found else None
 
     async def user(self, request: web.Request, name: str, password: str) -> User | None:
-        """The token makes an admin with no name."""
+        """The user with this password, if any. The token signs in as an admin with no name."""
         now, peer = time.monotonic(), request.remote
         failed = [at for at in self._failures.pop(peer, ()) if at > now - TRY_SECONDS]
         if len(self._failures) >= _MOST_REMEMBERED:
@@ -149,13 +149,14 @@ _API = Actor("API")
 
 
 def api(services: Services, handler: Route, need: Need) -> Handler:
-    """For the bearer of the token (RFC 6750 2.1), or a user with a password (RFC 7617)."""
+    """Guard an API route. It takes the token (RFC 6750 2.1), or a user's password (RFC 7617)."""
 
     async def admitted(request: web.Request) -> Visit | None:
         scheme, _, candidate = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() == "bearer" and services.is_token(candidate.strip()):
             return Visit(request, _API, "admin", services.store)
-        # A browser that had a user's password could otherwise be steered here by another site.
+        # Browsers send Sec-Fetch-Site, and are refused. One that remembered a password could be
+        # made to call the API by another site.
         if scheme.lower() != "basic" or "Sec-Fetch-Site" in request.headers:
             return None
         with suppress(ValueError):
@@ -190,9 +191,13 @@ def api(services: Services, handler: Route, need: Need) -> Handler:
 
 
 def operator(services: Services, handler: Route, need: Need) -> Handler:
+    """Guard a page. It takes a session's cookie and, for a POST, that session's CSRF token."""
+
     async def guarded(request: web.Request, frame: dict[str, object]) -> web.Response:
         ticket = request.cookies.get(COOKIE, "")
-        held = await asyncio.to_thread(request.app[AUTHENTICATOR].holder, ticket) if ticket else None
+        held = (
+            await asyncio.to_thread(request.app[AUTHENTICATOR].holder, ticket) if ticket else None
+        )
         if not held:
             path = request.raw_path[1:] if request.path != "/" else f".{request.raw_path}"
             return await render(request, "sign_in", 401, next=own_page(path), problem="", name="")

@@ -27,7 +27,10 @@ async def change(services: Services, call: Callable[[], _T]) -> _T:
 
 
 async def unless_large(store: Store, event: Event, decision: Awaitable[_T]) -> _T | None:
-    """`None` once a large release is under way, to be watched and stopped. It goes on."""
+    """Wait for a decision, but return `None` as soon as it proves to be a large release.
+
+    The release goes on in the background, so that the user can watch it and stop it.
+    """
     task = asyncio.ensure_future(decision)
     while not (await asyncio.wait([task], timeout=_WATCH_SECONDS))[0]:
         begun = await asyncio.to_thread(store.audit.find, event.id)

@@ -41,7 +41,7 @@ def chart(days: Sequence[Mapping[str, int]]) -> Chart:
 
 
 def short(count: int) -> str:
-    """For an axis, which has room for four characters."""
+    """A count in at most four characters, which is all that an axis has room for."""
     for size, unit in ((10**9, "G"), (10**6, "M"), (10**3, "k")):
         if count >= size:
             return f"{count / size:g}{unit}"
@@ -49,7 +49,7 @@ def short(count: int) -> str:
 
 
 def gauge(score: float, thresholds: Thresholds) -> list[float]:
-    """Where the score and both thresholds stand. In log-odds, or 90% and 99% would touch."""
+    """Place the score and both thresholds. The scale is log-odds, or 90% and 99% would touch."""
     tag, quarantine = thresholds.tag, thresholds.quarantine
     low, span = tag - _MARGIN, quarantine - tag + 2 * _MARGIN
     places = (100 * (one - low) / span for one in (score, tag, quarantine))

@@ -1,4 +1,4 @@
-"""What a page says of the last action. It travels in the address, so it holds only counts."""
+"""What a page says about the last action. It travels in the URL, so it has only counts and ids."""
 
 from collections import Counter
 

@@ -58,7 +58,7 @@ class Health(Collector):
         return "holding is failing" if services.screen.commits.failing() else None
 
     async def carriers(self) -> dict[str, dict[str, object]]:
-        """From the metrics, since another process may be the one that serves SMS."""
+        """Each carrier's state. It is read from the metrics, as another process may serve SMS."""
         if self._services.settings.carriers() and time.monotonic() > self._carriers_until:
             self._carriers_until = time.monotonic() + PROBE_SECONDS
             self._carriers = asyncio.create_task(asyncio.to_thread(self._read_carriers))

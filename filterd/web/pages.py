@@ -31,15 +31,15 @@ class _Trial(Struct):
 
 
 def _place(query: Mapping[str, str]) -> dict[str, str]:
-    """The fields of an address that say which list it is, to return to."""
+    """The query fields that say which list is shown, so that a later page can return to it."""
     names = (*Filter.__struct_fields__, *view.Paging.__struct_fields__)
-    # With no defaults, one list has one address.
+    # Leave out the defaults, so that each list has exactly one URL.
     given = {name: query[name] for name in names if query.get(name) and name != "newest"}
     return {name: value for name, value in given.items() if (name, value) != ("shelf", "held")}
 
 
 def _chosen(picks: Sequence[str]) -> dict[str, list[str]]:
-    """A campaign's pick starts with an asterisk."""
+    """Sort the picks into messages and campaigns. A campaign's starts with an asterisk."""
     return {
         "ids": [pick for pick in picks if not pick.startswith("*")],
         "campaigns": [pick[1:] for pick in picks if pick.startswith("*")],
@@ -122,7 +122,7 @@ class _Pages:
         return see(url(back, flash.of_decision(decision.action, report)))
 
     async def approve(self, visit: Visit) -> web.Response:
-        """It shows the draft until that is confirmed. A template is never put in an address."""
+        """Show a draft, and approve it once confirmed. The template's text never goes in a URL."""
         query, form = visit.request.query, visit.form
         fields = {**form, **_chosen(query.getall("pick", []))}
         chosen = structs.replace(parse(fields, approval.Approval), filter=parse(query, Filter))
@@ -173,7 +173,7 @@ class _Pages:
         return await visit.render("history", records=records, page=page, flash=parse(query, Flash))
 
     async def overview(self, visit: Visit) -> web.Response:
-        """Trying a text is a POST only to keep the text out of addresses and proxies' logs."""
+        """Show the overview. Trying a text is a POST, to keep the text out of URLs and logs."""
         trial, judge = parse(visit.form, _Trial), self._services.live.judge
         document = Document(trial.text.replace("\r\n", "\n"))
         if trial.label:

@@ -61,7 +61,7 @@ class _Mine:
             if expired:
                 return await self._expired(request, mailbox)
             frame |= {"address": mailbox, "home": url("mine", link=link)}
-            # A user may be named by an address too, but never with brackets.
+            # The brackets keep this login apart from a user whose name is the same address.
             reach = Reach(f"<{mailbox}>", mailbox=mailbox)
             return await handler(request, services.store.within(reach))
 

@@ -48,7 +48,7 @@ def own_page(location: str) -> str:
 
 
 def url(page: str, *fields: Mapping[str, object], **more: object) -> str:
-    """Relative, so that the pages also work under a proxy's path. Later fields win."""
+    """A relative URL, which also works under a proxy's path. Later fields override earlier ones."""
     merged = {name: value for some in (*fields, more) for name, value in some.items()}
     query = urlencode({name: value for name, value in merged.items() if value})
     return f"{page}{'&' if '?' in page else '?'}{query}" if query else page
@@ -89,7 +89,7 @@ def _headers() -> dict[str, str]:
             " frame-ancestors 'none'"
         ),
         "X-Content-Type-Options": "nosniff",
-        # A recipient's link is in the address of their page.
+        # The URL of a recipient's page holds their secret link.
         "Referrer-Policy": "no-referrer",
         "Cache-Control": "no-store",
     }
@@ -112,7 +112,11 @@ def see(location: str) -> web.Response:
 def showing_failures(
     handler: Callable[[web.Request, dict[str, object]], Awaitable[web.Response]],
 ) -> Handler:
-    """The handler notes what it learns of the visitor, so that a failure keeps its navigation."""
+    """Show the handler's errors as pages.
+
+    The handler puts what it learns of the visitor in `frame`, so an error page keeps its
+    navigation.
+    """
 
     async def handle(request: web.Request) -> web.StreamResponse:
         frame: dict[str, object] = {}

@@ -107,7 +107,7 @@ class Upload(NamedTuple):
 async def read_form_and_file(
     services: Services, request: web.Request
 ) -> tuple[MultiDict[str], Upload | None]:
-    """Only for those who are signed in, since a file may be large."""
+    """Read a form that may have a file. It can be large, so call this only for a signed-in user."""
     if request.content_type != "multipart/form-data":
         return await read_form(services, request), None
     assert services.settings.http

@@ -23,7 +23,7 @@ async def download(store: Store, id: str) -> web.Response:
 
 
 def attachment(name: str, content: bytes) -> web.Response:
-    """`name` is ASCII, with other characters as in a URL (RFC 6266 4.3)."""
+    """A file to download. `name` must be percent-encoded if it is not ASCII (RFC 6266 4.3)."""
     headers = {
         "Content-Disposition": f"attachment; filename*=UTF-8''{name}"
         if "%" in name

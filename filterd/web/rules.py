@@ -43,7 +43,7 @@ class _NewRule(Struct, forbid_unknown_fields=True):
     replace: bool = False
     id: int = 0
     added: float = 0
-    """Both are ignored, so that a rule can be sent back as it was listed."""
+    """`id` and `added` are ignored, so that a rule can be sent back just as it was listed."""
 
     def form(self) -> Rule:
         return checked_form(
@@ -108,9 +108,7 @@ class _Rules:
 
     async def add(self, visit: Visit) -> web.Response:
         new = parse(visit.form, _NewRule)
-        return await self._change(
-            visit, lambda: {"added": 1, "undo": self._add(visit, new).event}
-        )
+        return await self._change(visit, lambda: {"added": 1, "undo": self._add(visit, new).event})
 
     async def import_(self, visit: Visit) -> web.Response:
         new = parse(visit.form, _NewRule)

@@ -7,7 +7,14 @@ from aiohttp import web
 
 from filterd.pipeline.services import Services
 from filterd.store.users import Session
-from filterd.web.auth import COOKIE, AUTHENTICATOR, Authenticator, TooManyTriesError, Visit, operator
+from filterd.web.auth import (
+    AUTHENTICATOR,
+    COOKIE,
+    Authenticator,
+    TooManyTriesError,
+    Visit,
+    operator,
+)
 from filterd.web.render import own_page, render, see, showing_failures, url
 from filterd.web.requests import read_form
 

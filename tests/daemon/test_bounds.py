@@ -55,7 +55,7 @@ def test_a_store_that_hangs_defers_holds_and_cannot_keep_the_daemon(site, tmp_pa
     env = patched(
         tmp_path,
         "import filterd.pipeline.group_commit as k, filterd.daemon.process as p\n"
-        "k.COMMIT_SECONDS, p.FINISH_SECONDS, p.STUCK_SECONDS = 4, 2, 2\n"
+        "k.COMMIT_SECONDS, p.FINISH_SECONDS, p.STUCK_SECONDS = 4, 2, 2\n",
     )
     with Postgres() as server, Sink() as sink:
         one = site(store=server.database(), smtp={}, http={}, mail={"relay": sink.address})
@@ -79,7 +79,7 @@ def test_a_reload_that_hangs_does_not_put_off_sigterm(site, tmp_path, workers):
         tmp_path,
         "import sys, threading, filterd.pipeline.services as s\n"
         f"if ('filterd.daemon.worker' in sys.orig_argv) == {workers > 1}:\n"
-        f"    s.Services.configure = lambda *_: (open('{stuck}', 'w'), threading.Event().wait())\n"
+        f"    s.Services.configure = lambda *_: (open('{stuck}', 'w'), threading.Event().wait())\n",
     )
     one = site(milter={}, workers=workers).start(env=env)
     everyone = [psutil.Process(one.process.pid), *psutil.Process(one.process.pid).children()]

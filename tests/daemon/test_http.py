@@ -208,7 +208,7 @@ def test_a_slow_batch_lets_other_traffic_through(site, tmp_path, text):
         f"    if 'slow' in message.content and not os.path.exists('{freed}'):\n"
         f"        open('{begun}', 'w').close(), time.sleep(0.1)\n"
         "    return quick(self, message, *rest, **more)\n"
-        "j.Judge.one = one\n"
+        "j.Judge.one = one\n",
     )
     one = site(http={}).start(env=env)
     with ThreadPoolExecutor() as threads:

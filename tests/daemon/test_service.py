@@ -210,7 +210,7 @@ def test_a_bug_in_scoring_passes_that_one_message_marked_and_counted(site, tmp_p
         tmp_path,
         "from filterd.message import Document as D\n"
         "is_gtube = D.is_gtube\n"
-        "D.is_gtube = lambda d: int(d.text) if d.text == 'unlucky' else is_gtube(d)\n"
+        "D.is_gtube = lambda d: int(d.text) if d.text == 'unlucky' else is_gtube(d)\n",
     )
     one = site(http={}).start(env=env)
     verdicts = one.http("/v1/check", {"texts": [SPAM[0], "unlucky", SPAM[1]]})[1]["verdicts"]
@@ -229,7 +229,7 @@ def test_running_out_of_memory_while_scoring_is_a_temporary_failure(site, tmp_pa
     env = patched(
         tmp_path,
         "from filterd.message import Document as D\n"
-        "D.is_gtube = lambda d: bool(bytearray(2**62 * d.text.startswith('huge')))\n"
+        "D.is_gtube = lambda d: bool(bytearray(2**62 * d.text.startswith('huge')))\n",
     )
     one = site(http={}).start(env=env)
     asked = {"text": "huge"}, {"texts": ["a", "huge"]}, {"text": "small"}

@@ -62,8 +62,7 @@ def cramped(tmp_path_factory):
     """It has room for one padded mail, and no collector to make up for a cycle."""
     folder = tmp_path_factory.mktemp("spool")
     env = patched(
-        folder,
-        "import gc, filterd.pipeline.spool as s\ns.MAX_BYTES = 1_000_000\ngc.disable()\n"
+        folder, "import gc, filterd.pipeline.spool as s\ns.MAX_BYTES = 1_000_000\ngc.disable()\n"
     )
     with Sink() as sink:
         tables = {name: {} for name in GATEWAYS}

@@ -51,7 +51,7 @@ class Suggestion(Struct, frozen=True):
     cost: float | None = None
     ham: Share | None = None
     spam: Share | None = None
-    """What that cost would act on."""
+    """`ham` and `spam` are the shares of each that this cost would act on."""
     why_not: str | None = None
 
 
@@ -95,8 +95,8 @@ class Curve(NamedTuple):
         random = np.random.default_rng(0)
 
         def redrawn(own: Scores, other: Scores) -> Scores:
-            # Half a message is placed among the other class. Without it, a small sample that
-            # happened to have no mistake would claim that there never are any.
+            # Add half a message, spread over the other class's scores. Without it, a small sample
+            # that happened to have no mistake would claim that there never are any.
             chances = own + other / other.sum() / 2
             return random.multinomial(int(own.sum()), chances / chances.sum()).astype(float)
 

@@ -35,7 +35,7 @@ class Histogram(NamedTuple):
 
 
 def roc(trial: Trial, summary: Summary) -> Roc:
-    """False positives are on a log scale, as all that matters happens below 1%."""
+    """The ROC curve. False positives are on a log scale, since what matters is below 1%."""
     curve = Curve.of(trial.scores, trial.is_spam)
     flagged, caught = (np.append(0, np.cumsum(each) / each.sum()) for each in curve)
     decades = max(2, math.ceil(math.log10(summary.messages["ham"] * 1.5)))
@@ -61,7 +61,7 @@ def roc(trial: Trial, summary: Summary) -> Roc:
 
 
 def histogram(trial: Trial, summary: Summary) -> Histogram:
-    """Counts are on a log scale, so that a single mistake shows. Outliers join the end bars."""
+    """The scores of each class. Counts are on a log scale, so that a single mistake shows."""
     cuts = dict(zip(("tag", "quarantine"), map(threshold, summary.costs.values()), strict=True))
     low, high = np.quantile(trial.scores, (0.002, 0.998)).tolist()
     low, high = min(low, cuts["tag"] - 3), max(high, cuts["quarantine"] + 3)

@@ -1,5 +1,6 @@
-"""One HTML page that needs nothing else. It loads nothing and runs nothing, and says so in its
-Content-Security-Policy, so a message's text is only ever text.
+"""An evaluation as one self-contained HTML page.
+
+Its Content-Security-Policy lets it load and run nothing, so a message's text is only ever text.
 """
 
 from collections.abc import Sequence

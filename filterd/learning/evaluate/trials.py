@@ -52,9 +52,9 @@ class Trial(Struct):
     is_spam: Flags
     scores: Scores
     evidence: dict[int, list[Evidence]] = {}
-    """For the worst mistakes, by their place in `examples`."""
+    """The strongest terms of the worst mistakes, by each one's index in `examples`."""
     fewest_taught: int = 0
-    """The examples of the rarer class that the last model had."""
+    """How many examples of the rarer class the last model was taught."""
     notes: list[str] = []
 
     @classmethod
@@ -93,7 +93,10 @@ class Trial(Struct):
 
 
 def _distinct(examples: Sequence[Example]) -> dict[bytes, Example]:
-    """What `train` would store. A repeat would be scored by a model that knew its twin."""
+    """The examples without repeats, as `train` stores them.
+
+    A repeat could otherwise be scored by a model that had been taught its twin.
+    """
     return {each.document.identity(): each for each in examples if learnable(each.document)}
 
 
@@ -149,7 +152,7 @@ def train_and_test(
 
 
 def _in_arrival_order(examples: Sequence[Example]) -> tuple[list[Example], bool]:
-    """By time, then as given. Also say if one class came wholly first, and had to be mixed in."""
+    """Sort by time. If one class then comes wholly first, interleave the two, and say so."""
     ordered = sorted(examples, key=lambda example: example.taught)
     first = sum(example.label == ordered[0].label for example in ordered)
     if first == len(ordered) or any(each.label != ordered[0].label for each in ordered[:first]):
@@ -185,9 +188,10 @@ def replay(
 
 
 class _Site:
-    """A daemon's learning, with no store: a correction at once, and now and then a full fit.
+    """Imitates a daemon's learning: a correction at once, and now and then a full fit.
 
-    The fits come as the examples grow by a fifth, so that together they cost six times the last.
+    It fits whenever the examples have grown by a fifth, so all the fits together cost about six
+    times as much as the last one.
     """
 
     def __init__(self, settings: Settings, channel: Channel) -> None:

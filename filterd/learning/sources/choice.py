@@ -20,7 +20,7 @@ NO_LABELS = (
 )
 
 _MOST_COLUMNS = 100
-"""How many are searched, where no header names them."""
+"""How many columns are searched in a table with no header."""
 _PHONE_NUMBER = re.compile(r"\+?\d{3,15}")
 
 
@@ -29,14 +29,14 @@ class NoLabelsError(RowError):
 
 
 class Chosen(NamedTuple):
-    """Each is a heading, a number from 1, or empty for a guess."""
+    """The user's choice of columns. Each is a heading, a number from 1, or empty for a guess."""
 
     label: str = ""
     text: str = ""
 
 
 def place_of(chosen: str, headings: Sequence[str]) -> int | None:
-    """A number is a place, whatever the headings are."""
+    """The index of a chosen column. A number always means a position, and never a heading."""
     if chosen.isdecimal():
         return int(chosen) - 1
     if chosen in headings:
@@ -50,7 +50,7 @@ def filled_width(cells: Sequence[str]) -> int:
 
 
 def surely_labels(heading: str, cells: Sequence[str], headings: Sequence[str]) -> bool:
-    """Whether cells that read as labels are labels. 1 and 0 may answer any question at all."""
+    """Whether cells that look like labels surely are. A 1 or a 0 could answer any question."""
     meaning = column_of(heading)
     if meaning == "label" or inverts(heading):
         return True
@@ -73,7 +73,7 @@ class Table:
         ]
 
     def columns(self, label: Label | None) -> dict[str, int]:
-        """The place of each field. With the `label` of every row, the table must have none."""
+        """The index of each field's column. If `label` is given, the table must have no labels."""
         named: dict[str, list[int]] = {}
         for at, heading in enumerate(self._header):
             if (name := column_of(heading)) and name not in names.NOT_FIELDS:
@@ -137,7 +137,8 @@ class Table:
 
         labelled = self._labelled(text)
         sure = list(filter(self._sure, labelled))
-        # With few labels in any column, go on to the first row that has none, which says more.
+        # If no column is mostly labels, take one that has any. The error is then about the first
+        # row with no label, which tells the user more.
         fallback = [] if labelled else [at for at in range(len(self._values)) if self._labels(at)]
         candidates = [at for at in named if at in labelled] or named or sure
         candidates = candidates or list(filter(self._sure, fallback))
@@ -155,7 +156,7 @@ class Table:
         return best
 
     def _refuse_labels(self, label: Label, text: int | None) -> None:
-        """A table given as --spam would teach its ham as spam."""
+        """Refuse a table that has labels. Given as --spam, it would teach its ham as spam."""
         for at in self._labelled(text):
             heading, labels = self._headings[at], self._labels(at)
             if column_of(heading) == "text" or len(self._values) == 1:
@@ -174,7 +175,7 @@ class Table:
     def _may_be_labels(self, at: int) -> bool:
         labels = self._labels(at)
         if not self._header:
-            # Not yes and no, with which a message may well begin.
+            # Only digits count here, since a message may well begin with yes or no.
             return len(labels) > 1 and any(cell.strip()[0].isdigit() for cell in labels)
         return (
             column_of(self._headings[at]) in (None, "type", "other")

@@ -48,9 +48,10 @@ def _lines(lines: list[int]) -> str:
 def records(
     rows: Iterable[NumberedRow], delimiter: str, chosen: Chosen, label: Label | None
 ) -> tuple[Layout, Iterator[tuple[int, Record]]]:
-    """With `delimiter`, a text in the last column may hold it unquoted.
+    """Work out the table's layout, and return it with the numbered records.
 
-    With `label`, the table is of one class and has no labels.
+    If the text is in the last column, it may hold `delimiter` unquoted. If `label` is given, every
+    row is of that class and the table has no labels.
     """
     filled = (row for row in rows if _filled(row[1]))
     sample = list(filled if label else islice(filled, SAMPLE_ROWS))
@@ -78,13 +79,13 @@ def records(
 
 
 def refuse_labels(rows: Iterable[NumberedRow], label: Label) -> None:
-    """For text with a message on each line, which as --spam would teach a table's ham as spam."""
+    """Refuse lines that are really a labelled table. As --spam, its ham would be taught as spam."""
     sample = [cells for _, cells in islice(rows, SAMPLE_ROWS) if _filled(cells)]
     labels = Counter(
         place
         for cells in sample
         for at, cell in enumerate(cell.strip(' "') for cell in cells[:SAMPLE_ROWS])
-        # Not yes and no, with which a message may well begin.
+        # Yes and no do not count, since a message may well begin with either.
         if len(cells) > 1 and label_of(cell) and (is_word(cell) or cell[0].isdigit())
         for place in (at, at - len(cells))
     )
@@ -137,7 +138,7 @@ def _unlabelled_header(sample: list[NumberedRow]) -> int | None:
             at == 0 or _filled(cells) > _filled(first)
         ):
             return at
-    # Headings that are not known still show, as words above a column of numbers or dates.
+    # Unknown headings can still be recognised, as words above a column of numbers or dates.
     numeric = (
         all(at < len(cells) and _is_figure(cells[at]) for cells in below)
         for at, heading in enumerate(first)
@@ -151,7 +152,7 @@ def _is_figure(cell: str) -> bool:
 
 
 def _first_example(sample: list[NumberedRow]) -> int:
-    """In a table with no header."""
+    """The index of the first example in a table with no header."""
     first = next((at for at, (_, cells) in enumerate(sample) if _is_example(cells)), None)
     if first is None:
         raise NoLabelsError(0, NO_LABELS)

@@ -26,7 +26,7 @@ else:
     from backports import zstd
 
 MAX_FILE_BYTES = 1 << 30
-"""Of a file that is read whole, once unpacked. Mailboxes and `check --lines` are streamed."""
+"""The limit on a file that is read whole, unpacked. Mailboxes and `check --lines` are streamed."""
 MAX_LINE_BYTES = 16 << 20
 
 STANDARD_INPUT = "-"
@@ -67,12 +67,12 @@ class Source:
         return InputError(f"{self.name}, line {line}: {cause}" if line else f"{self.name}: {cause}")
 
     def fill_head(self) -> bytes:
-        """Wait for enough to tell the kind by, which a pipe may not give in one read."""
+        """Read the whole head, and return it. A pipe may have given only part in the first read."""
         self.head += self._stream.read(_HEAD - len(self.head))
         return self.head
 
     def start(self) -> bytes:
-        """The head in a form in which ASCII is itself, with no byte order mark."""
+        """The head without its byte order mark, and turned into UTF-8 if it was UTF-16 or 32."""
         head = self.fill_head()
         if self.is_wide():
             head = head.decode(
@@ -81,7 +81,7 @@ class Source:
         return head.removeprefix(codecs.BOM_UTF8)
 
     def blocks(self) -> Iterator[bytes]:
-        """Each as soon as it arrives, so that a pipe gets its answers as it goes."""
+        """The file in blocks, each as soon as it arrives, so that a pipe is answered as it goes."""
         block = self.head
         while block:
             yield block
@@ -148,7 +148,7 @@ class Source:
 
 
 def encoding_named(name: str) -> webencodings.Encoding:
-    """By its name in mail or in Python."""
+    """Look up an encoding by the name that mail or Python uses for it."""
     try:
         if not name.lower().startswith("utf") and (known := named(name)):
             return known
@@ -159,7 +159,11 @@ def encoding_named(name: str) -> webencodings.Encoding:
 
 
 def _likeliest(data: bytes) -> webencodings.Encoding:
-    """One damaged byte rules out the true encoding, and leaves those in which any bytes decode."""
+    """Detect the encoding, allowing for damage.
+
+    One bad byte makes the detector rule out the true encoding, and pick one in which any bytes are
+    valid. The file would then be read as nonsense, where it should be refused.
+    """
     # A byte order mark wins.
     guess = webencodings.decode(data[:3], detected(data, enough=_BLOCK))[1]
     if guess.name == "gb18030" and _UTF8_CHINESE.search(data):

@@ -15,7 +15,7 @@ from filterd.learning.sources.files import STANDARD_INPUT
 from filterd.learning.sources.names import is_word, label_of
 from filterd.message import Label
 
-# Each is sought as a word of the name, in lower case and with no accents.
+# The names of junk and trash folders. Each is matched as a word, in lower case and without accents.
 _UNWANTED_WORDS = """
     spams? junk junke?mail spam(?:mail|box|folder|verdacht) bulk trash deleted quarantined?
     phishing unwanted wastebasket recycle ^bin$ papierkorb geloscht\\w* unerwunscht\\w* werbung
@@ -69,7 +69,7 @@ def hidden(entry: Path) -> bool:
 
 
 def is_maildir(folder: Path) -> bool:
-    """Thunderbird's have no `new`."""
+    """Whether it has `cur`, and `new` or `tmp`. Thunderbird's Maildirs have no `new`."""
     return (folder / "cur").is_dir() and any((folder / name).is_dir() for name in ("new", "tmp"))
 
 
@@ -93,7 +93,7 @@ def holds_other_class(entry: Path, label: Label) -> bool:
 
 
 def is_junk_or_trash(name: str) -> bool:
-    """Each level counts, as in `.INBOX.Junk.2024`, `Trash.sbd` or `[Gmail]/Spam`."""
+    """Whether any level of the name says so, as in `.INBOX.Junk.2024` or `[Gmail]/Spam`."""
     plain = _ACCENT.sub("", unicodedata.normalize("NFKD", readable(name).lower()))
     levels = (re.sub(r"[\W\d_]+", " ", level).strip() for level in re.split("[./]", plain))
     return any(_UNWANTED.search(level) and not _DENIED.search(level) for level in levels)

@@ -1,7 +1,7 @@
-"""Files that hold no messages in a form that is read here, known by how they begin.
+"""Recognising, by their first bytes, the kinds of file that cannot be read here.
 
-Read as lines of text or as a mail, each would teach noise. So each has its name and the way to
-convert it, for the error that refuses it.
+Read as lines of text or as a mail, such a file would teach noise. So it is refused, with an error
+that names its format and says how to convert it.
 """
 
 import re
@@ -61,7 +61,7 @@ _SIGNATURES = {
 }
 _FORMATS = [(re.compile(start, re.DOTALL), what) for start, what in _SIGNATURES.items()]
 
-# A comment may well begin with a link or with emphasis, so those make no document.
+# A spam comment may well begin with a link or with emphasis, so those tags do not count as markup.
 _ELEMENT = re.compile(
     rb"\s*(?:<!--|<(?!(?:[abiu]|em|strong|img|br|font|span)\b)([a-z][\w:.-]{0,40})"
     rb"(?:\s[^<>]*)?>(?:\s*<|.*</\1>))",
@@ -73,7 +73,7 @@ _CONTROLS = bytes([*range(0x01, 0x09), *range(0x0E, 0x1B), *range(0x1C, 0x20)])
 
 
 def foreign(source: Source) -> str:
-    """Why the file cannot be read, to follow its name. Empty if it may be text or mail."""
+    """Why the file cannot be read, worded to follow its name. Empty if it may be text or mail."""
     start = source.start()
     if start.startswith(ZIP):
         return WORKBOOK_OR_ZIP
@@ -90,14 +90,14 @@ def foreign(source: Source) -> str:
 
 
 def foreign_to_mail(source: Source) -> str:
-    """The same for a file that is taken for mail. Below a header, any bytes may follow."""
+    """Like `foreign`, for a file that should be mail. After a header, any bytes may follow."""
     if source.is_wide():
         return "is mail in UTF-16; save it as .eml, or convert it to UTF-8 with `iconv`"
     return "" if _HEADER.match(source.start()) else foreign(source) or markup(source)
 
 
 def markup(source: Source) -> str:
-    """The same for a file with no labels, in which nothing else would show its lines to be tags."""
+    """Like `foreign`, for markup. In a file with no labels, its lines would pass for messages."""
     if source.suffix in _MARKUP_SUFFIXES.split():
         return f"is {source.suffix[1:].upper()} markup, going by its name; {_AS_TEXT}"
     if source.suffix not in TABLE_SUFFIXES and _ELEMENT.match(source.start()):

@@ -24,7 +24,7 @@ class Inputs(Struct, frozen=True):
     channel: Channel | None = None
     """Without it, mail goes to the mail channel and the rest to sms."""
     encoding: str = ""
-    """Of text files. A mail names its own."""
+    """The encoding of text files. A mail names its own."""
     label_column: str = ""
     text_column: str = ""
     """Each is a heading or a number from 1, for every table and JSON file."""
@@ -43,9 +43,9 @@ def gather(
     note: Callable[[str], None] = lambda _: None,
     progress: Progress = lambda _: None,
 ) -> dict[Channel, list[Example]]:
-    """The examples of each channel that has any, in order. `note` hears of what is left out.
+    """Each channel's examples, in order. `note` is called with a line about whatever is left out.
 
-    With `dated`, a mail counts as taught when it arrived.
+    With `dated`, a mail counts as taught at the time when it arrived.
     """
     if inputs.paths.count(STANDARD_INPUT) > 1:
         raise InputError("standard input (-) can be read only once")

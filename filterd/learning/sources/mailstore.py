@@ -23,7 +23,7 @@ _TOO_BIG = "raise mail.max_megabytes to read it"
 
 class Mail(NamedTuple):
     name: str
-    """One that finds it again."""
+    """The file's name and, in an mbox, the mail's number."""
     raw: bytes
     deleted: bool
 
@@ -41,7 +41,7 @@ def is_mail(source: Source) -> bool:
 
 
 def _ends_lines_with_cr(head: bytes) -> bool:
-    """As the classic Mac OS did. The header decides, since a body may have line feeds as well."""
+    """Whether lines end in CR alone, as on the classic Mac OS. Only the header is looked at."""
     first = head.lstrip().partition(b"\n")[0]
     return first.rstrip().count(b"\r") > 1
 
@@ -96,7 +96,10 @@ def mails(path: str, max_bytes: int) -> Iterator[tuple[str, bytes]]:
 
 
 def arrival(raw: bytes) -> float | None:
-    """By the last server's Received field (RFC 5321 4.4), as spam often forges its Date."""
+    """When the mail arrived, by the newest Received field (RFC 5321 4.4) or else by Date.
+
+    Received comes first because spam often forges its Date.
+    """
     from email.utils import parsedate_to_datetime
 
     start = header_start(raw)

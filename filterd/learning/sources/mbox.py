@@ -24,7 +24,7 @@ _SEPARATOR = b"\nFrom "
 _QUOTED = re.compile(rb"\n>(>*From )")
 _LENGTH = b"content-length"
 _SLACK = 4
-"""Bytes by which writers differ over whether the last line ends belong to the body."""
+"""Content-Length may be off by this many bytes, as writers differ over the last line ends."""
 
 
 class TooBigError(InputError):
@@ -53,13 +53,14 @@ def _after_envelope(piece: bytes, start: int) -> int:
 
 
 def mails(blocks: Iterable[bytes], max_bytes: int) -> Iterator[bytes]:
-    """`blocks` begin with a separator."""
+    """Yield each mail of an mbox, unquoted. The first block must begin with a separator."""
     source = _joined(_pieces(blocks, max_bytes), max_bytes)
     ahead: deque[bytes] = deque()
     while piece := ahead.popleft() if ahead else next(source, b""):
         raw = piece[header_start(piece) :]
-        # In mboxcl2 only Content-Length tells a mailbox that is pasted into a body from the next
-        # mail. It is often wrong, so it counts only if it ends where a mail does.
+        # The mboxcl2 format quotes nothing, so only Content-Length shows that a "From " line is
+        # inside a body. That field is often wrong, so it is believed only if it ends where a mail
+        # does.
         if _SLACK < (missing := _missing(raw)) <= max_bytes - len(raw):
             taken = 0
             while missing > _SLACK:

@@ -103,15 +103,16 @@ def is_yes(cell: str) -> bool:
 
 
 def is_word(label: str) -> bool:
-    """Whether a label names its class, and so does not depend on the question that it answers."""
+    """Whether a label names its class, as "spam" does. What 1 means depends on the heading."""
     return _plain(label) in _WORDS
 
 
 def column_of(heading: str) -> str | None:
-    """A remark in brackets is ignored.
+    """What a heading stands for, ignoring any remark in brackets.
 
-    `kind` may head labels of any spelling, and `type` only those in words. `detail` never heads
-    the text, and `other` only shows a row to be a header.
+    Four of the answers are not fields. `kind` may head labels of any spelling, and `type` only
+    labels that are words. `detail` never heads the text. `other` shows only that its row is a
+    header.
     """
     return _COLUMNS.get(_without_remark(heading))
 
@@ -121,7 +122,7 @@ def same(heading: str, other: str) -> bool:
 
 
 def is_phone_export(headings: Iterable[str]) -> bool:
-    """In such a table, 1 and 0 say whether a message was received, read or locked."""
+    """Whether a phone exported the table. There, 1 and 0 mean received, read or locked."""
     return not set(_PHONE.split()).isdisjoint(_plain(heading[:_LONGEST]) for heading in headings)
 
 

@@ -17,7 +17,7 @@ from filterd.learning.sources.rows import RowError
 
 
 def records(text: str, chosen: Chosen, *, labelled: bool) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Unless the file is given as `labelled`, an object may lack the chosen label."""
+    """Each object's line and fields. An object needs a label only if the file is `labelled`."""
     decode = msgspec.json.Decoder(dict[str, Any]).decode
     choices = [(name, choice) for name, choice in chosen._asdict().items() if choice]
     for line, item in _items(text):
@@ -87,7 +87,7 @@ def _items(text: str) -> Iterator[tuple[int, str]]:
 
 @lru_cache(maxsize=64)
 def _keys(keys: tuple[str, ...]) -> dict[str, str]:
-    """Each field's key. A field's own name beats its other names, and an earlier one a later."""
+    """The key that holds each field. The field's own name wins, and then the earliest synonym."""
     ranked = sorted(keys, key=lambda key: key != column_of(key))[::-1]
     found = {name: key for key in ranked if (name := column_of(key))}
     return {name: key for name, key in found.items() if name not in names.NOT_FIELDS}

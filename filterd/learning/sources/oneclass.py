@@ -34,7 +34,11 @@ class OneClass:
         self._folders_left_out: defaultdict[str, list[Path]] = defaultdict(list)
 
     def read(self, path: str, named: Collection[Path]) -> Found:
-        """`named` are all the paths of the command, resolved. Leaving one out needs no note."""
+        """Read the examples under `path`.
+
+        `named` has all the command's paths, resolved. A folder that is skipped here but is among
+        them will be read anyway, so it gets no note.
+        """
         others: dict[str, str] = {}
         for file in folders.files(path, self._wanted):
             with opened(file, self._encoding) as source:
@@ -99,7 +103,7 @@ class OneClass:
             self._tables.note(f"{_listed(files, 1)}: left out, as {why}")
 
     def _take_others(self, path: str, others: dict[str, str]) -> None:
-        # A store's own format says more than that of the index beside it.
+        # Report a recognised format first. It says more than the binary index that lies beside it.
         for file, cause in others.items():
             if cause not in ("", formats.NOT_TEXT, formats.WORKBOOK_OR_ZIP):
                 raise InputError(f"{file}: {cause}")

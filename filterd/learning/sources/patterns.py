@@ -16,7 +16,7 @@ from filterd.policy.kinds import KINDS
 from filterd.policy.rules import checked_pattern
 
 MAX_EXACT, MAX_SEARCHED = 5_000_000, 200_000
-"""Patterns in one file. A phrase takes thirty times the memory of a number."""
+"""The most patterns in one file. A phrase takes thirty times the memory of a number."""
 
 _TITLE_ROWS = 10
 _HEADED_ROWS = 3
@@ -72,7 +72,7 @@ def _tables(source: Source, kind: str) -> list[Iterable[NumberedRow]]:
         return [rows.quoted(text, max(",\t;|", key=sample.count))]
     if kind == "template":
         return [((line, ["\t".join(cells)]) for line, cells in rows.bare(text, "\t"))]
-    # Any other mark may be part of a phrase or of a header's text.
+    # A phrase or a header's text may hold any punctuation, so only a tab parts their columns.
     return [rows.bare(text, max("\t" if KINDS[kind].finder else "\t,;|，；", key=sample.count))]
 
 

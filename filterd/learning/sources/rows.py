@@ -30,7 +30,7 @@ class RowError(InputError):
 
 
 def delimiter_of(text: str, headings: Iterable[str] = ()) -> str:
-    """The one that parts known `headings` in the first line or, failing that, the most labels."""
+    """The delimiter that gives known headings in the first line, or else the most labels."""
     sample = text[:SAMPLE_CHARACTERS]
 
     def fitness(delimiter: str) -> tuple[bool, int, bool]:
@@ -45,7 +45,7 @@ def delimiter_of(text: str, headings: Iterable[str] = ()) -> str:
 
 
 def parting(text: str, text_column: str) -> str:
-    """The delimiter under which the first line is a header with the text's column, if any is."""
+    """The delimiter, if any, that makes the first line a header with a column of text."""
     for delimiter in _DELIMITERS:
         lines = islice(bare(text[:SAMPLE_CHARACTERS], delimiter), SAMPLE_ROWS)
         top = [cells for _, cells in lines if any(cells)]

@@ -67,7 +67,7 @@ class TableReader(msgspec.Struct):
         return suffix in (".json", ".jsonl") or bool(_SURELY_JSON.match(text))
 
     def _unlabelled(self, text: str, suffix: str, label: Label) -> tuple[Found, list[str]]:
-        """Only a header or its name tells a table from text with a message on each line."""
+        """Read a file of one class. It is a table only if it has a header, or a table's suffix."""
         if delimiter := rows.parting(text, self.chosen.text):
             return self._delimited(text, delimiter)
         sample = text[: rows.SAMPLE_CHARACTERS]
@@ -100,10 +100,12 @@ class TableReader(msgspec.Struct):
         return found
 
     def _delimited(self, text: str, delimiter: str) -> tuple[Found, list[str]]:
-        """Spreadsheets quote cells. Scripts often do not, and then a text may open with a quote.
+        """Read delimited text, whether or not its cells are quoted.
 
-        Read as quoted, such a file breaks or, worse, loses whole rows inside one cell. So the
-        reading that fits every row wins and, if both do, the one that finds more examples.
+        Spreadsheets quote cells. Scripts often do not, and a text of theirs may begin with a
+        quotation mark. Read as quoted, such a file breaks or, worse, loses whole rows inside one
+        cell. So both readings are tried. The one that fits every row wins or, if both do, the one
+        with more examples.
         """
         if (
             not any(mark in text for mark in (f'{delimiter}"', f'{delimiter} "', '\n"', '\r"'))
@@ -133,7 +135,7 @@ class TableReader(msgspec.Struct):
     def _example(self, line: int, record: Mapping[str, Any]) -> tuple[Channel, Example]:
         written = str(record.get("label", self.label or ""))
         if not (label := label_of(written)):
-            # Cut short, since a row that has slipped has its message here.
+            # Quote only the start, since a misaligned row has its whole message in this cell.
             what = f"{written[:20]!r} is not a label" if written.strip() else "has no label"
             raise RowError(line, f"{what}; use spam or ham, 1 or 0, 垃圾 or 正常")
         if self.label not in (None, label):
