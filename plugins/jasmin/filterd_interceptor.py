@@ -21,6 +21,7 @@ def filterd_action(routable):
 
     url = os.environ.get("FILTERD_URL", "http://127.0.0.1:8025")
     token_file = os.environ.get("FILTERD_TOKEN_FILE", "/etc/jasmin/filterd.token")
+    is_inbound = hasattr(routable, "connector")
     # Scripts run one at a time, so every message waits behind a slow answer.
     seconds = 1
     # One part is weaker evidence than the whole message.
@@ -56,6 +57,10 @@ def filterd_action(routable):
         question = {"text": text, "explain": False}
         for key, name in (("sender", "source_addr"), ("recipient", "destination_addr")):
             question[key] = raw(first.params.get(name)).decode("latin-1")
+        if is_inbound:
+            question["direction"] = "in"
+        else:
+            question |= {"direction": "out", "account": routable.user.username}
         headers = {
             "Authorization": f"Bearer {Path(token_file).read_text().strip()}",
             "Content-Type": "application/json",
@@ -83,7 +88,7 @@ def filterd_action(routable):
             pdus.append(pdus[-1].nextPdu)
         esm_class = byte(first, "esm_class", EsmClassEncoder)
         codec = encoding(byte(first, "data_coding", DataCodingEncoder))
-        is_receipt = esm_class & 0x3C and hasattr(routable, "connector")
+        is_receipt = esm_class & 0x3C and is_inbound
         if is_receipt or not codec:
             return "pass"
         text = b"".join(map(user_data, pdus)).decode(codec, "replace")

@@ -66,6 +66,14 @@ def test_what_would_be_held_is_refused_and_the_rest_passes(smpp, intercept):
     assert results == [expected for _, expected in cases]
 
 
+def test_rules_for_an_account_and_a_direction_apply(site, intercept):
+    one = site(http={})
+    one.run("rules", "add", "block", "phrase", "周末全场", "--account", "app", "--direction", "out")
+    cases = [SMPP.message("周末全场八折"), SMPP.message("周末全场八折", command=DELIVER)]
+    sent, received = intercept(one.start().port("http"), cases)
+    assert sent == REFUSED and received in ([], ["spam"])
+
+
 def test_what_would_be_tagged_is_tagged(site, intercept):
     one = site(http={}, sms={"tag_cost": math.exp(-25)}).start()
     assert intercept(one.port("http"), [SMPP.message(HAM)]) == [["spam"]]
