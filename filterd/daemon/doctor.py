@@ -21,6 +21,7 @@ from filterd.learning.refit import current_counts, recount
 from filterd.message import CHANNELS, Channel
 from filterd.pipeline.live import LiveJudge
 from filterd.store import Store
+from filterd.store.identity import LostError
 from filterd.tls import server_tls, upstream_tls
 
 LOW_DISK_BYTES = 100 * 2**20
@@ -47,7 +48,7 @@ def examine(settings: Settings, store: Store) -> Iterator[Finding]:
         if Store.exists(settings):
             yield from examine_store(settings, store)
         judge = LiveJudge(settings, store, read_only=True).judge
-    except InputError as error:
+    except (InputError, LostError) as error:
         yield Finding("store and models", str(error), "do as the error says")
     except UnavailableError as error:
         mend = f"free the disk, or end what holds its lock; if damaged, {_RESTORE}"

@@ -14,8 +14,10 @@ from filterd.errors import UnavailableError
 
 COUNTER = "identity"
 """The counter in which PostgreSQL keeps the number. SQLite keeps it in the file's header."""
-RESCUED = ".rescued-"
-"""Part of the name of the copy that a process saves when its store is removed while in use."""
+
+
+class LostError(UnavailableError):
+    """The store is gone, or is not this site's. Its text says how to recover."""
 
 
 def fresh() -> int:
@@ -29,21 +31,28 @@ class Identity:
     def known(self) -> int:
         """The store's number. It is 0 if there has been none, and negative if lost in use."""
         try:
-            return int(self.file.read_text())
+            return int(self.file.read_text().partition("\n")[0])
         except (OSError, ValueError):
             return 0
 
-    def remember(self, number: int) -> None:
-        """Note the number. If the folder cannot be written, the next connection tries again."""
-        if number != self.known() and self.file.parent.is_dir():
-            with suppress(UnavailableError), state.lock(self.file.with_suffix(".lock")):
-                state.write(self.file, f"{number}\n".encode())
+    def rescued(self) -> Path | None:
+        """The copy that was saved when the store was lost, until there is a store again."""
+        with suppress(OSError, ValueError):
+            if (copy := self.file.parent / self.file.read_text().partition("\n")[2]).is_file():
+                return copy
+        return None
 
-    def lost(self, cause: str, *remains: Path) -> UnavailableError:
+    def remember(self, number: int, rescued: str = "") -> None:
+        """Note the number. If the folder cannot be written, the next connection tries again."""
+        if (rescued or number != self.known()) and self.file.parent.is_dir():
+            with suppress(UnavailableError), state.lock(self.file.with_suffix(".lock")):
+                state.write(self.file, f"{number}\n{rescued}".encode())
+
+    def lost(self, cause: str, *remains: Path) -> LostError:
         files = " and ".join(str(file) for file in (*remains, self.file) if file.exists())
-        if rescued := max(self.file.parent.glob(f"*{RESCUED}*[0-9]"), default=None):
+        if rescued := self.rescued():
             cause += f"; a copy was saved as {rescued}"
-        return UnavailableError(
+        return LostError(
             f"{cause}. Stop filterd, and run `filterd restore BACKUP`; "
             f"or, to go on with what is there, remove {files or self.file}"
         )

@@ -38,6 +38,9 @@ def restore(file: Path, target: Engine, own: Path, progress: Progress) -> Restor
         draft = _draft(file, Path(folder, own.name))
         if isinstance(target, Sqlite):
             restored = _carry(target, draft) if target.exists() else Restored()
+            # A rescued copy has all that was acknowledged before the store was lost.
+            if (rescued := known.rescued()) and rescued.samefile(file):
+                restored.is_complete = True
             draft.seal()
             restored.set_aside = aside if target.replace(draft.path, aside) else None
             return restored

@@ -216,16 +216,15 @@ class Sqlite:
             return
         cause = f"{file} was removed or replaced while in use"
         if rescuing:
-            if self._identity.known() >= 0 and self.path.parent.is_dir():
-                connection.rescue()
-            self._lose(cause)
+            is_first = self._identity.known() >= 0 and self.path.parent.is_dir()
+            self._lose(cause, connection.rescue() if is_first else "")
         raise self._identity.lost(cause)
 
-    def _lose(self, cause: str) -> None:
+    def _lose(self, cause: str, rescued: str = "") -> None:
         # Record the loss. At the next start, a mix of two files' pages could pass for a sound
         # store.
         self._loss = cause
-        self._identity.remember(-abs(self._identity.known()))
+        self._identity.remember(-abs(self._identity.known()), rescued)
 
     @contextmanager
     def _failing_clearly(self) -> Iterator[None]:

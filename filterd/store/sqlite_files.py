@@ -19,7 +19,6 @@ from pathlib import Path
 from filterd import state
 from filterd.errors import UnavailableError
 from filterd.store.engine import RESTORING, WAIT_SECONDS
-from filterd.store.identity import RESCUED
 
 OPEN_LOCK = "open.lock"
 """Every connection shares it, and a restore takes it for itself."""
@@ -152,16 +151,22 @@ class Connection(sqlite3.Connection):
         with closing(sqlite3.connect(target)) as copy:
             self.backup(copy)
 
-    def rescue(self) -> None:
-        """Save a copy of a database whose files were removed, before closing them loses it."""
+    def rescue(self) -> str:
+        """Save a copy of a database whose files were removed, before closing them loses it.
+
+        Return the copy's name, which is empty if it could not be saved.
+        """
+        name = f"{self.path.name}.rescued-{int(time.time())}"
         draft = self.path.with_name("rescue.draft")
         with suppress(UnavailableError, sqlite3.Error, OSError):
             try:
                 state.create(draft)
                 self.copy_to(draft)
-                state.replace(draft, Path(f"{self.path}{RESCUED}{int(time.time())}"))
+                state.replace(draft, self.path.with_name(name))
+                return name
             finally:
                 draft.unlink(missing_ok=True)
+        return ""
 
 
 def _took(descriptor: int, mode: int) -> bool:

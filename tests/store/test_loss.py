@@ -90,6 +90,20 @@ def test_a_store_lost_while_open_takes_no_more_mail_even_after_a_restart(desk, m
         Store(desk.settings).probe()
 
 
+def test_a_rescued_copy_restores_whole_and_is_not_offered_for_a_later_loss(desk):
+    desk.file.unlink()
+    with pytest.raises(UnavailableError, match="a copy was saved as"):
+        desk.hold(mail("再见"))
+    desk.store.engine.close()
+    [rescued] = desk.site.state.glob("filterd.db.rescued-*")
+    assert "may be missing" not in desk.site.run("restore", rescued).stdout
+    assert desk.first in [entry["id"] for entry in desk.site.held()]
+    desk.file.unlink()
+    report = desk.site.run("doctor", ok=False).stdout
+    assert "is missing" in report and "do as the error says" in report
+    assert "a copy was saved" not in report
+
+
 def test_a_whole_folder_that_is_removed_is_not_made_again(desk):
     shutil.rmtree(desk.site.state)
     with pytest.raises(UnavailableError, match="while in use"):
