@@ -7,26 +7,24 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-import orjson
+import msgspec
 import structlog
 from structlog.typing import EventDict, FilteringBoundLogger
 
 from filterd.log.writer import Output
 
 output = Output(2, lambda lines: log.warning("log_dropped", lines=lines))
+_encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
 def _line(level: str, event: str, fields: Mapping[str, object]) -> bytes:
-    now = datetime.now(UTC)
-    line = {"time": now, "level": level, "event": event, **fields}
+    line = {"time": datetime.now(UTC).isoformat(), "level": level, "event": event, **fields}
     try:
-        encoded = orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)
-        if encoded.isascii():
-            return encoded
-    except orjson.JSONEncodeError:
+        if (encoded := _encode(line)).isascii():
+            return encoded + b"\n"
+    except UnicodeError:
         pass
     # Escaped to ASCII, a peer's words can neither steer a terminal nor break the encoding.
-    line["time"] = now.isoformat()
     return json.dumps(line, default=str, separators=(",", ":")).encode() + b"\n"
 
 

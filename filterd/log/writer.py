@@ -38,7 +38,7 @@ class Output:
         self._waiting: deque[bytes] = deque()
         self._wake: SimpleQueue[None] = SimpleQueue()
         self._unstarted = threading.Lock()
-        self._dropped = 0
+        self._dropped, self._counting = 0, threading.Lock()
 
     @property
     def descriptor(self) -> int:
@@ -86,7 +86,9 @@ class Output:
                 return
             data = data[written:]
         elif len(self._waiting) >= MAX_WAITING:
-            self._dropped += _count_lost(data)
+            lost = _count_lost(data)
+            with self._counting:
+                self._dropped += lost
             return
         self._waiting.append(data)
         if self._wake.empty():
@@ -109,7 +111,8 @@ class Output:
                 for _ in range(count):
                     waiting.popleft()
                 if self._dropped and len(waiting) <= MAX_WAITING // 2:
-                    dropped, self._dropped = self._dropped, 0
+                    with self._counting:
+                        dropped, self._dropped = self._dropped, 0
                     self._report_dropped(dropped)
 
     def _write_patiently(self, data: bytes) -> None:

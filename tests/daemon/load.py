@@ -7,6 +7,7 @@ import re
 import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 
 from filterd import config
@@ -53,15 +54,14 @@ class Load(ExitStack):
         stop = threading.Event()
         jobs = [self._smtp, self._milter, self._smpp, self._cmpp]
         jobs += [self._teach, self._release] * teaching
-        threads = [threading.Thread(target=self._work, args=(job, stop)) for job in jobs]
-        for thread in threads:
-            thread.start()
-        try:
-            yield
-        finally:
-            stop.set()
-            for thread in threads:
-                thread.join()
+        with ThreadPoolExecutor(len(jobs)) as threads:
+            working = [threads.submit(self._work, job, stop) for job in jobs]
+            try:
+                yield
+            finally:
+                stop.set()
+        for work in working:
+            work.result()
 
     def lost(self):
         """The acknowledged marks that were not delivered and are not held."""

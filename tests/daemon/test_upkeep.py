@@ -24,7 +24,8 @@ def filled(site, sink, **settings):
 
 def contents(one):
     return (
-        one.held(),
+        # The daemon may put a message in a campaign at any moment.
+        [entry | {"campaign": ""} for entry in one.held()],
         one.lines("rules", "list", "--json"),
         one.lines("check", "--json", "--lines", "-", input="\n".join(HAM + SPAM)),
     )
