@@ -181,9 +181,10 @@ def approve(
     no_teach: bool,
     as_json: bool,
 ) -> None:
-    """Release an outbound SMS or its campaign, and approve a template of it for the account.
+    """Release an outbound SMS or its campaign, and approve its template.
 
-    Without --yes or --template it only prints the draft, and the command that approves it.
+    The template is for that account. Without --yes or --template it only prints the draft, and
+    the command that approves it.
     """
     store = invocation.store
     pick = _shown_campaign(store, id) if campaign else id

@@ -6,6 +6,7 @@ from functools import partial
 from filterd import language
 from filterd.message import Document, Signal
 from filterd.policy.signals import WORDING
+from filterd.review.view import KIND_TITLES, excerpt
 
 _say = partial(language.say, language.of_terminal())
 
@@ -16,9 +17,6 @@ def signal_line(signal: Signal) -> str:
 
 def links_and_files(document: Document) -> Iterator[tuple[str, str]]:
     """Each line's heading and text."""
-    # Imported here, or every `check` would load the SMTP client and the log along with it.
-    from filterd.review.view import KIND_TITLES, excerpt
-
     document = excerpt(document)
     captions = {target: caption for caption, target in document.captions}
     for link in document.links:

@@ -229,7 +229,7 @@ def progress_(invocation: Invocation, event: str | None, wait: bool, as_json: bo
 @click.argument("new", type=words)
 @click.pass_obj
 def reroute(invocation: Invocation, old: str, new: str) -> None:
-    """Give the held and queued SMS of the carrier OLD to the carrier NEW, with their receipts."""
+    """Give the carrier OLD's waiting SMS and receipts to the carrier NEW."""
     count = carriers.reroute(invocation.settings, invocation.store, actor(), old, new)
     click.echo(one_line(f"Messages moved from {old} to {new}: {count:,}."))
 
@@ -238,7 +238,7 @@ def reroute(invocation: Invocation, old: str, new: str) -> None:
 @click.argument("event", type=words)
 @click.pass_obj
 def undo(invocation: Invocation, event: str) -> None:
-    """Take back a lesson or a change of rules, stop a release, or restore what was just deleted."""
+    """Take back a lesson, a change of rules, a release or a recent deletion."""
     before = invocation.store.counters()
     undone = history.undo(invocation.store, actor(), event)
     click.echo(f"Teachings taken back: {undone.examples}. Messages restored: {undone.restored}.")
@@ -287,7 +287,7 @@ def history_(invocation: Invocation, limit: int, as_json: bool) -> None:
 @json_option
 @click.pass_obj
 def overview_(invocation: Invocation, as_json: bool) -> None:
-    """Show the channels, what each account and carrier has waiting, and the days' traffic."""
+    """Show the channels, what waits by account and carrier, and the traffic."""
     judge = _judge(invocation)
     state = overview.overview(judge.settings, judge.channels, invocation.store)
     if as_json:

@@ -21,7 +21,11 @@ def command() -> None:
 @click.pass_obj
 def list_(invocation: Invocation, as_json: bool) -> None:
     """List the reported messages that wait, those with the most reports first."""
-    reports = view.reports(invocation.store, view.Paging(limit=view.MAX_PAGE))
+    reports: list[view.ReportView] = []
+    while page := view.reports(
+        invocation.store, view.Paging(limit=view.MAX_PAGE, skip=len(reports))
+    ):
+        reports += page
     if as_json:
         print_json(reports)
         return

@@ -140,7 +140,7 @@ def add(
             counts += f", {each.removed:,} removed"
         elif each.added:
             counts += f". To take them out again: rules remove {each.first}-{each.last}"
-        click.echo(f"Read {len(found):,} patterns: {counts}")
+        click.echo(f"Read {len(found):,} pattern{'s' * (len(found) != 1)}: {counts}")
 
 
 def _index(invocation: Invocation) -> None:

@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 
+import click
 import msgspec
 
 # C0 and C1 controls steer a terminal; the others reorder or break the lines around them.
 _BEYOND_C0 = "\x7f-\x9f\u2028-\u202e\u2066-\u2069"
 _STEERING = re.compile(f"[\0-\x08\x0b-\x1f{_BEYOND_C0}\ud800-\udfff]")
 _STEERING_IN_JSON = re.compile(f"[{_BEYOND_C0}]")
+_STEPS = 100
 
 
 def inert(text: str) -> str:
@@ -53,13 +55,8 @@ def print_json(objects: Iterable[object]) -> None:
 @contextmanager
 def progress(description: str) -> Iterator[Callable[[float], None]]:
     """Give a callback that takes the fraction done. Only a terminal is shown a bar."""
-    if not sys.stderr.isatty():
-        yield lambda fraction: None
-        return
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(escape(inert(description)), total=None)
-        yield lambda fraction: bar.update(task, total=1, completed=fraction)
+    with click.progressbar(
+        length=_STEPS, label=inert(description), file=sys.stderr, hidden=not sys.stderr.isatty()
+    ) as bar:
+        yield lambda fraction: bar.update(round(fraction * _STEPS) - bar.pos)
+        bar.update(_STEPS - bar.pos)

@@ -16,7 +16,7 @@ from pathlib import Path
 import uvloop
 from msgspec.structs import replace
 
-from filterd import review, state
+from filterd import state
 from filterd.classifier.scanner import COMPILED
 from filterd.config import Settings
 from filterd.daemon import systemd
@@ -29,6 +29,7 @@ from filterd.log import log
 from filterd.periodic import Job, repeat
 from filterd.pipeline.rates import Rates, shared_memory
 from filterd.pipeline.services import Services
+from filterd.review import campaigns, send, upkeep
 
 BUSY_SHARE = 0.2
 """A process that uses more of a core than this is too busy to do much grouping."""
@@ -97,16 +98,16 @@ def _start_jobs(services: Services) -> list[asyncio.Task[None]]:
         systemd.notify("WATCHDOG=1")
 
     async def release() -> None:
-        await review.send_releases(services.settings, services.store)
+        await send.send_releases(services.settings, services.store)
 
     async def expire() -> None:
-        await asyncio.to_thread(review.expire, services.settings, services.store)
+        await asyncio.to_thread(upkeep.expire, services.settings, services.store)
 
     async def group() -> None:
         spent = time.process_time()
         await asyncio.sleep(1)
         is_busy = time.process_time() - spent > BUSY_SHARE
-        await asyncio.to_thread(review.group, services.store, is_busy=is_busy)
+        await asyncio.to_thread(campaigns.group, services.store, is_busy=is_busy)
 
     jobs = (
         repeat("watchdog", 1, watchdog),

@@ -33,10 +33,9 @@ def _gateway(name: str, services: Services) -> Gateway:
 
         return Proxy(name, services)
     if name == "http":
-        from filterd import web
         from filterd.web.server import Http
 
-        return Http(services, web.mount)
+        return Http(services)
     module = importlib.import_module(f"filterd.gateways.mail.{name}")
     gateway: Gateway = module.gateway(services)
     return gateway

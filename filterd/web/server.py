@@ -4,7 +4,6 @@ It only gives verdicts, since the caller still has the message. docs/api.md is t
 """
 
 import asyncio
-from collections.abc import Callable
 from typing import Annotated, TypeVar
 
 import msgspec
@@ -17,6 +16,7 @@ from filterd.message import Channel, Direction, Label, Message
 from filterd.pipeline.services import Services
 from filterd.policy.outcome import Verdict
 from filterd.tls import server_tls
+from filterd.web import mount
 from filterd.web.auth import Visit, api
 from filterd.web.health import Health
 from filterd.web.requests import read_body, read_json
@@ -56,9 +56,7 @@ def _whole(text: str) -> str:
 class Http:
     refusal = b"HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
 
-    def __init__(
-        self, services: Services, pages: Callable[[web.Application, Services], None]
-    ) -> None:
+    def __init__(self, services: Services) -> None:
         assert services.settings.http
         self._services = services
         self._health = Health(services)
@@ -69,7 +67,7 @@ class Http:
         app.router.add_post("/v1/forget", api(services, self._forget, "teach all"))
         app.router.add_get("/healthz", self._healthz)
         app.router.add_get("/metrics", self._metrics)
-        pages(app, services)
+        mount(app, services)
         self._runner = web.AppRunner(app)
 
     async def start(self) -> None:

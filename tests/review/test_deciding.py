@@ -8,7 +8,6 @@ from datetime import date, timedelta
 import pytest
 from msgspec.structs import replace
 
-from filterd import review
 from filterd.config import DAY, JournalSettings
 from filterd.errors import InputError
 from filterd.message import MAIL_ROUTE, Document, Example
@@ -78,7 +77,7 @@ def test_a_dead_senders_lease_is_taken_over_and_a_slow_senders_is_not(desk, monk
 
     desk.sink.stall.add(".")
     with ThreadPoolExecutor(1) as pool:
-        sending = pool.submit(asyncio.run, review.send_releases(desk.settings, desk.store))
+        sending = pool.submit(asyncio.run, send.send_releases(desk.settings, desk.store))
         until(lambda: desk.sink.stalled)
         first = lease()
         until(lambda: lease() > first)
@@ -123,7 +122,7 @@ def test_expiry_frees_the_room_then_the_content_then_the_states(desk, monkeypatc
     deleted = desk.hold(mail("删"))
     event = desk.decide("delete", deleted).event
     with ThreadPoolExecutor(2) as nodes:
-        list(nodes.map(lambda _: review.expire(desk.settings, desk.store), range(2)))
+        list(nodes.map(lambda _: upkeep.expire(desk.settings, desk.store), range(2)))
     assert listed(desk) == [fresh] and listed(desk, shelf="tagged") == [tagged]
     assert listed(desk, shelf="releasing") == [unsent_mail]
     assert {*desk.states(old).values(), *desk.states(lapsed).values()} == {"expired"}
@@ -131,7 +130,7 @@ def test_expiry_frees_the_room_then_the_content_then_the_states(desk, monkeypatc
     assert desk.examples() == (0, 0) and not desk.store.queue.miscounted()
 
     monkeypatch.setattr(upkeep, "UNDO_SECONDS", 0)
-    review.expire(desk.settings, desk.store)
+    upkeep.expire(desk.settings, desk.store)
     assert not desk.store.queue.content(deleted) and desk.states(deleted) == {ANN: "deleted"}
     with pytest.raises(InputError, match="nothing is left"):
         lessons.undo(desk.store, TESTER, event)
@@ -139,7 +138,7 @@ def test_expiry_frees_the_room_then_the_content_then_the_states(desk, monkeypatc
     for name in ("STATE_DAYS", "HISTORY_DAYS", "CAMPAIGN_DAYS"):
         monkeypatch.setattr(upkeep, name, -1)
     desk.store.traffic.add({(1, "sms", "pass"): 1})
-    review.expire(replace(desk.settings, journal=JournalSettings(keep_days=0)), desk.store)
+    upkeep.expire(replace(desk.settings, journal=JournalSettings(keep_days=0)), desk.store)
     with desk.store.engine.read() as transaction:
         for table in ("messages", "parts", "searched", "recipients"):
             ids = {id for (id,) in transaction.rows(f"SELECT id FROM {table}")}

@@ -5,7 +5,6 @@ from collections import Counter
 
 import pytest
 
-from filterd import review
 from filterd.errors import InputError
 from filterd.message import Context
 from filterd.policy.rules import Rule
@@ -168,7 +167,7 @@ def test_the_history_says_what_came_of_each_decision(desk, monkeypatch):
     ]
 
     monkeypatch.setattr(upkeep, "UNDO_SECONDS", 0)
-    review.expire(desk.settings, desk.store)
+    upkeep.expire(desk.settings, desk.store)
     assert lessons.undo(desk.store, TESTER, spam.event) == lessons.Undone(1, 0, gone=1)
     late = history.history(desk.store, 2)[1]
     assert (late.message, late.recipient, late.undone, late.gone) == (id, ANN, True, 1)

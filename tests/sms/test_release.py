@@ -3,7 +3,8 @@
 import re
 import time
 
-from filterd import config, review
+from filterd import config
+from filterd.review import upkeep
 from tests.harness import until
 from tests.peers.sms_wire import CMPP3, DELIVER, RECIPIENT, SENDER, SMPP, tlv
 from tests.samples import queue_release
@@ -124,7 +125,7 @@ def test_nothing_is_released_past_its_validity_and_only_who_asked_gets_a_receipt
     # As if it had been released in time, and had then waited for a bind.
     queue_release(rig.store, message["id"])
     until(lambda: not rig.held("releasing"))
-    review.expire(config.load(rig.site.config), rig.store)
+    upkeep.expire(config.load(rig.site.config), rig.store)
     assert until(lambda: client.receipts) == [(id, "EXPIRED")]
     assert rig.sent() == []
 

@@ -5,10 +5,10 @@ import time
 
 import pytest
 
-from filterd import review
 from filterd.config import DAY
 from filterd.learning import learn
 from filterd.message import Document
+from filterd.review import upkeep
 from filterd.store import Store, clock
 from filterd.store.audit import Event
 from filterd.store.journal import Entry
@@ -27,7 +27,7 @@ class Machine:
 
     def run(self, days=0):
         self.passed += days * DAY
-        review.expire(self.desk.settings, self.desk.store)
+        upkeep.expire(self.desk.settings, self.desk.store)
 
     def restart(self):
         self.desk.store.engine.close()
@@ -55,7 +55,7 @@ def logged(monkeypatch):
         def info(self, event, **fields):
             lines.append(json.loads(json.dumps({"event": event, **fields})))
 
-    monkeypatch.setattr(review.upkeep, "log", Log())
+    monkeypatch.setattr(upkeep, "log", Log())
     return lines
 
 
@@ -130,7 +130,7 @@ def test_two_nodes_count_each_day_once(machine):
     other, held = Store(machine.desk.settings), machine.hold()
     for days in (0, 15, 14.9):
         machine.run(days)
-        review.expire(machine.desk.settings, other)
+        upkeep.expire(machine.desk.settings, other)
     assert machine.holds(held)
     other.engine.close()
 
