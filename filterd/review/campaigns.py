@@ -12,6 +12,7 @@ is listed alone.
 import re
 import time
 from collections.abc import Mapping, Sequence
+from hashlib import blake2b
 from itertools import repeat
 from typing import NamedTuple
 from zlib import crc32
@@ -32,7 +33,7 @@ not make a campaign."""
 TURN_SECONDS, BUSY_TURN_SECONDS = 3, 0.01
 """Grouping a new text costs more than filtering it, so a busy daemon leaves most for later."""
 
-_FLOOD_BATCH = 2000
+_BUSY_BATCH, _FLOOD_BATCH = 50, 2000
 _SKETCH = 48
 _MARKS = 4
 _RUN = 8
@@ -67,56 +68,64 @@ class _Sketches(NamedTuple):
 def group(store: Store, *, is_busy: bool) -> None:
     """Group for a short while. The daemon calls this every second."""
     for shelf in SHELVES:
-        gather(store, shelf, BUSY_TURN_SECONDS if is_busy else TURN_SECONDS)
+        if is_busy:
+            gather(store, shelf, BUSY_TURN_SECONDS, _BUSY_BATCH)
+        else:
+            gather(store, shelf, TURN_SECONDS)
 
 
-def gather(store: Store, shelf: Shelf, seconds: float) -> None:
+def gather(store: Store, shelf: Shelf, seconds: float, at_once: int = BATCH) -> None:
     """Group the newest ungrouped messages, until none is left or the time is up."""
-    deadline, limit = time.monotonic() + seconds, BATCH
+    deadline, limit = time.monotonic() + seconds, at_once
     while batch := store.campaigns.ungrouped(shelf, limit):
         # Texts that differ only in their numbers have the same sketches, so one stands for all.
-        twins: dict[bytes, list[Ungrouped]] = {}
+        twins: dict[int, list[Ungrouped]] = {}
         for message in batch:
             twins.setdefault(_form(message), []).append(message)
-        members, founded = _placed(store, twins)
+        members, marks = _placed(store, twins)
         started = time.monotonic()
-        store.campaigns.assign(members, founded)
+        store.campaigns.assign(members, marks)
         if time.monotonic() > deadline:
             return
-        limit = _FLOOD_BATCH if len(twins) < len(batch) / 4 else BATCH
+        limit = _FLOOD_BATCH if len(twins) < len(batch) / 4 else at_once
         rest(started)
 
 
-def _form(message: Ungrouped) -> bytes:
-    """A key that two messages share if they differ only in their numbers."""
+def _form(message: Ungrouped) -> int:
+    """A mark that two messages share if they differ only in their numbers. No sketch has it."""
     texts = _plain(f"{message.subject}\0{message.opening}\0{message.letters}")
-    return f"{message.kin}\0{message.account}\0{message.carrier}\0".encode() + texts
+    form = f"{message.kin}\0{message.account}\0{message.carrier}\0".encode() + texts
+    return 2**62 | int.from_bytes(blake2b(form, digest_size=8).digest()) >> 2
 
 
 def _placed(
-    store: Store, twins: Mapping[bytes, Sequence[Ungrouped]]
+    store: Store, twins: Mapping[int, Sequence[Ungrouped]]
 ) -> tuple[dict[str, list[str]], dict[int, Campaign]]:
-    """The new members of each campaign, and the marks of the campaigns that are new."""
-    sketches = {form: _Sketches.of(same[0]) for form, same in twins.items()}
-    # The hash of the whole text is a mark too. A text that is merely similar cannot take that one.
-    marks = {form: [2**32 + crc32(form), *each.whole[:_MARKS]] for form, each in sketches.items()}
-    known = store.campaigns.marked(list({mark for own in marks.values() for mark in own}))
-    members: dict[str, list[str]] = {}
-    founded: dict[int, Campaign] = {}
+    """The new members of each campaign, and the marks that are new."""
+    # A text that has come before goes where it went then, and needs no sketch.
+    known = store.campaigns.marked(list(twins))
+    sketches = {form: _Sketches.of(same[0]) for form, same in twins.items() if form not in known}
+    known |= store.campaigns.marked(
+        list({mark for each in sketches.values() for mark in each.whole[:_MARKS]})
+    )
+    added: dict[int, Campaign] = {}
     for form, each in sketches.items():
-        if not each.whole:
-            # A message with no letters cannot resemble another, so it is a campaign by itself.
-            members |= {message.id: [message.id] for message in twins[form]}
+        if not (marks := each.whole[:_MARKS]):
             continue
-        candidates = dict.fromkeys(known[mark] for mark in marks[form] if mark in known)
+        candidates = dict.fromkeys(known[mark] for mark in marks if mark in known)
         if not (campaign := next(filter(each.resembles, candidates), None)):
             campaign = Campaign(twins[form][0].id, msgpack.encode(each))
-            exact, *own = marks[form]
             # Common words give common marks. Those that are taken stay with their campaign.
-            for mark in [exact, *([mark for mark in own if mark not in known] or own[:1])]:
-                known[mark] = founded[mark] = campaign
-        members.setdefault(campaign.id, []).extend(message.id for message in twins[form])
-    return members, founded
+            for mark in [mark for mark in marks if mark not in known] or marks[:1]:
+                known[mark] = added[mark] = campaign
+        known[form] = added[form] = Campaign(campaign.id, b"")
+    members: dict[str, list[str]] = {}
+    for form, same in twins.items():
+        for message in same:
+            # A message with no letters cannot resemble another, so it is a campaign by itself.
+            id = known[form].id if form in known else message.id
+            members.setdefault(id, []).append(message.id)
+    return members, added
 
 
 def _plain(letters: str) -> bytes:

@@ -17,6 +17,7 @@ class Campaign(Struct, frozen=True):
     id: str
     """The id of its first message."""
     sketch: bytes
+    """Empty under a mark that stands for one exact text."""
 
 
 class Ungrouped(Struct):
@@ -56,15 +57,15 @@ class Campaigns:
                 )
             }
 
-    def assign(self, members: Mapping[str, Sequence[str]], founded: Mapping[int, Campaign]) -> None:
-        """Store the marks of new campaigns, and put each campaign's new members into it."""
+    def assign(self, members: Mapping[str, Sequence[str]], marks: Mapping[int, Campaign]) -> None:
+        """Store the new marks, and put each campaign's new members into it."""
         with self._engine.write() as transaction:
             stamp = next_stamp(transaction)
             # Sorted, so that two nodes take their row locks in the same order.
             transaction.run_each(
                 "INSERT INTO campaigns (mark, campaign, sketch) VALUES (?, ?, ?) ON CONFLICT (mark)"
                 " DO UPDATE SET campaign = excluded.campaign, sketch = excluded.sketch",
-                [(mark, founded[mark].id, founded[mark].sketch) for mark in sorted(founded)],
+                [(mark, marks[mark].id, marks[mark].sketch) for mark in sorted(marks)],
             )
             for campaign, ids in members.items():
                 for some in batches(ids):

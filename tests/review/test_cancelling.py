@@ -175,11 +175,13 @@ def test_accounts_and_carriers_part_rows_and_are_summed(desk):
     assert [(s.account, s.held) for s in state.by("account")] == [("shop", 5), ("bank", 0)]
 
 
-def test_a_flood_of_one_text_is_sketched_once_a_batch(desks, monkeypatch):
+def test_a_flood_of_one_text_is_sketched_once(desks, monkeypatch):
     hold(desk := desks(), 30)
     sketched, of = [], campaigns._Sketches.of
     monkeypatch.setattr(campaigns._Sketches, "of", lambda one: sketched.append(one) or of(one))
-    assert [row.count for row in rows(desk)] == [30] and len(sketched) == 1
+    assert [row.count for row in rows(desk)] == [30]
+    hold(desk, 5)
+    assert [row.count for row in rows(desk)] == [35] and len(sketched) == 1
 
 
 def test_the_commands_release_watch_stop_and_reroute(desks):
