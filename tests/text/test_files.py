@@ -395,7 +395,7 @@ def test_a_crash_marks_the_file_and_a_death_at_rest_marks_none(monkeypatch):
         monkeypatch.setattr(sandbox._Child, "answer", crash_and_answer)
         assert thread.submit(traits, "b.txt", b"harmless").result() == {"unreadable": "b.txt"}
 
-        thread.submit(read, "a.txt", b"two").result()
+        assert thread.submit(read, "b.txt", b"harmless").result().text == "harmless"
         [child] = sandboxes() - others
         child.kill()
         os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)

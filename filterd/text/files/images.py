@@ -12,7 +12,7 @@ _FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF", "AVIF")
 _SEARCHED_PIXELS = 3_000_000
 """A larger image is scaled down to between this and a quarter of it."""
 _MOST_BYTES = 200 * 2**20
-"""Of a decoded image. Posters and plans are larger, and would use up the memory or the time."""
+"""The largest decoded image that is searched. A poster or a plan would use up the memory."""
 _SMALLEST_CODE = 21
 _SMALL = 200
 _LEAST_COST = 100_000

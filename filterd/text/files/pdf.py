@@ -19,6 +19,12 @@ _PAGE_PIXELS = 1_400_000
 """A4 at 120 dots to the inch, at which a code two centimetres wide can be read."""
 _MOST_IMAGE_PIXELS = 50_000_000
 
+# PDFium is started anew with no folder of fonts. Neither the text nor a QR code needs the machine's
+# fonts, and loading a Chinese one takes twice as long as all the rest.
+_NO_FOLDERS = (ctypes.POINTER(ctypes.c_char) * 1)()
+raw.FPDF_DestroyLibrary()
+raw.FPDF_InitLibraryWithConfig(raw.FPDF_LIBRARY_CONFIG(version=2, m_pUserFontPaths=_NO_FOLDERS))
+
 
 def read_pdf(name: str, data: bytes, contents: Contents) -> Iterator[tuple[str, bytes]]:
     """Yield the name and bytes of each embedded file."""

@@ -6,6 +6,7 @@ Every call blocks. Each thread has a child of its own, which ends when the threa
 """
 
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -25,11 +26,11 @@ from filterd.message import File, FileKind
 from filterd.text.files.kinds import danger, kind_of
 
 FILE_SECONDS, MAIL_SECONDS = 3, 6
-"""Of CPU time, so that a busy machine marks no file."""
+"""These count CPU time, so that a busy machine marks no file."""
 SECONDS_PER_BYTE, MOST_EXTRA_SECONDS = 0.5 / 2**20, 15
-"""Size adds to both, since even the names in a tar.bz2 take unpacking all of it."""
+"""A large file gets more time, since even listing a tar.bz2 unpacks all of it."""
 WAIT_SECONDS = 30
-"""By the clock, for each `FILE_SECONDS` of CPU time."""
+"""How long to wait by the clock for each `FILE_SECONDS` of CPU time."""
 MAX_MEMORY_BYTES = 2**30
 MAX_ANSWER_BYTES = 8 * 2**20
 MAX_MAIL_TEXT = 500_000
@@ -108,6 +109,9 @@ class _Child:
     def is_running(self) -> bool:
         return self._process.poll() is None
 
+    def was_killed(self) -> bool:
+        return self._process.poll() == -signal.SIGKILL
+
 
 def _end(process: "subprocess.Popen[bytes]") -> None:
     process.kill()
@@ -126,7 +130,12 @@ class _Sandbox:
         file, spent = self._remembered.pop(key, None), 0.0
         if not file:
             file, spent = self._ask(enclosure, kind)
-        if len(file.text) + len(file.members) * 100 <= _MOST_REMEMBERED_TEXT:
+            # A child that was killed from outside, or that a busy machine starved, says nothing
+            # about the file, so the next mail's copy is read again.
+            if self._child and self._child.was_killed():
+                return file, spent
+        listed = len(file.members) + len(file.links) + len(file.codes)
+        if len(file.text) + 100 * listed <= _MOST_REMEMBERED_TEXT:
             self._remembered[key] = file
             if len(self._remembered) > _REMEMBERED:
                 self._remembered.popitem(last=False)
