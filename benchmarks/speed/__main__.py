@@ -7,7 +7,7 @@ import resource
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.speed import aggregator, commands, daemon, journal, mail, rules, sms
+from benchmarks.speed import aggregator, commands, daemon, features, journal, mail, rules, sms
 from benchmarks.speed.bench import Bench
 
 PARTS = {
@@ -28,6 +28,7 @@ PARTS = {
     "sizes": mail.sizes,
     "hostile": mail.hostile,
     "growth": commands.growth,
+    "features": features.tenfold,
     "database": sms.database,
     "soak": daemon.soak,
 }

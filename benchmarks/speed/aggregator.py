@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from benchmarks.speed.bench import Bench, Run, heading, megabytes, metered, row, serving
+from benchmarks.speed.bench import RUNS, Bench, Run, heading, megabytes, metered, row, serving
 from benchmarks.speed.rules import LIMITS, list_files
 from benchmarks.speed.sms import read_pdus, smsc
 from filterd import config
@@ -26,11 +26,11 @@ from tests.peers.smsc import Client, Smsc
 
 ACCOUNTS, CAMPAIGN, CARRIER_LIMIT, ROUND_TRIP = 300, 100_000, 1000, 0.03
 _CARRIERS = {"mobile": CMPP3, "unicom": SMPP, "telecom": SMPP}
-_EACH, _BURST, _RUNS, _LIVE_PER_SECOND = 100, 4, 3, 20
+_EACH, _BURST, _LIVE_PER_SECOND = 100, 4, 20
 _SPAM, _CODE = "本公司代开发票，点数优惠", "您的验证码是482913，五分钟内有效"
 
 
-def _templates(count: int) -> list[str]:
+def made_templates(count: int) -> list[str]:
     """They all begin alike, as one company's do."""
     chance, words = random.Random(0), (DATA / "words.txt").read_text("utf-8").split()
     made = ("".join(chance.sample(words, 5)) for _ in range(count))
@@ -69,7 +69,7 @@ def accounts(bench: Bench) -> None:
     others = itertools.cycle(text for _, text in unseen if len(text) <= 70)
     names = [f"a{number:05}" for number in range(ACCOUNTS)]
     for count, is_shared in (10, True), (100_000, True), (100_000, False):
-        templates, chance = _templates(count), random.Random(1)
+        templates, chance = made_templates(count), random.Random(1)
         own = {
             name: templates if is_shared else templates[n::ACCOUNTS] for n, name in enumerate(names)
         }
@@ -103,7 +103,7 @@ def accounts(bench: Bench) -> None:
             began = time.perf_counter()
             with serving(site) as pid:
                 ready = time.perf_counter() - began
-                runs = [_drive(site, traffic) for _ in range(_RUNS)]
+                runs = [_drive(site, traffic) for _ in range(RUNS)]
                 size = megabytes([pid])
         fates = [line["fate"] for line in site.events("message")]
         row(

@@ -6,10 +6,11 @@ import random
 import resource
 import subprocess
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ from benchmarks.corpora import Sample
 from benchmarks.peers import mbox
 from filterd.message import LABELS
 from tests.harness import Site, free_port, listening, program, until
+
+RUNS = 3
 
 
 @dataclass
@@ -156,6 +159,12 @@ def command(site: Site, count: int, *words: object) -> Run:
     if process.returncode:
         raise RuntimeError(f"filterd {words[0]} failed")
     return run
+
+
+def medians(*measures: Callable[[], float]) -> list[float]:
+    """The median of each, from runs that take turns, so that a slow minute costs all alike."""
+    runs = [[measure() for measure in measures] for _ in range(RUNS)]
+    return list(map(median, zip(*runs, strict=True)))
 
 
 def heading(*titles: str) -> None:

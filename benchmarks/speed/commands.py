@@ -1,10 +1,23 @@
 """Batches and training beside the peers, and how the commands' cost grows with their input."""
 
 import json
+from collections.abc import Sequence
+from functools import partial
 
+from benchmarks.corpora import Sample
 from benchmarks.peers import Bogofilter, Rspamd, mbox
 from benchmarks.speed import clients, sms
-from benchmarks.speed.bench import Bench, command, heading, metered, row, serving
+from benchmarks.speed.bench import (
+    RUNS,
+    Bench,
+    Run,
+    command,
+    heading,
+    medians,
+    metered,
+    row,
+    serving,
+)
 from benchmarks.speed.clients import drive
 from tests.peers.sms_wire import SMPP
 
@@ -15,40 +28,60 @@ _MOST_FOR_RSPAMD = 5000
 def batch(bench: Bench) -> None:
     heading("corpus", "path", "filterd, SMS/CPU-s", "bogofilter", "ratio")
     for name in ("sms-zh", "short-zh"):
-        taught, unseen = bench.halves(name)
-        samples = (unseen * (_LINES // len(unseen) + 1))[:_LINES]
-        with Bogofilter() as bogofilter:
-            bogofilter.learn(taught)
-            mailbox = mbox(samples)
-            with metered(_LINES) as peer:
-                assert len(bogofilter.scan(mailbox)) == _LINES
-        site, texts, file = bench.site(taught, http={}), [text for _, text in samples], bench.path()
-        file.write_text("\n".join(texts))
-        bodies = [
-            json.dumps({"texts": texts[start : start + 1000]}, ensure_ascii=False).encode()
-            for start in range(0, _LINES, 1000)
-        ]
-        with serving(site) as pid:
-            door = clients.http(site.settings["http"]["listen"], kind="application/json")
-            posted = drive([pid], door, bodies)
-        checked = command(site, _LINES, "check", "--json", "--lines", file)
-        for path, rate in (("HTTP batch", 1000 * posted.rate), ("`check --lines`", checked.rate)):
-            row(name, path, rate, peer.rate, rate / peer.rate)
+        *ours, peer = _batch_rates(bench, name)
+        for path, rate in zip(("HTTP batch", "`check --lines`"), ours, strict=True):
+            row(name, path, rate, peer, rate / peer)
+
+
+def _batch_rates(bench: Bench, name: str) -> list[float]:
+    taught, unseen = bench.halves(name)
+    samples = (unseen * (_LINES // len(unseen) + 1))[:_LINES]
+    site, texts, file = bench.site(taught, http={}), [text for _, text in samples], bench.path()
+    file.write_text("\n".join(texts))
+    bodies = [
+        json.dumps({"texts": texts[start : start + 1000]}, ensure_ascii=False).encode()
+        for start in range(0, _LINES, 1000)
+    ]
+    door = clients.http(site.settings["http"]["listen"], kind="application/json")
+    mailbox = mbox(samples)
+
+    def theirs() -> float:
+        with metered(_LINES) as run:
+            assert len(bogofilter.scan(mailbox)) == _LINES
+        return run.rate
+
+    with Bogofilter() as bogofilter, serving(site) as pid:
+        bogofilter.learn(taught)
+        return medians(
+            lambda: 1000 * drive([pid], door, bodies).rate,
+            lambda: command(site, _LINES, "check", "--json", "--lines", file).rate,
+            theirs,
+        )
 
 
 def train(bench: Bench) -> None:
     heading("corpus", "examples", "seconds", "peak, MB", "filterd, per CPU-s", "rspamd", "ratio")
     for name in ("short-zh", "mail-zh", "mail-en"):
         samples = bench.load(name)
-        with Rspamd(exact=False) as rspamd:
-            some = samples[:_MOST_FOR_RSPAMD]
-            with metered(len(some), [each.pid for each in rspamd.processes]) as peer:
-                rspamd.learn(some)
-        run = command(bench.site(), len(samples), "train", *bench.files(samples))
-        figures = run.seconds, run.peak_megabytes, run.rate, peer.rate, run.rate / peer.rate
-        row(name, run.count, *figures)
-    run = command(bench.site(), 10**6, "train", *bench.files(bench.many(10**6)))
+        run = _trained(bench, samples)
+        [peer] = medians(partial(_rspamd_learning, samples[:_MOST_FOR_RSPAMD]))
+        row(name, run.count, run.seconds, run.peak_megabytes, run.rate, peer, run.rate / peer)
+    run = _trained(bench, bench.many(10**6))
     row("spliced short-zh", run.count, run.seconds, run.peak_megabytes, run.rate, "", "")
+
+
+def _trained(bench: Bench, samples: Sequence[Sample]) -> Run:
+    """The run of median speed."""
+    files = bench.files(samples)
+    runs = [command(bench.site(), len(samples), "train", *files) for _ in range(RUNS)]
+    return sorted(runs, key=lambda run: run.rate)[RUNS // 2]
+
+
+def _rspamd_learning(samples: Sequence[Sample]) -> float:
+    with Rspamd(exact=False) as rspamd:
+        with metered(len(samples), [each.pid for each in rspamd.processes]) as run:
+            rspamd.learn(samples)
+        return run.rate
 
 
 def growth(bench: Bench) -> None:

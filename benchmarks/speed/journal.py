@@ -29,11 +29,15 @@ def _entries(first: int, began: float, chance: random.Random) -> Iterator[Entry]
         )
 
 
-def journal(bench: Bench) -> None:
-    site, chance, began = bench.site(), random.Random(0), time.time() - ENTRIES
-    store = Store(config.load(site.config))
-    for first in range(0, ENTRIES, _PER_SAVE):
+def fill(store: Store, count: int) -> None:
+    chance, began = random.Random(0), time.time() - count
+    for first in range(0, count, _PER_SAVE):
         store.journal.add(list(_entries(first, began, chance)))
+
+
+def journal(bench: Bench) -> None:
+    site = bench.site()
+    fill(store := Store(config.load(site.config)), ENTRIES)
     heading(f"among {ENTRIES:,} entries", "found", "the search, s", "the whole command, s")
     for recipient in "once@corp.example", "user77@corp.example", "nobody@corp.example":
         started = time.perf_counter()

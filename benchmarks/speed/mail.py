@@ -11,13 +11,12 @@ import psutil
 
 from benchmarks.peers import Rspamd, StockRspamd
 from benchmarks.speed import clients, newsletters
-from benchmarks.speed.bench import Bench, heading, megabytes, row, serving, smtp_sink
+from benchmarks.speed.bench import RUNS, Bench, heading, medians, megabytes, row, serving, smtp_sink
 from benchmarks.speed.clients import drive
 from tests.harness import Site, peak_megabytes, until
 from tests.mail import samples
 from tests.peers.postfix import Postfix
 
-_ROUNDS = 3
 _LISTENERS: dict[str, dict[str, str]] = {name: {} for name in clients.DOORS}
 
 
@@ -26,9 +25,7 @@ def _doors(site: Site) -> dict[str, clients.Door]:
 
 
 def _rates(*drives: tuple[Any, ...]) -> list[float]:
-    """The median of each, from runs that take turns."""
-    runs = [[drive(*arguments).rate for arguments in drives] for _ in range(_ROUNDS)]
-    return list(map(median, zip(*runs, strict=True)))
+    return medians(*(lambda each=each: drive(*each).rate for each in drives))
 
 
 def gateways(bench: Bench) -> None:
@@ -68,7 +65,7 @@ def stock(bench: Bench) -> None:
         doors = list(map(clients.spamd, listens))
         for title, attach in newsletters.ATTACHMENTS.items():
             # New mails for each run, since either filter may remember a file that it has read.
-            runs = (newsletters.made(texts, 60, attach, f"{title} {n}") for n in range(_ROUNDS))
+            runs = (newsletters.made(texts, 60, attach, f"{title} {n}") for n in range(RUNS))
             pairs = [
                 (
                     drive([pid], doors[0], mails, 1, 4).rate,
@@ -91,7 +88,7 @@ def postfix(bench: Bench) -> None:
                 site.configure(**server.settings)
                 rates: dict[int, list[float]] = {server.relay_port: [], server.port: []}
                 with serving(site) as pid:
-                    for port in [*rates] * _ROUNDS:
+                    for port in [*rates] * RUNS:
                         run = drive([pid], clients.smtp(f"127.0.0.1:{port}"), mails)
                         rates[port].append(run.count / run.seconds)
                         until(lambda server=server: not server.queued(), 120)

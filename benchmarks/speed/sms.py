@@ -6,8 +6,10 @@ import select
 import socket
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from statistics import median
 from typing import Any
 
 import psycopg
@@ -15,14 +17,14 @@ import psycopg
 from benchmarks.corpora import Sample
 from benchmarks.peers import Rspamd
 from benchmarks.speed import clients
-from benchmarks.speed.bench import Bench, Run, heading, metered, row, serving
+from benchmarks.speed.bench import RUNS, Bench, Run, heading, metered, row, serving
 from benchmarks.speed.clients import drive
 from filterd.message import GTUBE
 from tests.peers.postgres import Postgres
 from tests.peers.sms_wire import CMPP3, SMPP
 
 WINDOW = 32
-_MESSAGES = 40_000
+_MESSAGES = 24_000
 
 
 def read_pdus(connection: socket.socket, unread: bytearray) -> list[bytes]:
@@ -131,32 +133,36 @@ def proxies(bench: Bench) -> None:
         with Rspamd(exact=False) as rspamd:
             rspamd.learn(taught[:5000])
             door = clients.http(f"127.0.0.1:{rspamd.scan_port}", "/checkv2")
-            mails = [sample.as_mail() for sample in unseen[:5000]]
-            peer = drive([each.pid for each in rspamd.processes], door, mails)
-        for wire in (SMPP, CMPP3):
-            messages = encoded(wire, unseen, _MESSAGES)
-            with smsc(wire) as upstream:
-                site = bench.site(taught, **{wire.listener: {"upstream": upstream}})
-                listen = site.settings[wire.listener]["listen"]
-                with serving(site) as pid:
-                    run = submit(wire, listen, [pid], messages)
-                    fates = [line["fate"] for line in site.events("message")]
-                    half = run.count / run.seconds / 2
-                    paced = submit(
-                        wire, listen, [pid], encoded(wire, unseen[::-1], _MESSAGES), rate=half
-                    )
-                direct = submit(wire, upstream, [], messages, rate=half)
-            verdicts = site.lines("check", "--json", "--lines", "-", input=_lines(unseen[::-1]))
-            short = [len(wire.messages(text)) == 1 for _, text in unseen[::-1]]
-            passing = [
-                one and v["action"] == "pass" for one, v in zip(short, verdicts, strict=True)
-            ]
-            paced.latencies = list(itertools.compress(paced.latencies, itertools.cycle(passing)))
-            row(
-                *(name, wire.listener, 100 * fates.count("held") / len(fates)),
-                *(run.rate, peer.rate, run.rate / peer.rate, half),
-                *(paced.milliseconds(p) - direct.milliseconds(p) for p in (50, 99)),
-            )
+            mails = [sample.as_mail() for sample in unseen[:3000]]
+            peer = partial(drive, [each.pid for each in rspamd.processes], door, mails)
+            for wire in (SMPP, CMPP3):
+                row(name, wire.listener, *_proxied(bench, wire, taught, unseen, peer))
+
+
+def _proxied(
+    bench: Bench, wire: Any, taught: list[Sample], unseen: list[Sample], peer: Callable[[], Run]
+) -> list[float]:
+    messages, runs = encoded(wire, unseen, _MESSAGES), []
+    with smsc(wire) as upstream:
+        site = bench.site(taught, **{wire.listener: {"upstream": upstream}})
+        listen = site.settings[wire.listener]["listen"]
+        verdicts = site.lines("check", "--json", "--lines", "-", input=_lines(unseen))
+        passing = [
+            len(wire.messages(text)) == 1 and verdict["action"] == "pass"
+            for (_, text), verdict in zip(unseen, verdicts, strict=True)
+        ]
+        with serving(site) as pid:
+            for _ in range(RUNS):
+                full, theirs = submit(wire, listen, [pid], messages), peer()
+                half, some = full.count / full.seconds / 2, messages[: _MESSAGES // 4]
+                paced = submit(wire, listen, [pid], some, rate=half)
+                paced.latencies = [*itertools.compress(paced.latencies, itertools.cycle(passing))]
+                direct = submit(wire, upstream, [], some, rate=half)
+                added = (paced.milliseconds(p) - direct.milliseconds(p) for p in (50, 99))
+                runs.append((full.rate, theirs.rate, half, *added))
+    fates = [line["fate"] for line in site.events("message")]
+    ours, peers, *rest = map(median, zip(*runs, strict=True))
+    return [100 * fates.count("held") / len(fates), ours, peers, ours / peers, *rest]
 
 
 def _lines(samples: Sequence[Sample]) -> str:
