@@ -167,7 +167,9 @@ class Site:
         return [json.loads(line) for line in output.split("\n") if line]
 
     def held(self, *options):
-        return self.lines("quarantine", "list", "--json", *options)
+        """Without the campaigns, which a running daemon may assign at any moment."""
+        listed = self.lines("quarantine", "list", "--json", *options)
+        return [{key: entry[key] for key in entry if key != "campaign"} for entry in listed]
 
     def start(self, **popen):
         starts = len(self.events("ready"))

@@ -24,8 +24,7 @@ def filled(site, sink, **settings):
 
 def contents(one):
     return (
-        # The daemon may put a message in a campaign at any moment.
-        [entry | {"campaign": ""} for entry in one.held()],
+        one.held(),
         one.lines("rules", "list", "--json"),
         one.lines("check", "--json", "--lines", "-", input="\n".join(HAM + SPAM)),
     )

@@ -8,7 +8,6 @@ from urllib.parse import quote, urlencode
 
 import pytest
 
-from filterd import web
 from filterd.message import Context
 from filterd.web.server import Http
 from tests.harness import until
@@ -32,7 +31,7 @@ def signed_in(site, name):
 
 def routes(desk):
     services = SimpleNamespace(store=None, settings=desk.settings)
-    app = Http(services, web.mount)._runner.app
+    app = Http(services)._runner.app
     found = {(route.method, route.resource.canonical) for route in app.router.routes()}
     return sorted(each for each in found if each[0] != "HEAD" and "sign-" not in each[1])
 
