@@ -100,7 +100,7 @@ class TrainingSet:
 class _Learned(NamedTuple):
     problem: Problem
     weights: Floats
-    """In margins, with the starter's."""
+    """In units of the margin, and including the starter's weights."""
     duals: Floats
 
 
@@ -140,7 +140,7 @@ class Fit:
         self.costs = np.where(sample.own, self.class_weights, written).astype(np.float32)
         self.costs *= COST[recipe.channel]
         self.twins = NO_TWINS
-        """Known once it has run, with `remember`."""
+        """Set by `run`, if it is called with `remember`."""
 
     def run(self, progress: Progress, *, remember: bool = False) -> Fitted:
         """With `remember`, an example that the fit leaves in doubt is taught on its rare terms."""
@@ -239,9 +239,9 @@ class Fit:
         """`moved` is how much more each example scores than when held out, before its step."""
         sample = self.sample
         sizes = np.where(sample.spam, 1, -1) * (moved + steps)
-        lessons = np.flatnonzero(sample.own & (sizes > LEAST_MOVE))
-        order = np.lexsort((sizes[lessons], sample.taught[lessons]))
-        return NO_TWINS.adding((sample.examples[at], moved[at]) for at in lessons[order])
+        moving = np.flatnonzero(sample.own & (sizes > LEAST_MOVE))
+        order = np.lexsort((sizes[moving], sample.taught[moving]))
+        return NO_TWINS.adding((sample.examples[at], moved[at]) for at in moving[order])
 
     def _learn(self, tally: Tally, new: Tally | None, costs: Floats, duals: Floats) -> _Learned:
         present = self.sample.present

@@ -343,7 +343,7 @@ class Scanner:
         weight: cython.int = self._cells[at] >> _WEIGHT_SHIFT
         cell: cython.int = self._fallbacks[at]
         is_known: cython.bint = self._cells[at] & _COMMONNESS_MASK != 0
-        # The weight of a term that only one example has is a lesson's, as a shift is.
+        # A term that only one example has got its weight from a lesson, so it counts as a shift.
         weight *= is_known
         self._taught += self._weights[at] - weight
         self._strength += self._cells[at] & _STRENGTH_MASK

@@ -23,7 +23,7 @@ from filterd.text.reading import Trie
 TINY = cython.declare(cython.long, 24)
 """A message of at most this many characters is tiny."""
 MAX_SCORE_A_LETTER = 0.4
-"""In a tiny message. It takes 6 letters to reach 90%, and 12 to reach 99%."""
+"""The most that each letter of a tiny message can add. Six reach 90%, and twelve 99%."""
 
 
 @cython.final

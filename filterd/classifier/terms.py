@@ -61,9 +61,10 @@ class Scheme:
     """Which terms a channel has."""
 
     for_sms = cython.declare(cython.bint)
-    """Whether n-grams take in letters, and reach four characters and two words, not two and one.
+    """SMS n-grams include letters, and reach four characters or two words. A mail's reach two
+    characters or one word.
 
-    They never take in spaces or marks, since anyone can sprinkle those in.
+    Neither kind takes in spaces or marks, since anyone can sprinkle those in.
     """
     text_bits = cython.declare(cython.long)
     first_header = cython.declare(cython.long, visibility="readonly")

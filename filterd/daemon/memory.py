@@ -6,6 +6,12 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _LARGE_BYTES = 2**20
 
 
+def return_free_memory() -> None:
+    """Loading the models and the word list leaves megabytes free in the middle of the heap."""
+    if malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        malloc_trim(0)
+
+
 def return_large_blocks() -> None:
     """Fix the size above which a block is mapped by itself, and so is returned when freed.
 

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 
 from filterd.config import Settings
-from filterd.daemon.memory import return_large_blocks
+from filterd.daemon.memory import return_free_memory, return_large_blocks
 from filterd.errors import UnavailableError
 from filterd.gateways.listener import Gateway, Listener
 from filterd.log import log, report_library_errors
@@ -54,6 +54,7 @@ async def serving(
         await listener.start(sockets[name])
     # What start-up made lives for good, and the collector need never walk it again.
     gc.freeze()
+    return_free_memory()
     stopping = threading.Event()
     threading.Thread(target=_follow, args=(services, stopping), daemon=True).start()
     tallying = asyncio.create_task(repeat("tally", RECORD_SECONDS, lambda: _record(services)))

@@ -125,7 +125,9 @@ class Screen:
                     self.rates.add(charge, -amount)
             outcome.charges = ()
 
-    async def batch(self, messages: Sequence[Message], *, explain: bool) -> list[Outcome]:
+    async def batch(
+        self, gateway: str, messages: Sequence[Message], *, explain: bool
+    ) -> list[Outcome]:
         """Verdicts alone for many texts of one gateway and channel, with one log line in all."""
         outcomes: list[Outcome] = []
         turn_ends = time.perf_counter() + _TURN_SECONDS
@@ -144,7 +146,7 @@ class Screen:
         # The texts of a batch have one policy, so an action has one fate.
         for outcome in {outcome.decision.action: outcome for outcome in outcomes}.values():
             self.records.count(messages[0], outcome, actions[outcome.decision.action])
-        log.info("batch", gateway="http", messages=len(messages), actions=dict(actions))
+        log.info("batch", gateway=gateway, messages=len(messages), actions=dict(actions))
         return outcomes
 
     async def _screen_slowly(

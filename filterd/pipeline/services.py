@@ -46,22 +46,22 @@ class Services:
         event = Event.new(actor, "teach", label=label)
         example = Example(self.live.judge.read(content), label, event.time)
         taught = learn.teach(self.store, event, channel, [example])
-        self.follow()
+        self.refresh()
         return taught
 
     def forget(self, actor: Actor, channel: Channel, content: bytes | str) -> int:
         document = self.live.judge.read(content)
         forgotten = learn.forget(self.store, Event.new(actor, "forget"), channel, [document])
-        self.follow()
+        self.refresh()
         return forgotten
 
     def report(self, user: str, mail: bytes, label: Label | None) -> bool:
         event, document = Event.new(Actor(user), "teach"), self.live.judge.read(mail)
         is_news = learn.report(self.store, event, "mail", document, user, label)
-        self.follow()
+        self.refresh()
         return is_news
 
-    def follow(self) -> None:
+    def refresh(self) -> None:
         """Take up a change that is stored. If it cannot be read back, the daemon's watch will."""
         with suppress(UnavailableError):
             self.live.refresh()

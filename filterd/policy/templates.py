@@ -5,13 +5,12 @@ sorted list at first, and a node is made when a text first reaches it.
 """
 
 import re
-import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterable
 from os.path import commonprefix
 
 from filterd.errors import InputError
-from filterd.text.fold import INVISIBLE, KINDS, code_points
+from filterd.text.fold import INVISIBLE, KINDS, code_points, lower_nfkc
 from filterd.text.links import host_spans
 from filterd.text.phones import phone_spans
 from filterd.text.visible import OVERRIDE
@@ -33,7 +32,7 @@ still sees the link."""
 
 def _plain(text: str) -> str:
     """Look-alikes are not folded, or an approved link would approve its forgeries."""
-    return " ".join(unicodedata.normalize("NFKC", text).lower().split())
+    return " ".join(lower_nfkc(text).split())
 
 
 def _barred(text: str) -> list[tuple[int, int]]:

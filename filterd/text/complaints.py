@@ -1,8 +1,8 @@
 """A subscriber's own words that ask a sender to stop, or complain of one."""
 
 import re
-import unicodedata
 
+from filterd.text.fold import lower_nfkc
 from filterd.text.links import links_in
 
 LONGEST = 70
@@ -31,7 +31,7 @@ def is_complaint(text: str) -> bool:
     """A complaint is short, and gives no link or number by which an advertiser could be reached."""
     if len(text) > LONGEST:
         return False
-    plain = unicodedata.normalize("NFKC", text).lower()
+    plain = lower_nfkc(text)
     return bool(
         _ASKS.search(plain)
         and _ASKS.search(_OFFER.sub("", plain))

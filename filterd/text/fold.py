@@ -6,6 +6,7 @@ from OpenCC and Unicode's NFKD. Any string folds, lone surrogates included.
 """
 
 import re
+import unicodedata
 from codecs import utf_32_le_decode, utf_32_le_encode
 from pathlib import Path
 
@@ -46,6 +47,13 @@ def fold_text(text: str) -> str:
 def fold_letters(text: str) -> str:
     """The folded letters, ideographs and digits alone. Digits keep their values."""
     return as_text(_LETTERS.take(code_points(text), mode="clip")).replace("\0", "")
+
+
+def lower_nfkc(text: str) -> str:
+    """In NFKC and lower case. NFKD and then NFC is the same, and far quicker on Chinese."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", unicodedata.normalize("NFKD", text))
+    return text.lower()
 
 
 def locate(text: str, term: str) -> list[tuple[int, int]]:

@@ -5,7 +5,6 @@ This module is compiled. Nothing here raises, and time is linear.
 """
 
 import re
-import unicodedata
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
@@ -14,6 +13,7 @@ import cython
 from filterd.addresses import canonical_domain
 from filterd.message import Document
 from filterd.text.domains import registered
+from filterd.text.fold import lower_nfkc
 from filterd.text.mail.headers import display_name
 
 _LABEL = "0-9A-Za-z_-"
@@ -77,7 +77,7 @@ def _links_among(texts: list[str]) -> list[Link]:
     if not words:
         return []
     found = []
-    for spelling in _spellings("\n".join([_plain(word) for word in words])):
+    for spelling in _spellings("\n".join(map(lower_nfkc, words))):
         found += [match.groups("") for match in _matches(spelling)]
     whole = [Link(canonical_domain(host), canonical_path(p)) for host, p in dict.fromkeys(found)]
     return list(dict.fromkeys(whole))
@@ -128,14 +128,6 @@ def _add_dotted_words(words: list[str], text: str) -> None:
             end += 1
         words.append(text[start:end])
         end = _next_dot(text, end)
-
-
-@cython.cfunc
-def _plain(word: str) -> str:
-    """In NFKC and lower case. The two steps take less time, as the second seldom has work."""
-    if not word.isascii():
-        word = unicodedata.normalize("NFC", unicodedata.normalize("NFKD", word))
-    return word.lower()
 
 
 @cython.cfunc

@@ -49,6 +49,9 @@ class Trie:
 
     _keys = cython.declare(cython.longlong[::1])
     _mask = cython.declare(cython.longlong)
+    _present = cython.declare(cython.int[::1])
+    """Four bits for each place, of which each key sets one. Most look-ups find nothing, and this
+    says so from the processor's cache, in which the table does not fit."""
     _first_bits = cython.declare(cython.longlong[::1])
     _second_bits = cython.declare(cython.longlong[::1])
 
@@ -56,6 +59,7 @@ class Trie:
         """The `sought` are some of the words, and are looked for under any disguise."""
         self._mask = (1 << (sum(map(len, words)) * 5 // 4 + 1).bit_length()) - 1
         self._keys = np.zeros(self._mask + 1, np.int64).data
+        self._present = _integers(self._mask // 4 + 1)
         for word in words:
             self._add(word, _WORD)
         for word in sought:
@@ -67,7 +71,9 @@ class Trie:
         node: cython.int = 0
         for character in word:
             key: cython.longlong = self._key(node, ord(character))
-            node = self._place(key) + 1
+            bit: cython.int = self._bit(key)
+            self._present[bit >> 4] |= 1 << (bit & 15)
+            node = self._place(key, bit) + 1
             self._keys[node - 1] |= key
         self._keys[node - 1] |= flag
 
@@ -81,9 +87,15 @@ class Trie:
     @cython.cfunc
     @cython.inline
     @cython.exceptval(check=False)
-    def _place(self, key: cython.longlong) -> cython.int:
+    def _bit(self, key: cython.longlong) -> cython.int:
         mixed: cython.longlong = (key >> 23) * 0x2545F491 + (key & 0x7FFFFF) * 0x1B873593
-        at: cython.int = mixed >> 15 & self._mask
+        return mixed >> 13 & 4 * self._mask + 3
+
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
+    def _place(self, key: cython.longlong, bit: cython.int) -> cython.int:
+        at: cython.int = bit >> 2
         while self._keys[at] and self._keys[at] & ~3 != key:
             at = at + 1 & self._mask
         return at
@@ -93,7 +105,11 @@ class Trie:
     @cython.exceptval(check=False)
     def child(self, node: cython.int, code: cython.int) -> cython.int:
         """The root is node 0, and 0 also says that there is no such child."""
-        at: cython.int = self._place(self._key(node, code))
+        key: cython.longlong = self._key(node, code)
+        bit: cython.int = self._bit(key)
+        if not self._present[bit >> 4] >> (bit & 15) & 1:
+            return 0
+        at: cython.int = self._place(key, bit)
         return at + 1 if self._keys[at] else 0
 
     @cython.cfunc

@@ -40,7 +40,12 @@ class WordList:
 
     def __init__(self, words: Iterable[str], sought: Iterable[str] = ()) -> None:
         """`sought` are those of the words that are looked for under any disguise."""
-        self._words, self._sought = sorted(set(words)), list(sought)
+        # As one text the words take a tenth of the memory, and the default preset needs no more.
+        self._lines, self._sought = "\n".join(sorted(set(words))), list(sought)
+
+    @cached_property
+    def _words(self) -> list[str]:
+        return self._lines.split()
 
     def __len__(self) -> int:
         return CHARACTERS + len(self._words)
@@ -50,15 +55,15 @@ class WordList:
 
     @cached_property
     def digest(self) -> str:
-        return blake2b("\n".join(self._words).encode(), digest_size=16).hexdigest()
+        return blake2b(self._lines.encode(), digest_size=16).hexdigest()
 
     @cached_property
     def trie(self) -> Trie:
         """The folded words, for the scoring loop, which cuts a text as `segment` does."""
-        return Trie(*(fold_text(" ".join(each)).split() for each in (self._words, self._sought)))
+        return Trie(fold_text(self._lines).split(), fold_text(" ".join(self._sought)).split())
 
     def __or__(self, other: "WordList") -> "WordList":
-        return WordList(self._words + other._words, self._sought + other._sought)
+        return WordList(f"{self._lines} {other._lines}".split(), self._sought + other._sought)
 
     def segment(self, text: str) -> list[int]:
         """The terms of the cleaned text: at each place the longest word, or else one character."""

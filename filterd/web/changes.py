@@ -22,7 +22,7 @@ _going_on: set[asyncio.Future[Any]] = set()
 async def change(services: Services, call: Callable[[], _T]) -> _T:
     """Make a blocking change, which applies in this process by the time of the answer."""
     result = await asyncio.to_thread(call)
-    await asyncio.to_thread(services.follow)
+    await asyncio.to_thread(services.refresh)
     return result
 
 
@@ -52,7 +52,7 @@ async def approved(
     services: Services, store: Store, actor: Actor, chosen: Approval, event: Event | None = None
 ) -> Approved:
     done = await asyncio.shield(approve(services.settings, store, actor, chosen, event))
-    await asyncio.to_thread(services.follow)
+    await asyncio.to_thread(services.refresh)
     return done
 
 
@@ -64,5 +64,5 @@ async def decided(
         carry_out(services.settings, store, actor, decision, patience=PATIENCE, event=event)
     )
     if report.taught or report.reported:
-        await asyncio.to_thread(services.follow)
+        await asyncio.to_thread(services.refresh)
     return report

@@ -110,7 +110,7 @@ class Http:
             if asked.text is not None or asked.sender or asked.recipient:
                 raise InputError("`texts` goes without `text`, `sender` and `recipient`")
             messages = [Message(channel, "http", _whole(t), context=context) for t in asked.texts]
-            outcomes = await screen.batch(messages, explain=bool(asked.explain))
+            outcomes = await screen.batch("http", messages, explain=bool(asked.explain))
             observed = screen.observes(Message(channel, "http", "", context=context))
             return _verdict({"verdicts": list(map(Verdict.of, messages, outcomes))}, observed)
         recipients = [_whole(asked.recipient)] if asked.recipient else []

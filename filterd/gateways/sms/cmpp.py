@@ -57,7 +57,7 @@ _CONNECT_RESP_3_BYTES = 33
 # to 11, which a handset reads as UCS-2 (3GPP TS 23.038 4), and some libraries send 9.
 _ENCODINGS = {0: "ascii", 3: None, **dict.fromkeys((9, 10, 11), sms.encoding(8))}
 _NO_REFERENCE = -1
-"""Of parts that only Pk_total and Pk_number join. No header has it."""
+"""The reference of parts that only Pk_total and Pk_number join. No real header can have it."""
 
 _SEQUENCES = 2**16
 """A Msg_Id ends with a sequence number, which wraps without a carry (3.0 appendix 1)."""

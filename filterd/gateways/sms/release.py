@@ -107,7 +107,7 @@ class Releaser:
         return self._throttle.rate() / len(self._carrier.releasing)
 
     async def _begin_each(self, claimed: deque[Release]) -> None:
-        """Those that get no turn in time are left."""
+        """Start sending each release. Those that get no turn in time stay in `claimed`."""
         with suppress(TimeoutError):
             async with asyncio.timeout(min(_UNSENT_SECONDS + 1 / self._share(), LEASE_SECONDS / 4)):
                 while claimed:
@@ -161,7 +161,10 @@ class Releaser:
             link.calls -= 1
 
     async def _send_parts(self, link: Link, release: Release) -> dict[str, str]:
-        """It starts with a turn. Return the reason for each recipient that it did not reach."""
+        """Return the reason for each recipient that it did not reach.
+
+        The caller has already waited for the first part's turn.
+        """
         errors, has_turn = self._barred(link, release), True
         for part in release.parts:
             recipients = [to for to in release.recipients if to not in errors]

@@ -12,7 +12,7 @@ from collections.abc import Callable
 HEADROOM = 0.95
 """Of a carrier's rate, the share that releases and live traffic may fill."""
 PAUSES = (0.1, 0.5, 1, 2, 4)
-"""After being told to try later, so many times in a row."""
+"""The pause after the first, the second and each later "try later" in a row."""
 
 _DECREASE, _RECOVERY_SECONDS = 0.2, 8
 _CATCH_UP_SECONDS = 0.01
