@@ -1,5 +1,6 @@
 """An SMS platform: hundreds of accounts over three carriers, and the release of a campaign."""
 
+import gc
 import itertools
 import multiprocessing
 import random
@@ -119,6 +120,8 @@ def _carrier(wire: Any) -> Iterator[str]:
     """In a process of its own, so that it keeps time."""
 
     def serve() -> None:
+        # It keeps every message, and collecting among those would delay its responses.
+        gc.disable()
         there.send(Smsc(wire, per_second=CARRIER_LIMIT, delay=ROUND_TRIP).address)
         there.recv()
 
@@ -134,6 +137,7 @@ def _carrier(wire: Any) -> Iterator[str]:
 
 def _send_codes(wire: Any, port: int, results: Any) -> None:
     """Until told to stop, on a second bind of the same account. It has a process of its own."""
+    gc.disable()
     codes, times = Client(wire, port), []
     while not results.poll(1 / _LIVE_PER_SECOND - ROUND_TRIP):
         began = time.perf_counter()
@@ -169,6 +173,7 @@ def release(bench: Bench) -> None:
                 given, began = _hold(client, numbers), time.perf_counter()
 
                 def one_row(site: Site = site) -> list[dict[str, Any]]:
+                    time.sleep(1)
                     groups = site.http("/v1/quarantine")[1]["groups"]
                     return groups if groups[0]["count"] == CAMPAIGN else []
 

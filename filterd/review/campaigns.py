@@ -30,8 +30,7 @@ RESEMBLANCE = 0.55
 LINE_RESEMBLANCE = 0.1
 """The subject and each of the first lines must be this alike too, so that a long footer alone does
 not make a campaign."""
-TURN_SECONDS, BUSY_TURN_SECONDS = 3, 0.01
-"""Grouping a new text costs more than filtering it, so a busy daemon leaves most for later."""
+TURN_SECONDS = 3
 
 _BUSY_BATCH, _FLOOD_BATCH = 50, 2000
 _SKETCH = 48
@@ -66,28 +65,29 @@ class _Sketches(NamedTuple):
 
 
 def group(store: Store, *, is_busy: bool) -> None:
-    """Group for a short while. The daemon calls this every second."""
+    """The daemon calls this every second."""
     for shelf in SHELVES:
-        if is_busy:
-            gather(store, shelf, BUSY_TURN_SECONDS, _BUSY_BATCH)
-        else:
-            gather(store, shelf, TURN_SECONDS)
+        gather(store, shelf, TURN_SECONDS, is_busy=is_busy)
 
 
-def gather(store: Store, shelf: Shelf, seconds: float, at_once: int = BATCH) -> None:
-    """Group the newest ungrouped messages, until none is left or the time is up."""
-    deadline, limit = time.monotonic() + seconds, at_once
+def gather(store: Store, shelf: Shelf, seconds: float, *, is_busy: bool = False) -> None:
+    """Group the newest ungrouped messages, until none is left or the time is up.
+
+    Grouping a new text costs more than filtering it. So a busy daemon takes one small batch, and
+    goes on only through a flood of a few texts, which is cheap.
+    """
+    deadline, limit = time.monotonic() + seconds, _BUSY_BATCH if is_busy else BATCH
     while batch := store.campaigns.ungrouped(shelf, limit):
         # Texts that differ only in their numbers have the same sketches, so one stands for all.
         twins: dict[int, list[Ungrouped]] = {}
         for message in batch:
             twins.setdefault(_form(message), []).append(message)
         members, marks = _placed(store, twins)
-        started = time.monotonic()
+        started, is_flood = time.monotonic(), len(twins) < len(batch) / 4
         store.campaigns.assign(members, marks)
-        if time.monotonic() > deadline:
+        if time.monotonic() > deadline or (is_busy and not is_flood):
             return
-        limit = _FLOOD_BATCH if len(twins) < len(batch) / 4 else at_once
+        limit = _FLOOD_BATCH if is_flood else BATCH
         rest(started)
 
 

@@ -60,14 +60,16 @@ class Choice(Struct, frozen=True, forbid_unknown_fields=True):
     """Whether `spam` and `delete` also stop messages that are released but not yet sent."""
 
 
-class Result(Struct, omit_defaults=True):
+class Result(Struct, omit_defaults=True, gc=False):
+    """The collector must not track these: walking a campaign's worth stalls live traffic."""
+
     id: str
     fate: Fate
     """`dismissed` is for a tagged copy, `late` for a release that could no longer be stopped, and
     `absent` for a message that was not waiting."""
     errors: dict[str, str] = {}
     """For each recipient who is held again, the reason."""
-    released: list[str] = []
+    released: tuple[str, ...] = ()
     """If the release failed for only some recipients, those who did get the message."""
 
 
@@ -117,7 +119,7 @@ async def carry_out(
                 unsent = (copy for copy in own if copy.state != "released")
                 errors = {copy.address: copy.error or "the release was stopped" for copy in unsent}
                 others = [copy.address for copy in own if errors and copy.address not in errors]
-                results[id] = Result(id, "failed" if errors else "released", errors, others)
+                results[id] = Result(id, "failed" if errors else "released", errors, tuple(others))
                 del mail[id]
         if time.monotonic() > deadline:
             break
@@ -206,7 +208,7 @@ def _cancel(store: Store, event: Event, choice: Choice) -> list[Result]:
             late.setdefault(id, []).append(to)
         else:
             fates[id] = "late"
-    return [Result(id, fate, released=late.get(id, [])) for id, fate in fates.items()]
+    return [Result(id, fate, released=tuple(late.get(id, ()))) for id, fate in fates.items()]
 
 
 def _apply(

@@ -184,6 +184,16 @@ def test_a_flood_of_one_text_is_sketched_once(desks, monkeypatch):
     assert [row.count for row in rows(desk)] == [35] and len(sketched) == 1
 
 
+def test_a_busy_daemon_groups_a_whole_flood_and_few_other_texts(desks):
+    hold(desk := desks(), 300)
+    campaigns.group(desk.store, is_busy=True)
+    assert desk.store.campaigns.ungrouped("held", 1) == []
+    for number in range(60):
+        desk.hold(mail(chr(0x4E00 + number) * 30))
+    campaigns.group(desk.store, is_busy=True)
+    assert len(desk.store.campaigns.ungrouped("held", 60)) == 10
+
+
 def test_the_commands_release_watch_stop_and_reroute(desks):
     desk = desks(smpp=[{"name": "unicom", "upstream": "127.0.0.1:1"}])
     site, ids, other = desk.site, hold(desk, 2), hold(desk, 1, "bank")

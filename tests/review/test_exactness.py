@@ -150,7 +150,7 @@ def test_one_search_finds_words_addresses_and_ids(desk):
 def test_the_history_says_what_came_of_each_decision(desk, monkeypatch):
     desk.sink.refuse[BOB] = "550 No such user"
     [result] = desk.decide("release", desk.hold(mail("甲", "部分"), ANN, BOB)).results
-    assert (result.fate, result.released, list(result.errors)) == ("failed", [ANN], [BOB])
+    assert (result.fate, result.released, list(result.errors)) == ("failed", (ANN,), [BOB])
     desk.decide("release", desk.hold(mail("乙", "拒收"), BOB))
     desk.decide("release", desk.hold(mail("丙", "已送达"), kept="tagged"))
     desk.decide("release", desk.hold("待发送"))
