@@ -54,6 +54,12 @@ def test_lopsided_feedback_holds_little_ham_and_passes_greetings(data, sizes):
     assert {text: score for text, score in scores.items() if score >= TAG} == {}
 
 
+def test_a_site_taught_no_service_messages_holds_none_of_the_written_ham():
+    ham = robustness.starter_without(corpora(), "short-zh")[1].ham
+    scores = scores_of(robustness.taught_whole(corpora(), "short-zh"), ham)
+    assert max(scores) <= HOLD and np.mean(scores > TAG) <= 0.02
+
+
 @pytest.mark.parametrize("name", sorted(set(DISGUISES) - {"traditional"}))
 def test_a_disguise_keeps_the_catch(data, model, name):
     rng = random.Random(0)

@@ -64,4 +64,6 @@ def believed(score: float, narrow: float, own: float) -> float:
     if excess <= 0:
         return score
     broad = max(excess - narrow, min(excess, _MOST_ON_NARROW * excess / (excess + 0.3)))
-    return LIKELY + broad * (own + (1 - own) * STARTER_TRUST)
+    # The site's model can be far off on a message that is only partly like its examples, so the
+    # trust in a mixed score falls faster than the site's share does.
+    return LIKELY + broad * (STARTER_TRUST + (1 - STARTER_TRUST) * own**3)
