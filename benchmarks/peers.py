@@ -19,6 +19,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
 
+import psutil
+
 from benchmarks.corpora import Sample
 from filterd.message import LABELS
 from tests.harness import free_port, listening
@@ -171,6 +173,18 @@ class Rspamd(Peer):
         places += [f"--var={name}={folder}" for name in ("LOCAL_CONFDIR", "DBDIR", "RUNDIR")]
         ports = [self.scan_port, self.control_port]
         self._serve(ports, "rspamd", "--no-fork", "-c", folder / "rspamd.conf", *places)
+        if not self._exact:
+            self._await_rest()
+
+    def _await_rest(self) -> None:
+        """At first it compiles expressions on a whole core, which is no cost of any message."""
+        deadline, main = time.monotonic() + _START_SECONDS, psutil.Process(self.processes[-1].pid)
+        before = -1.0
+        while (spent := sum(each.cpu_times().user for each in main.children())) > before + 0.1:
+            if time.monotonic() > deadline:
+                raise RuntimeError("rspamd did not come to rest")
+            before = spent
+            time.sleep(2)
 
     def _write_rules(self, redis: int) -> tuple[str, list[str]]:
         """Write rules.conf. Return the options and the arguments that go with it."""
@@ -227,14 +241,6 @@ class StockRspamd(Rspamd):
             (overrides / f"{name}.conf").write_text(text)
         (self.folder / "rules.conf").write_text('.include "$CONFDIR/common.conf"')
         return 'filters = "chartable,regexp";', [f"--var=CONFDIR={stock}"]
-
-    def await_compiled_rules(self) -> None:
-        """It compiles its expressions in the background at first, and is slower until then."""
-        log, deadline = self.folder / "rspamd.log", time.monotonic() + _START_SECONDS
-        while not re.search(r"\(normal\).*full hyperscan database of", log.read_text()):
-            if time.monotonic() > deadline:
-                raise RuntimeError("rspamd did not compile its rules")
-            time.sleep(0.5)
 
 
 class Bogofilter(Peer):

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from functools import partial
+from statistics import median
 
 from benchmarks.corpora import Sample
 from benchmarks.peers import Bogofilter, Rspamd, mbox
@@ -64,7 +64,8 @@ def train(bench: Bench) -> None:
     for name in ("short-zh", "mail-zh", "mail-en"):
         samples = bench.load(name)
         run = _trained(bench, samples)
-        [peer] = medians(partial(_rspamd_learning, samples[:_MOST_FOR_RSPAMD]))
+        with Rspamd(exact=False) as rspamd:
+            peer = _rspamd_learning(rspamd, samples[:_MOST_FOR_RSPAMD])
         row(name, run.count, run.seconds, run.peak_megabytes, run.rate, peer, run.rate / peer)
     run = _trained(bench, bench.many(10**6))
     row("spliced short-zh", run.count, run.seconds, run.peak_megabytes, run.rate, "", "")
@@ -77,11 +78,14 @@ def _trained(bench: Bench, samples: Sequence[Sample]) -> Run:
     return sorted(runs, key=lambda run: run.rate)[RUNS // 2]
 
 
-def _rspamd_learning(samples: Sequence[Sample]) -> float:
-    with Rspamd(exact=False) as rspamd:
-        with metered(len(samples), [each.pid for each in rspamd.processes]) as run:
-            rspamd.learn(samples)
-        return run.rate
+def _rspamd_learning(rspamd: Rspamd, samples: Sequence[Sample]) -> float:
+    """It refuses a message that it has learned, so each run has its own share of them."""
+    rates = []
+    for first in range(RUNS):
+        with metered(len(some := samples[first::RUNS]), [p.pid for p in rspamd.processes]) as run:
+            rspamd.learn(some)
+        rates.append(run.rate)
+    return median(rates)
 
 
 def growth(bench: Bench) -> None:

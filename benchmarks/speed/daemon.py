@@ -11,7 +11,7 @@ from statistics import median
 import psutil
 
 from benchmarks.speed import clients, sms
-from benchmarks.speed.bench import Bench, Run, heading, megabytes, row, serving, smtp_sink
+from benchmarks.speed.bench import RUNS, Bench, Run, heading, megabytes, row, serving, smtp_sink
 from benchmarks.speed.clients import drive
 from tests.harness import Site, until
 from tests.peers.postgres import Postgres
@@ -32,20 +32,22 @@ def _post(site: Site, path: str, bodies: list[dict[str, object]], pid: int) -> R
 
 
 def start(bench: Bench) -> None:
-    heading("site", "listeners", "ready, s", "MB")
+    heading("site", "listeners", "ready, s", "MB", "after a large batch, MB")
+    texts = [text for _, text in bench.load("sms-zh")]
     every = {door: {} for door in (*_DOORS, "smpp", "cmpp")}
     for name, listeners, site in (
         ("fresh", "smtp, http", bench.site(smtp={}, http={})),
         ("both channels taught", "all six", _taught_site(bench, **every)),
     ):
-        waits = []
-        for _ in range(5):
+        runs = []
+        for _ in range(RUNS):
             began = time.perf_counter()
             with serving(site) as pid:
-                waits.append(time.perf_counter() - began)
-                site.http("/v1/check", {"texts": [text for _, text in bench.load("sms-zh")]})
-                size = megabytes([pid])
-        row(name, listeners, median(waits), size)
+                runs.append([time.perf_counter() - began])
+                for batch in texts[:10], texts:
+                    site.http("/v1/check", {"texts": batch})
+                    runs[-1].append(megabytes([pid]))
+        row(name, listeners, *map(median, zip(*runs, strict=True)))
 
 
 def teach(bench: Bench) -> None:
@@ -103,7 +105,8 @@ def workers(bench: Bench) -> None:
         site.configure(workers=count)
         with serving(site) as pid:
             door = clients.spamd(site.settings["spamd"]["listen"])
-            run = drive([pid], door, mails, 10)
+            runs = [drive([pid], door, mails, 3) for _ in range(RUNS)]
+            run = sorted(runs, key=lambda each: each.seconds)[RUNS // 2]
             row(count, run.count / run.seconds, run.cpu / run.seconds, megabytes([pid]))
 
 

@@ -58,7 +58,6 @@ def stock(bench: Bench) -> None:
     taught = bench.halves("mail-zh")[0][:1000] + bench.halves("mail-en")[0][:1000]
     texts = [str(text) for _, text in bench.load("sms-zh")]
     with StockRspamd(exact=False) as rspamd, serving(site := bench.site(taught, spamd={})) as pid:
-        rspamd.await_compiled_rules()
         rspamd.learn(taught)
         theirs = [each.pid for each in rspamd.processes]
         listens = site.settings["spamd"]["listen"], f"127.0.0.1:{rspamd.scan_port}"
