@@ -46,7 +46,7 @@ class Load(ExitStack):
         self.acknowledged = set()
         self.answers = Counter()
         """By gateway, whether the message was blocked, and whether it was acknowledged."""
-        self._numbers = itertools.count()
+        self._numbers, self._sent = itertools.count(), Counter()
         self._random = random.Random(7)
 
     @contextmanager
@@ -83,8 +83,13 @@ class Load(ExitStack):
                 if stop.wait(0.01):
                     return
 
-    def _message(self, gateway):
-        blocked, mark = self._random.random() < 0.5, f"{gateway}-{next(self._numbers)}"
+    def _blocks_next(self, gateway):
+        """By turns. While each hold waits for a locked store, a run of them would take minutes."""
+        self._sent[gateway] += 1
+        return self._sent[gateway] % 2 == 1
+
+    def _message(self, gateway, blocked):
+        mark = f"{gateway}-{next(self._numbers)}"
         return blocked, mark, f"<{mark}>{BLOCKED * blocked}{self._random.choice(HAM)}"
 
     def _record(self, gateway, blocked, mark, acknowledged):
@@ -95,7 +100,7 @@ class Load(ExitStack):
     def _smtp(self):
         with Smtp(self.site.settings["smtp"]["listen"]) as client:
             while True:
-                blocked, mark, text = self._message("smtp")
+                blocked, mark, text = self._message("smtp", self._blocks_next("smtp"))
                 if not (reply := client.send(mail(text))):
                     return
                 yield self._record("smtp", blocked, mark, reply.startswith("250"))
@@ -103,7 +108,7 @@ class Load(ExitStack):
     def _milter(self):
         with Milter(self.site.settings["milter"]["listen"]) as client:
             while True:
-                blocked, mark, text = self._message("milter")
+                blocked, mark, text = self._message("milter", self._blocks_next("milter"))
                 if not (reply := client.send(mail(text))[-1][0]):
                     return
                 if reply in (b"a", b"c"):
@@ -121,16 +126,15 @@ class Load(ExitStack):
     def _sms(self, wire):
         with Client(wire, self.site.port(wire.listener)) as client:
             while not client.closed:
-                parts = [
-                    self._message(wire.listener) for _ in range(self._random.choice([1, 1, 3]))
-                ]
+                blocked, count = self._blocks_next(wire.listener), self._random.choice([1, 1, 3])
+                bad = self._random.randrange(count) if blocked else None
+                parts = [self._message(wire.listener, at == bad) for at in range(count)]
                 text = "".join(text.ljust(67, "。") for _, _, text in parts)
                 pdus = (
                     wire.messages(text, next(self._numbers) % 256)
                     if parts[1:]
                     else [wire.message(text)]
                 )
-                blocked = any(part[0] for part in parts)
                 for (_, mark, _), response in zip(parts, client.calls(pdus), strict=True):
                     if response:
                         self._record(wire.listener, blocked, mark, response.status == 0)
