@@ -6,12 +6,12 @@ from, so its numbers become variables, but never its links or phone numbers.
 
 import math
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import pairwise
 
 from filterd.policy.templates import TEXT_CHARACTERS, Templates
+from filterd.text.fold import lower_nfkc
 from filterd.text.links import host_spans
 from filterd.text.phones import phone_spans
 
@@ -50,7 +50,7 @@ def _plain(text: str) -> str:
 
     The Chinese comma is kept, because two numbers with one between them are not a single number.
     """
-    forms = (one if one == "，" else unicodedata.normalize("NFKC", one).lower() for one in text)
+    forms = (one if one == "，" else lower_nfkc(one) for one in text)
     return "".join(new if len(new) == 1 else old for old, new in zip(text, forms, strict=True))
 
 
